@@ -1,0 +1,58 @@
+"""`skim cache info|prune|clear`."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import sys
+from collections.abc import Sequence
+
+import pytest
+
+from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR, Parser
+from pytest_skim.collect.report import printable
+from pytest_skim.collect.settings import open_store
+from pytest_skim.compat.config import settings_only
+from pytest_skim.plugin import pytest_addoption
+from pytest_skim.store import upkeep
+
+JSON_VERSION = 1
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = Parser(prog="skim cache", description="The cache of the project in the current folder.")
+    parser.add_argument(
+        "action",
+        choices=["info", "prune", "clear"],
+        help="show its place and size; drop other versions' entries and any over the limit; or delete it",
+    )
+    parser.add_argument("path", nargs="?", help="a folder of the project, if not the current one")
+    parser.add_argument("-c", "--config-file", metavar="FILE", help="pytest's configuration file")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    options = parser.parse_intermixed_args(arguments)
+    pytest_arguments = [options.path] if options.path else []
+    pytest_arguments += ["-c", options.config_file] if options.config_file else []
+    try:
+        with settings_only(pytest_arguments, pytest_addoption) as config:
+            store = open_store(config)
+    except (pytest.UsageError, pytest.fail.Exception, OSError) as error:
+        print(printable(f"skim: {str(error).removeprefix('skim: ')}"), file=sys.stderr)
+        return USAGE_ERROR
+    try:
+        removed = {"info": lambda _: None, "prune": upkeep.prune, "clear": upkeep.clear}[options.action](
+            store
+        )
+        contents = upkeep.contents(store)
+    except (OSError, sqlite3.Error, upkeep.Locked) as error:
+        advice = "; `skim cache clear` resets it" if type(error) is sqlite3.DatabaseError else ""
+        print(printable(f"skim: cache at {store.folder}: {error}{advice}"), file=sys.stderr)
+        return CHECK_FAILED
+    if options.json:
+        print(json.dumps({"version": JSON_VERSION, **contents._asdict(), "removed": removed or 0}, indent=2))
+        return OK
+    if removed is not None:
+        print(f"removed  {removed} entries")
+    print(printable(f"folder   {contents.folder}"))
+    print(f"size     {contents.bytes / 2**20:.1f} MB of {contents.limit_bytes / 2**20:.0f} MB")
+    print(f"entries  {contents.entries}, of which {contents.foreign_entries} are from other versions of skim")
+    return OK

@@ -1,0 +1,94 @@
+"""The conditions that every record of a run shares: interpreter, packages, settings and options."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from types import FrameType
+from typing import Any
+
+import pytest
+
+from pytest_skim.compat.config import ini_settings, option_defaults
+from pytest_skim.record.places import Places
+from pytest_skim.store.hashes import digest_text
+
+# These choose among tests and files, or concern running and reporting. Any other option may
+# change what a file gives. Should project code read one of these, it becomes an input after all.
+_NEUTRAL_OPTION = re.compile(
+    r"keyword|markexpr|deselect|file_or_dir|pyargs|ignore(_glob)?|keepduplicates|collect_in_virtualenv"
+    r"|collectonly|continue_on_collection_errors|maxfail|lf|failedfirst|newfirst|last_failed_no_failures"
+    r"|stepwise\w*|cache(clear|show)|basetemp|rootdir|confcutdir|inifilename|override_ini|plugins"
+    r"|disable_plugin_autoload|verbose|quiet|no_header|no_summary|fold_skipped|force_short_summary"
+    r"|reportchars|disable_warnings|showlocals|tbstyle|xfail_tb|showcapture|fulltrace|color|code_highlight"
+    r"|capture|durations(_min)?|xmlpath|junitprefix|pastebin|debug|traceconfig|trace|usepdb(_cls)?"
+    r"|setup(only|plan|show)|log_\w+|logger_disable|max_warnings|doctestreport|skim\w*"
+    # xdist, pytest-cov, pytest-split, pytest-randomly, pytest-django and common reporters
+    r"|numprocesses|maxprocesses|maxworkerrestart|maxschedchunk|dist|distload|loadgroup|loadscopereorder"
+    r"|tx|px|ramp|rsync\w+|testrunuid|looponfail|(no_)?cov(_\w+)?|splits|group|splitting_algorithm"
+    r"|(store|clean)_durations|durations_path|randomly_seed|(reuse|create)_db|timeout\w*|reruns\w*"
+    r"|htmlpath|self_contained_html|json_report\w*|report_log|allure_report_dir|hypothesis_show_statistics"
+)
+_NEUTRAL_SETTING = re.compile(
+    r"addopts|testpaths|norecursedirs|cache_dir|console_output_style|verbosity_\w+|log_\w+|junit_\w+"
+    r"|timeout\w*|skim|skim_always|skim_cache_\w+|skim_with_coverage"
+)
+# The C library reads these, where no tap can see it.
+_READ_BY_LIBC = ("TZ", "LC_ALL", "LC_CTYPE", "LC_COLLATE")
+
+
+def context_of(config: pytest.Config, places: Places, environment: Mapping[str, str]) -> str:
+    """Call before `pytest_configure`, where plugins put values of their own into the options."""
+    given = vars(config.option)
+    options = {
+        name: given[name]
+        for name, default in option_defaults(config).items()
+        if name in given and not _NEUTRAL_OPTION.fullmatch(name) and not _is_default(given[name], default)
+    }
+    settings = {
+        name: value for name, value in ini_settings(config).items() if not _NEUTRAL_SETTING.fullmatch(name)
+    }
+    described = repr([sorted(options.items()), sorted(settings.items())]).replace(places.root, "")
+    return digest_text(
+        sys.version,
+        sys.platform,
+        os.uname().machine if hasattr(os, "uname") else sys.maxsize,
+        sys.flags.optimize,
+        sys.warnoptions,
+        pytest.__version__,
+        places.installed.identity,
+        [environment.get(name) for name in _READ_BY_LIBC],
+        described,
+    )
+
+
+def _is_default(value: object, default: object) -> bool:
+    return value is default or repr(value) == repr(default) or (default is None and value is False)
+
+
+@contextlib.contextmanager
+def neutral_option_reads(options: object, report: Callable[[FrameType, str], None]) -> Iterator[None]:
+    """Report each look at an option that the context leaves out."""
+
+    def watched(name: str) -> property:
+        def get(self: object) -> Any:
+            report(sys._getframe(1), name)
+            try:
+                return vars(self)[name]
+            except KeyError:
+                raise AttributeError(name) from None
+
+        return property(
+            get, lambda self, value: vars(self).update({name: value}), lambda self: vars(self).pop(name)
+        )
+
+    stock = type(options)
+    properties = {name: watched(name) for name in vars(options) if _NEUTRAL_OPTION.fullmatch(name)}
+    options.__class__ = type(stock.__name__, (stock,), properties)
+    try:
+        yield
+    finally:
+        options.__class__ = stock

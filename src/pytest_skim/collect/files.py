@@ -1,0 +1,36 @@
+"""One test file's course through a run."""
+
+from __future__ import annotations
+
+import pytest
+
+from pytest_skim.collect.surroundings import Setting
+from pytest_skim.compat.collection import is_doctest_module
+from pytest_skim.plan.verdict import Reason, Verdict
+from pytest_skim.record.model import Record, Tests
+
+
+class File:
+    def __init__(self, node: pytest.Module, name: str) -> None:
+        self.node = node
+        self.path = str(node.path)
+        self.name = name  # its portable path
+        self.is_doctest = is_doctest_module(node)
+        self.key = name + "::doctest" * self.is_doctest
+
+        self.module_name = ""
+        self.source_hash = ""
+        self.setting: Setting | None = None
+        self.verdict = Verdict(Reason.STOOD_DOWN, "")
+        self.record: Record | None = None  # a valid one
+        self.claims: dict[str, str] = {}  # where each top-level module that it loads first comes from
+        self.position = 0  # how many items come before its own
+
+        self.is_imported = False
+        self.predecessors = ""
+        self.loaded_first: list[str] = []  # top-level project modules
+        self.items: list[pytest.Item] = []
+        self.reports: list[pytest.CollectReport] = []  # those that did not pass
+        self.collected = 0
+        self.deselected = 0
+        self.tests: Tests | None = None  # as deselection saw them

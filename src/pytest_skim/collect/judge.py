@@ -1,0 +1,87 @@
+"""Gathers what is known about a file and gets its verdict."""
+
+from __future__ import annotations
+
+from pytest_skim.collect.files import File
+from pytest_skim.collect.static import StaticScan
+from pytest_skim.collect.workspace import Workspace
+from pytest_skim.compat.config import files_that_failed_to_collect
+from pytest_skim.plan.selection import Selection
+from pytest_skim.plan.verdict import Reason, Verdict, from_record, from_source
+from pytest_skim.record import inputs, lessons
+from pytest_skim.record.freshness import Staleness
+from pytest_skim.record.model import Record
+
+
+class Judge:
+    def __init__(self, workspace: Workspace, static: StaticScan) -> None:
+        self._workspace = workspace
+        self._static = static
+        self._generation = 0
+        self._failed = files_that_failed_to_collect(workspace.config)
+
+    def look_up(self, file: File, hooks: str | None = None) -> Staleness | None:
+        """Set the file's valid record, or say what is wrong with those it has.
+
+        Until the last conftest has loaded, `hooks` is unknown and a record under any hooks will do.
+        """
+        workspace = self._workspace
+        if self._generation != workspace.locator.generation:
+            self._generation = workspace.locator.generation
+            workspace.freshness.forget()
+        file.record, problems = None, []
+        for record in workspace.book.records(file.key):
+            problem = self._problem(file, record, hooks)
+            if problem is None:
+                file.record = record
+                return None
+            problems.append(problem)
+        return problems[0] if problems else None
+
+    def _problem(self, file: File, record: Record, hooks: str | None) -> Staleness | None:
+        if record.source != file.source_hash:
+            return Staleness("it changed")
+        if file.setting is None or record.surroundings != file.setting.digest:
+            return Staleness("it was recorded with other conftests, plugins or earlier files")
+        if hooks not in (None, record.hooks):
+            return Staleness("it was recorded with other pytest_collection_modifyitems hooks")
+        return self._workspace.freshness.check(record.inputs)
+
+    def verdict(self, file: File, staleness: Staleness | None, selection: Selection) -> Verdict:
+        workspace = self._workspace
+        if workspace.settings.is_always_imported(file.name):
+            return Verdict(Reason.ALWAYS, "it matches skim_always")
+        if file.key in workspace.failures.about(lessons.FAILED) or (
+            self._failed and file.node.nodeid in self._failed
+        ):
+            return Verdict(Reason.FAILED, "an earlier collection of it failed")
+        if workspace.lessons.about(lessons.RANDOM).get(file.key) == file.source_hash:
+            return Verdict(Reason.UNWATCHABLE, "its tests differed between two like runs")
+        if workspace.lessons.about(lessons.CLASH).get(file.key) == file.source_hash:
+            return Verdict(Reason.SIDE_EFFECT, "it decides which of two modules of one name is loaded")
+        if file.record is not None and (tests := workspace.book.tests(file.record.tests)):
+            self._claim(file, file.record.claims)
+            return from_record(file.record, tests, selection)
+        file.record = None
+        return self._without_record(file, staleness, selection)
+
+    def _without_record(self, file: File, staleness: Staleness | None, selection: Selection) -> Verdict:
+        earlier = self._workspace.book.records(file.key)[:1]
+        if earlier and earlier[0].must_import:
+            return Verdict(Reason.SIDE_EFFECT, earlier[0].must_import)
+        needs_names = selection.by_name or selection.rejects_file(file.node.nodeid)
+        survey = self._static.survey(file, needs_names)
+        if not isinstance(survey, str):
+            self._claim(file, sorted(survey.imports))
+            verdict = from_source(
+                file.node.nodeid, file.node.path.name, survey.tests, survey.may_skip, selection
+            )
+            if verdict is not None:
+                return verdict
+            survey = "only an import shows its parameters and marks"
+        if staleness is None:
+            return Verdict(Reason.NO_RECORD, f"no record, and {survey}")
+        return Verdict(Reason.UNWATCHABLE if staleness.permanent else Reason.STALE, staleness.why)
+
+    def _claim(self, file: File, names: list[str]) -> None:
+        file.claims = {name: self._workspace.inputs.value(inputs.TOP + name) for name in names}

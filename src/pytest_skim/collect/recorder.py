@@ -1,0 +1,132 @@
+"""Turns the files that a run imported into records."""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+from collections.abc import Sequence
+
+from pytest_skim.collect.files import File
+from pytest_skim.collect.workspace import Workspace
+from pytest_skim.record import inputs, lessons
+from pytest_skim.record.freshness import GraphWriter
+from pytest_skim.record.graph import Node
+from pytest_skim.record.link import Linker
+from pytest_skim.record.model import Outcome, Record
+from pytest_skim.scan.locate import location_of
+from pytest_skim.scan.source import read_source, read_text
+
+
+def outcome_of(file: File) -> Outcome:
+    if not file.reports:
+        return Outcome.PASSED
+    return Outcome.FAILED if any(report.failed for report in file.reports) else Outcome.SKIPPED
+
+
+def loaded_project_files(workspace: Workspace) -> set[str]:
+    files = (location_of(module).file for module in list(sys.modules.values()))
+    return {workspace.places.owner(file)[1] for file in files if file and workspace.places.is_project(file)}
+
+
+class Recorder:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._unwatched = loaded_project_files(workspace)
+
+    def note_errors(self, files: Sequence[File]) -> None:
+        for file in files:
+            if file.is_imported and outcome_of(file) is Outcome.FAILED:
+                self._workspace.failures.learn(lessons.FAILED, file.key)
+            elif file.is_imported:
+                self._workspace.failures.forget(lessons.FAILED, file.key)
+
+    def record(self, files: Sequence[File], hooks: str, differing: Sequence[File]) -> None:
+        workspace = self._workspace
+        new = [
+            file for file in files if file.tests is not None and (file in differing or self._is_news(file))
+        ]
+        if not new:
+            return
+        workspace.locator.follow_sys_path()
+        linker = Linker(
+            workspace.graph, workspace.inputs, workspace.started_ns, {file.path for file in files}
+        )
+        writer = GraphWriter(workspace.store, linker.link)
+        common = writer.save(self._common_node(linker))
+        for file in new:
+            assert file.setting is not None and file.tests is not None
+            node = workspace.graph.file(file.path)
+            if workspace.places.root.encode("utf-8", "surrogatepass") in file.tests.encoded:
+                node.inputs[inputs.ROOT] = workspace.inputs.value(inputs.ROOT)
+        for file in new:
+            assert file.setting is not None
+            roots = [common, writer.save(file.setting.node), writer.save(workspace.graph.file(file.path))]
+            workspace.book.add(file.key, self._record(file, hooks, roots), replacing=file.record)
+        workspace.book.save()
+
+    def _is_news(self, file: File) -> bool:
+        has_effect = bool(self._workspace.graph.file(file.path).effect)
+        return file.record is None or (has_effect and not file.record.must_import)
+
+    def _record(self, file: File, hooks: str, roots: list[str]) -> Record:
+        assert file.setting is not None and file.tests is not None
+        must_import, skip_report = self._workspace.graph.file(file.path).effect, None
+        if outcome_of(file) is Outcome.SKIPPED:
+            report, *others = file.reports
+            if others or report.nodeid != file.node.nodeid or not isinstance(report.longrepr, tuple):
+                must_import = "part of it is skipped during collection"
+            else:
+                path, line, message = report.longrepr
+                skip_report = [self._workspace.places.portable(path), line, message]
+        return Record(
+            source=file.source_hash,
+            surroundings=file.setting.digest,
+            hooks=hooks,
+            inputs=roots,
+            outcome=outcome_of(file),
+            tests=self._workspace.book.add_tests(file.tests),
+            collected=file.collected,
+            deselected=file.deselected,
+            skip_report=skip_report,
+            must_import=must_import,
+            claims=file.loaded_first,
+            predecessors=file.predecessors,
+            stored_at=time.time(),
+        )
+
+    def _common_node(self, linker: Linker) -> Node:
+        """What every file depends on: start-up, and the hooks that saw every item."""
+        workspace = self._workspace
+        graph, plugins = workspace.graph, workspace.plugins
+        common = Node()
+        common.edges = {graph.startup, graph.shared}
+        common.edges |= {graph.file(p.path) for p in plugins.relevant if p.path and p.sees_all_items}
+        own_plugins = {plugin.path for plugin in plugins.relevant}
+        for path in self._unwatched - (plugins.reporters - own_plugins):
+            if path in own_plugins or workspace.places.in_tree(path):
+                self._allow_for_unwatched(graph.file(path), linker)
+            common.edges.add(graph.file(path))
+        for path in own_plugins - {""}:
+            text = read_text(path)
+            if "sys.argv" in text or "invocation_params" in text:
+                keys = [inputs.OPTION + flag for flag in re.findall(r"""["'](--?[\w-]+)""", text)]
+                graph.file(path).inputs.update({key: workspace.inputs.value(key) for key in keys})
+        return common
+
+    def _allow_for_unwatched(self, node: Node, linker: Linker) -> None:
+        """The module ran before skim was loaded, so its source has to stand in for watching it."""
+        from pytest_skim.scan.extract import extract
+        from pytest_skim.scan.traits import READS_OUTSIDE, traits_of, without_prose
+
+        text = read_text(node.path)
+        if "environ" in text or "getenv" in text:
+            linker.add_named_variables(node, text)
+        name = self._workspace.places.portable(node.path)
+        facts = extract(read_source(node.path) or b"")
+        found = facts.traits
+        for binding in (b for called in facts.called for b in facts.names.get(called, ()) if b.lines):
+            code = "\n".join(text.split("\n")[binding.lines[0] - 1 : binding.lines[1]])
+            found |= traits_of(without_prose(code), READS_OUTSIDE)
+        if found & READS_OUTSIDE and not self._workspace.inputs.is_ignored(name):
+            node.taint = f"{name} may read files as it loads, which is before skim can watch"

@@ -1,0 +1,65 @@
+"""Compares what was really collected with what skipping took for granted."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from pytest_skim.collect.files import File
+from pytest_skim.collect.recorder import outcome_of
+from pytest_skim.collect.workspace import Workspace
+from pytest_skim.plan.verdict import Reason
+from pytest_skim.record import inputs, lessons
+from pytest_skim.record.model import Outcome
+
+
+def name_clash(workspace: Workspace, files: Sequence[File]) -> str:
+    """A module name that a skipped file would have bound, and that now leads elsewhere.
+
+    Of two modules with one name, the first to be imported wins.
+    """
+    workspace.locator.follow_sys_path()
+    problem = ""
+    for file in files:
+        for name, expected in () if file.is_imported else file.claims.items():
+            if workspace.inputs.value(inputs.TOP + name) != expected:
+                workspace.lessons.learn(lessons.CLASH, file.key, file.source_hash)
+                problem = f"{file.name} loads a module {name!r}, and another has the same name"
+    return problem
+
+
+def is_shadowed(workspace: Workspace, file: File) -> bool:
+    """Whether the file's module name leads to some other file, which pytest reports as an error."""
+    top, *rest = file.module_name.split(".")
+    found = workspace.locator.top(top)
+    if found is None:
+        return "." in file.node.path.stem
+    if not rest and file.node.path.name != "__init__.py":
+        return (found.file != file.path and top not in sys.builtin_module_names) or found.file == ""
+    return not file.path.startswith(found.folders)
+
+
+def differences(workspace: Workspace, files: Sequence[File]) -> list[File]:
+    """The imported files that gave something else than their valid record. Their cause is remembered."""
+    return [file for file in files if file.is_imported and _differs(workspace, file)]
+
+
+def _differs(workspace: Workspace, file: File) -> bool:
+    known, record = workspace.lessons, file.record
+    if record is None or file.tests is None or file.verdict.reason is Reason.UNWATCHABLE:
+        return False
+    recorded = workspace.book.tests(record.tests)
+    if recorded is None or Outcome.FAILED in (record.outcome, outcome_of(file)):
+        return recorded is not None and record.outcome != Outcome.FAILED
+    if record.outcome == outcome_of(file) and (
+        recorded.encoded == file.tests.encoded or recorded.signature() == file.tests.signature()
+    ):
+        return False
+    if record.predecessors == file.predecessors:
+        known.learn(lessons.RANDOM, file.key, file.source_hash)
+        known.forget(lessons.ORDER, file.key)
+    else:
+        _, seen = known.about(lessons.ORDER).get(file.key, ("", []))
+        seen = sorted({*seen[:8], record.tests, workspace.book.add_tests(file.tests)})
+        known.learn(lessons.ORDER, file.key, [file.source_hash, seen])
+    return True

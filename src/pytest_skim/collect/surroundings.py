@@ -1,0 +1,152 @@
+"""The state of the process in which a file is imported, and how importing it changes that state."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from pytest_skim.collect.plugins import Plugin, Plugins
+from pytest_skim.compat.collection import import_root_and_name
+from pytest_skim.record.graph import Graph, Node
+from pytest_skim.record.places import Places
+from pytest_skim.record.watch import Watcher
+from pytest_skim.scan.source import read_source, read_text
+from pytest_skim.store.hashes import digest_text
+
+
+class Setting(NamedTuple):
+    """What a file is collected under. `digest` covers the names; `node` leads to the contents."""
+
+    digest: str
+    node: Node
+    influences: int
+
+
+class Surroundings:
+    """Tracks the influences so far: plugins, and files that change what later imports find."""
+
+    def __init__(
+        self, config: pytest.Config, places: Places, plugins: Plugins, graph: Graph, watcher: Watcher
+    ) -> None:
+        self._config = config
+        self._places = places
+        self._plugins = plugins
+        self._graph = graph
+        self._watcher = watcher
+        self._influences: dict[str, set[Node]] = {}
+        self._conftests: dict[str, Plugin] = {}
+        self._plugins_seen = 0
+        self._settings: dict[object, Setting] = {}
+        self._packages: dict[Path, tuple[Path, str]] = {}
+        self._state = self._snapshot()
+
+    @property
+    def influences(self) -> int:
+        return len(self._influences)
+
+    def enter(self, scope: Node) -> None:
+        """Attribute what follows to `scope`, and note what the one before it has changed."""
+        previous, self._watcher.scope = self._watcher.scope, scope
+        before, self._state = self._state, self._snapshot()
+        for name, (old_value, writer) in self._watcher.assigned.items():
+            if os.environ.get(name) != old_value:
+                self._add_influence(self._places.portable(writer), previous)
+                previous.effect = f"importing it sets the environment variable {name}"
+        self._watcher.assigned.clear()
+        self._note_new_plugins(previous)
+        if previous.path and (effect := self._change_since(before, previous.path)):
+            self._add_influence(self._places.portable(previous.path), previous)
+            previous.effect = effect
+
+    def setting(self, file: pytest.Collector) -> Setting:
+        if file.parent not in self._settings:
+            chain = file.listchain()[:-1]
+            folders = [str(folder) for folder in file.path.parents]
+            conftests = [self._conftests[folder] for folder in folders if folder in self._conftests]
+            # -k sees the name of every folder but the topmost.
+            names = [(node.name, type(node).__name__) for node in chain[2:]]
+            labels = [
+                sorted([*node.extra_keyword_matches, *(m.name for m in node.own_markers)]) for node in chain
+            ]
+            naming = [
+                self._config.getini(name) for name in ("python_classes", "python_functions", "usefixtures")
+            ]
+            node = Node()
+            node.edges.update(self._graph.file(conftest.path) for conftest in conftests if conftest.path)
+            node.edges.update(*self._influences.values())
+            digest = digest_text(
+                names, labels, naming, [c.label for c in conftests], sorted(self._influences)
+            )
+            self._settings[file.parent] = Setting(digest, node, self.influences)
+        return self._settings[file.parent]
+
+    def prepare_import(self, path: Path) -> str:
+        """Do to `sys.path` what importing the file does, since later files may rely on it.
+
+        Returns its module name.
+        """
+        if path.parent not in self._packages:
+            root, name = import_root_and_name(path, self._config)
+            is_init = path.name == "__init__.py" and root != path.parent
+            self._packages[path.parent] = root, name if is_init else name.removesuffix(path.stem).rstrip(".")
+        root, package = self._packages[path.parent]
+        mode, entry = self._config.getoption("importmode"), str(root)
+        if mode == "prepend" and sys.path[:1] != [entry]:
+            sys.path.insert(0, entry)
+        elif mode == "append" and entry not in sys.path:
+            sys.path.append(entry)
+        return package if package and path.name == "__init__.py" else f"{package}.{path.stem}".lstrip(".")
+
+    def _add_influence(self, label: str, source: Node | None) -> None:
+        self._influences.setdefault(label, set()).update([source] if source else [])
+        self._settings.clear()
+
+    def _note_new_plugins(self, scope: Node) -> None:
+        for plugin in self._plugins.relevant[self._plugins_seen :]:
+            if plugin.folder:
+                self._conftests[plugin.folder] = plugin
+                self._settings.clear()
+            if plugin.reshapes:
+                self._add_influence(plugin.label, self._graph.file(plugin.path) if plugin.path else None)
+            scope.effect = f"importing it registers the plugin {plugin.label}"
+        self._plugins_seen = len(self._plugins.relevant)
+
+    def _snapshot(self) -> tuple[list[str], str, int]:
+        return list(sys.path), _cwd(), len(sys.meta_path)
+
+    def _change_since(self, before: tuple[list[str], str, int], file: str) -> str:
+        path, folder, finders = self._state
+        if folder != before[1]:
+            return "importing it changes the working directory"
+        if path != before[0]:
+            changed = {os.path.abspath(entry) for entry in set(path) ^ set(before[0])} or {self._places.root}
+            if not all(map(self._places.installed.is_under_site, changed)):
+                return "importing it changes sys.path"
+        text = read_text(file)
+        if finders != before[2] and "meta_path" in text:
+            return "importing it installs an import hook"
+        if "pytest_plugins" in text or "sys.modules" in text:
+            return _effect_in_source(file)
+        return ""
+
+
+def _cwd() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return ""
+
+
+def _effect_in_source(file: str) -> str:
+    """Effects that leave no trace if some other file has already had them."""
+    from pytest_skim.scan.extract import extract
+    from pytest_skim.scan.traits import SIDE_EFFECT
+
+    facts = extract(read_source(file) or b"")
+    if "pytest_plugins" in facts.names:
+        return "it sets pytest_plugins"
+    return "importing it changes the import system" if facts.traits & SIDE_EFFECT else ""

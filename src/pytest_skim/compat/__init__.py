@@ -1,0 +1,1 @@
+"""Every private name of pytest, pluggy and their plugins that skim touches."""

@@ -1,0 +1,153 @@
+"""pytest's collection machinery."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pluggy
+import pytest
+
+Items = list[pytest.Item]
+CallHooks = Callable[[Callable[[], None], Callable[[], None]], object]
+
+
+def missing_names(config: pytest.Config) -> str:
+    """A private name that skipping needs and this pytest lacks, or nothing."""
+    try:
+        from _pytest.mark import KeywordMatcher
+        from _pytest.pathlib import CouldNotResolvePathError, resolve_pkg_root_and_module_name  # noqa: F401
+
+        KeywordMatcher(set())._names  # noqa: B018
+        config.hook.pytest_collection_modifyitems._hookexec  # noqa: B018
+        _deselecting(config.hook.pytest_collection_modifyitems.get_hookimpls())
+    except (ImportError, AttributeError, TypeError, LookupError) as error:
+        return str(error)
+    return ""
+
+
+def keywords_of(item: pytest.Item) -> set[str]:
+    """The names that `-k` matches."""
+    from _pytest.mark import KeywordMatcher
+
+    return set(KeywordMatcher.from_item(item)._names)
+
+
+def import_root_and_name(path: Path, config: pytest.Config) -> tuple[Path, str]:
+    """The folder that importing a test file puts on `sys.path`, and its module name."""
+    from _pytest.pathlib import CouldNotResolvePathError, resolve_pkg_root_and_module_name
+
+    try:
+        return resolve_pkg_root_and_module_name(
+            path, consider_namespace_packages=config.getini("consider_namespace_packages")
+        )
+    except CouldNotResolvePathError:
+        return path.parent, path.stem
+
+
+def is_doctest_module(node: object) -> bool:
+    return type(node).__name__ == "DoctestModule" and type(node).__module__ == "_pytest.doctest"
+
+
+def _deselecting(hooks: Sequence[pluggy.HookImpl]) -> tuple[int, int]:
+    """The positions of the hooks for `-k` with `-m`, and for `--deselect`. Hooks run last to first."""
+    names = [hook.plugin_name for hook in hooks]
+    if "mark" not in names or names.index("main") != names.index("mark") + 1:
+        raise LookupError("pytest's deselection hooks are not where they are expected")
+    return names.index("mark"), names.index("main")
+
+
+def split_item_hooks(config: pytest.Config) -> tuple[list[pluggy.HookImpl], list[pluggy.HookImpl]]:
+    """The `pytest_collection_modifyitems` hooks with a part before deselection, and with one after."""
+    hooks = config.hook.pytest_collection_modifyitems.get_hookimpls()
+    last, first = _deselecting(hooks)
+    wrappers = [hook for hook in hooks if hook.wrapper or hook.hookwrapper]
+    return hooks[first + 1 :], [*hooks[:last], *wrappers]
+
+
+@contextlib.contextmanager
+def around_item_hooks(config: pytest.Config, around: Callable[[Items, CallHooks], None]) -> Iterator[None]:
+    """Hand each call of `pytest_collection_modifyitems` to `around`, outside every wrapper.
+
+    `around` gets the items and a function that runs the hooks, with one callback just before
+    pytest deselects and one just after. No hook option gives any of these three positions.
+    """
+    caller: Any = config.hook.pytest_collection_modifyitems
+    stock = caller._hookexec
+
+    def execute(name: str, _: object, arguments: dict[str, Any], first_result: bool) -> object:
+        __tracebackhide__ = True
+
+        def call_hooks(before: Callable[[], None], after: Callable[[], None]) -> object:
+            hooks = caller.get_hookimpls()
+            last, first = _deselecting(hooks)
+            hooks[last : first + 1] = [_Callback(after), hooks[last], hooks[first], _Callback(before)]
+            return stock(name, hooks, arguments, first_result)
+
+        around(arguments["items"], call_hooks)
+        return []
+
+    caller._hookexec = execute
+    try:
+        yield
+    finally:
+        caller._hookexec = stock
+
+
+class _Callback:
+    """What pluggy needs of a hook implementation."""
+
+    wrapper = hookwrapper = tryfirst = trylast = optionalhook = False
+    argnames = kwargnames = ()
+    plugin, plugin_name = None, "skim"
+
+    def __init__(self, function: Callable[[], None]) -> None:
+        self.function = function
+
+
+@contextlib.contextmanager
+def around_nodes(session: pytest.Session, expand: Callable[[Any], Iterable[pytest.Item]]) -> Iterator[None]:
+    """Route `session.genitems`, which turns each node into its items in order, through `expand`."""
+    session.genitems = expand  # type: ignore[method-assign,assignment]
+    try:
+        yield
+    finally:
+        del session.genitems
+
+
+class _Uncollected:
+    """Stands for a deselected test of a file that was not imported."""
+
+    nodeid = name = ""
+
+
+def count_uncollected(config: pytest.Config, collected: int, deselected: int) -> None:
+    """Add to the terminal's "collected N items / M deselected"."""
+    reporter: Any = config.pluginmanager.get_plugin("terminalreporter")
+    if isinstance(getattr(reporter, "_numcollected", None), int):
+        reporter._numcollected += collected
+        if deselected:
+            reporter.stats.setdefault("deselected", []).extend([_Uncollected()] * deselected)
+
+
+def forget_deselected(config: pytest.Config) -> None:
+    reporter: Any = config.pluginmanager.get_plugin("terminalreporter")
+    getattr(reporter, "stats", {}).pop("deselected", None)
+
+
+def silence_terminal(config: pytest.Config) -> None:
+    writer = getattr(config.pluginmanager.get_plugin("terminalreporter"), "_tw", None)
+    if writer is not None:
+        writer.flush()
+        writer._file = io.StringIO()
+
+
+def defines_fixtures(plugin: object) -> bool:
+    return any(
+        type(value).__name__ == "FixtureFunctionDefinition"
+        or (type(value).__name__ == "function" and "_pytestfixturefunction" in vars(value))
+        for value in getattr(plugin, "__dict__", {}).values()
+    )

@@ -1,0 +1,102 @@
+"""pytest's configuration, and its plugins' settings."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pytest
+
+
+class _SettingsRead(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def settings_only(
+    arguments: list[str], add_options: Callable[[pytest.Parser], None]
+) -> Iterator[pytest.Config]:
+    """The configuration that pytest would use here, with no conftest or other plugin loaded."""
+    from _pytest.config import get_config
+
+    def stop(*_: object, **__: object) -> None:
+        raise _SettingsRead
+
+    config = get_config(arguments)
+    add_options(config._parser)
+    config._consider_importhook = stop  # type: ignore[method-assign]
+    try:
+        with contextlib.suppress(_SettingsRead):
+            config.parse(list(arguments))
+        yield config
+    finally:
+        config._ensure_unconfigure()
+
+
+def option_defaults(config: pytest.Config) -> dict[str, object]:
+    """Every option's default by its `dest`. Without them, no option counts as left at its default."""
+    try:
+        parser: Any = config._parser
+        options = [option for group in (parser._anonymous, *parser._groups) for option in group.options]
+    except AttributeError:
+        return dict.fromkeys(vars(config.option), NotImplemented)
+    return {option.dest: getattr(option, "default", None) for option in reversed(options)}
+
+
+def ini_settings(config: pytest.Config) -> dict[str, object]:
+    """The settings as written, overrides included."""
+    written = getattr(config, "_inicfg", None)
+    if written is None:
+        written = config.inicfg
+    settings = {name: getattr(value, "value", value) for name, value in written.items()}
+    for override in config.option.override_ini or ():
+        name, _, value = override.partition("=")
+        settings[name] = value
+    return settings
+
+
+def ini_or_none(config: pytest.Config, name: str) -> Any:
+    """A setting that this version of pytest, or this set of plugins, may not have."""
+    try:
+        return config.getini(name)
+    except ValueError:
+        return None
+
+
+def coverage_threshold(config: pytest.Config) -> float:
+    """The `fail_under` of pytest-cov, or of a surrounding `coverage run`."""
+    plugin = config.pluginmanager.get_plugin("_cov")
+    if plugin is not None:
+        options = getattr(plugin, "options", config.option)
+        return 0 if getattr(options, "no_cov", False) else getattr(options, "cov_fail_under", 0) or 0
+    coverage = getattr(sys.modules.get("coverage"), "Coverage", None)
+    running = coverage.current() if hasattr(coverage, "current") else None  # type: ignore[union-attr]
+    return running.get_option("report:fail_under") or 0 if running is not None else 0  # type: ignore[return-value]
+
+
+def files_that_failed_to_collect(config: pytest.Config) -> set[str]:
+    """Ids that `--lf` remembers. Those without "::" are collection errors, from any earlier run."""
+    remembered = getattr(config.pluginmanager.get_plugin("lfplugin"), "lastfailed", ())
+    return {node_id for node_id in map(str, remembered) if "::" not in node_id}
+
+
+def bytecode_suffix(config: pytest.Config) -> str:
+    """How the name of a test file's entry in `__pycache__` ends."""
+    tag = sys.implementation.cache_tag
+    if config.getoption("assertmode", "plain") == "plain":
+        return f".{tag}.pyc"
+    return f".{tag}-pytest-{pytest.__version__}.py{'c' if __debug__ else 'o'}"
+
+
+def is_started_from_command_line() -> bool:
+    """Whether this process exists only to run pytest, as opposed to a call of `pytest.main`."""
+    frame: Any = sys._getframe()
+    while frame is not None:
+        if frame.f_code.co_name in ("console_main", "_console_main"):
+            return bool(frame.f_globals.get("__name__") == "_pytest.config")
+        if frame.f_code.co_name == "wrap_session":  # this run is inside another
+            return False
+        frame = frame.f_back
+    return False

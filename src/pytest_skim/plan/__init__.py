@@ -1,0 +1,1 @@
+"""Selection + facts + records -> verdicts. No I/O."""

@@ -1,0 +1,72 @@
+"""One file's verdict, from what is known about it and the selection."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pytest_skim.plan.selection import Selection
+from pytest_skim.record.model import Outcome, Record, Tests
+
+
+class Reason(enum.Enum):
+    """The value completes "N files ..." in the summary line."""
+
+    NO_TESTS = "have no test"
+    NOT_SELECTED = "have no selected test"
+    SKIPS_ITSELF = "skip themselves at import"
+    SELECTED = "have selected tests"
+    NO_RECORD = "have no record yet"
+    STALE = "have an outdated record"
+    UNWATCHABLE = "depend on something that skim cannot watch"
+    FAILED = "failed to collect before"
+    SIDE_EFFECT = "affect other files"
+    ALWAYS = "are in skim_always"
+    HOOK = "are subject to a hook that needs every test"
+    STOOD_DOWN = "are imported because skipping is off"
+
+
+SKIPPING = frozenset({Reason.NO_TESTS, Reason.NOT_SELECTED, Reason.SKIPS_ITSELF})
+
+
+class Verdict(NamedTuple):
+    reason: Reason
+    detail: str
+
+    @property
+    def skip(self) -> bool:
+        return self.reason in SKIPPING
+
+
+def from_record(record: Record, tests: Tests, selection: Selection) -> Verdict:
+    """The verdict on a file whose record is valid."""
+    if record.outcome == Outcome.FAILED:
+        return Verdict(Reason.FAILED, "an earlier collection of it failed")
+    if record.must_import:
+        return Verdict(Reason.SIDE_EFFECT, record.must_import)
+    if record.outcome == Outcome.SKIPPED:
+        return Verdict(Reason.SKIPS_ITSELF, "its record says that it skips itself")
+    if not record.collected:
+        return Verdict(Reason.NO_TESTS, "its record has no test")
+    if selection.may_select(tests):
+        return Verdict(Reason.SELECTED, "its record has a selected test")
+    return Verdict(Reason.NOT_SELECTED, f"none of its recorded tests is selected ({record.collected})")
+
+
+def from_source(
+    file_id: str, file_name: str, tests: Sequence[Sequence[str]], may_skip: bool, selection: Selection
+) -> Verdict | None:
+    """The verdict on a file whose source shows every name that it can have, if those settle it.
+
+    Each test is its class names and then its function name. Parameters and marks are not known.
+    """
+    if not tests and not may_skip:
+        return Verdict(Reason.NO_TESTS, "its source has no test")
+    if selection.rejects_file(file_id):
+        return Verdict(Reason.NOT_SELECTED, "--deselect covers the whole file")
+    if not selection.by_name:
+        return None
+    if any(selection.accepts_names((file_name, *names)) for names in tests):
+        return Verdict(Reason.SELECTED, "a name in its source matches")
+    return Verdict(Reason.NOT_SELECTED, "no name in its source matches")

@@ -1,0 +1,1 @@
+"""What a real collection gave, what it depended on, and whether that still holds."""

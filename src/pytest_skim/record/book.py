@@ -1,0 +1,62 @@
+"""Where records are kept: one cache entry for each folder, within one context."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from pytest_skim.record.model import Record, Tests
+from pytest_skim.store.database import Store
+from pytest_skim.store.hashes import digest
+
+# Enough for a few branches, each with and without a parent folder's conftest.
+_RECORDS_PER_FILE = 6
+
+
+class Book:
+    def __init__(self, store: Store, context: str, as_of: float = math.inf) -> None:
+        """Records stored after `as_of` are not seen, so that processes can agree on one view."""
+        self._store = store
+        self._context = context
+        self._as_of = as_of
+        self._folders: dict[str, dict[str, list[Any]]] = {}
+        self._changed: set[str] = set()
+
+    def _slot(self, file: str) -> list[Any]:
+        folder, _, name = file.rpartition("/")
+        if folder not in self._folders:
+            self._folders[folder] = self._store.get_json(self._key(folder)) or {}
+        return self._folders[folder].setdefault(name, [])
+
+    def _key(self, folder: str) -> str:
+        return f"records:{self._context}:{digest(folder.encode('utf-8', 'surrogateescape'))}"
+
+    def records(self, file: str) -> list[Record]:
+        """Newest first."""
+        records = (Record(*fields) for fields in self._slot(file))
+        return [record for record in records if record.stored_at <= self._as_of]
+
+    def tests(self, key: str) -> Tests | None:
+        encoded = self._store.get("tests:" + key)
+        return None if encoded is None else Tests(encoded)
+
+    def add_tests(self, tests: Tests) -> str:
+        key = digest(tests.encoded)
+        self._store.put("tests:" + key, tests.encoded)
+        return key
+
+    def add(self, file: str, record: Record, replacing: Record | None) -> None:
+        slot = self._slot(file)
+        kept = [
+            other
+            for other in (Record(*fields) for fields in slot)
+            if other != replacing and other[:4] != record[:4]
+        ]
+        slot[:] = [record, *kept][:_RECORDS_PER_FILE]
+        self._changed.add(file.rpartition("/")[0])
+
+    def save(self) -> None:
+        for folder in self._changed:
+            files = {name: slot for name, slot in self._folders[folder].items() if slot}
+            self._store.put_json(self._key(folder), files)
+        self._changed.clear()

@@ -1,0 +1,38 @@
+"""What depends on what, as seen in this run."""
+
+from __future__ import annotations
+
+
+class Node:
+    """A project file, a library, or a phase of the run."""
+
+    __slots__ = ("edges", "effect", "imports", "inputs", "lists_environment", "path", "taint")
+
+    def __init__(self, path: str = "") -> None:
+        self.path = path
+        self.inputs: dict[str, str] = {}
+        self.edges: set[Node] = set()
+        self.imports: set[str] = set()  # module names that it was seen to ask for
+        self.taint = ""  # something that it depends on and that cannot be checked again
+        self.effect = ""  # why other files need it to be imported
+        self.lists_environment = False
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.startup = Node()  # everything outside the collection of any one file or folder
+        self.shared = Node()  # what libraries asked for on their own account
+        self.attempted: set[str] = set()
+        self.written: dict[str, Node] = {}  # portable paths and "$VARIABLES", with their last writer
+        self.files: dict[str, Node] = {}
+        self.libraries: dict[str, Node] = {}
+
+    def file(self, path: str) -> Node:
+        if path not in self.files:
+            self.files[path] = Node(path)
+        return self.files[path]
+
+    def library(self, name: str) -> Node:
+        if name not in self.libraries:
+            self.libraries[name] = Node()
+        return self.libraries[name]

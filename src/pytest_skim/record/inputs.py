@@ -1,0 +1,164 @@
+"""The things outside a file that its collection can depend on, and their present values."""
+
+from __future__ import annotations
+
+import fnmatch
+import json
+import os
+import re
+import stat
+from collections.abc import Callable, Mapping, Sequence
+
+from pytest_skim.record.commands import Commands
+from pytest_skim.record.places import Places
+from pytest_skim.scan.locate import Locator
+from pytest_skim.store.files import MISSING, FileHashes
+from pytest_skim.store.hashes import digest, digest_text
+
+# An input is "kind:name". Paths in names are portable.
+MODULE = "module:"  # a loaded project module's file
+ENTRY = "entry:"  # what a package's folder holds under a module's name
+TOP = "top:"  # where a top-level name is imported from
+FILE = "file:"
+PROBE = "probe:"  # whether a path is a file, a folder or absent
+LISTING = "listing:"
+VARIABLE = "variable:"
+ENVIRONMENT = "environment:"  # all variables at once
+COMMAND = "command:"
+OPTION = "option:"  # a selecting or reporting option that project code looked at
+WORKING_FOLDER = "cwd:"
+ROOT = "root:"  # the checkout's own path
+
+_DESCRIPTIONS = {
+    MODULE: "{} changed",
+    ENTRY: "a module appeared or went at {}",
+    TOP: "importing {} finds something else now",
+    FILE: "{} changed",
+    PROBE: "{} appeared or went",
+    LISTING: "the folder {} has other entries",
+    VARIABLE: "the environment variable {} changed",
+    ENVIRONMENT: "the environment changed, and project code reads all of it",
+    COMMAND: "the output of {} changed",
+    OPTION: "the option {} changed, and project code reads it",
+    WORKING_FOLDER: "pytest runs in another folder",
+    ROOT: "its ids hold the checkout's path",
+}
+TOOL_FOLDERS = frozenset({"__pycache__", ".pytest_cache", ".hypothesis", ".mypy_cache", ".ruff_cache"})
+_NEVER_INPUTS = ("PYTEST_XDIST_*", "PYTEST_CURRENT_TEST", "PYTEST_VERSION", "SKIM_*", "COV_CORE_*")
+# They describe the shell, the terminal or the CI job. Inputs only where the project asks by name.
+INCIDENTAL_VARIABLE = re.compile(
+    r"_|(?:OLD)?PWD|SHLVL|PATH|HOME|USER|LOGNAME|HOSTNAME|TE?MP(?:DIR)?|COLUMNS|LINES|PS1|VIRTUAL_ENV\w*"
+    r"|\w*TERM\w*|\w*COLORS?|PYTEST_ADDOPTS|PYTHON(?:PATH|DONTWRITEBYTECODE|UNBUFFERED)"
+    r"|(?:SSH|TMUX|XDG|DBUS|VSCODE|UV|GITHUB|RUNNER|ACTIONS|CI|GITLAB|CIRCLE|BUILDKITE|BUILD|JENKINS|JOB"
+    r"|TRAVIS|AGENT|SYSTEM|TEAMCITY|BITBUCKET|CODEBUILD)_\w+|TMUX|INVOCATION_ID|JOURNAL_STREAM"
+)
+_VERSION_MODULE = re.compile(r"(?:^|/)_{1,2}version\w*\.py$")
+_VERSION_STAMP = re.compile(
+    rb"""(?m)^[ \t"']*_*(?:(?:git_|full_|short_)?(?:version(?:_tuple|_info)?|revision)|commit_id|date|dirty"""
+    rb"""|full-revisionid)_*["']?\s*[=:].*"""
+)
+
+
+def describe(key: str) -> str:
+    kind, colon, name = key.partition(":")
+    return _DESCRIPTIONS[kind + colon].format(
+        " ".join(json.loads(name)[1:]) if kind + colon == COMMAND else name
+    )
+
+
+def is_version_module(path: str) -> bool:
+    return _VERSION_MODULE.search(path.replace(os.sep, "/")) is not None
+
+
+class Inputs:
+    """Values are digests, taken once in a run: the first look is the one that counts."""
+
+    def __init__(
+        self,
+        places: Places,
+        hashes: FileHashes,
+        locator: Locator,
+        commands: Commands,
+        environment: Mapping[str, str],
+        ignored: Sequence[str],
+        option: Callable[[str], object],
+    ) -> None:
+        self.places = places
+        self.commands = commands
+        self._hashes = hashes
+        self._locator = locator
+        self._environment = environment
+        self._ignored = re.compile("|".join(map(fnmatch.translate, (*_NEVER_INPUTS, *ignored))))
+        self._values: dict[str, str] = {}
+        started_in = places.portable(os.getcwd())
+        self._readers: dict[str, Callable[[str], str]] = {
+            MODULE: self._module,
+            ENTRY: self._entry,
+            FILE: lambda name: hashes.content(places.local(name)),
+            PROBE: lambda name: _kind_of(places.local(name)),
+            LISTING: lambda name: _listing(places.local(name)),
+            VARIABLE: lambda name: digest_text(name, environment[name]) if name in environment else MISSING,
+            ENVIRONMENT: self._whole_environment,
+            COMMAND: commands.output,
+            OPTION: lambda name: digest_text(repr(option(name))),
+            WORKING_FOLDER: lambda _: started_in,
+            ROOT: lambda _: digest_text(places.root),
+        }
+
+    def is_ignored(self, name: str) -> bool:
+        """`name` is a variable's name, a portable path or a program."""
+        return self._ignored.match(name) is not None
+
+    def value(self, key: str) -> str:
+        if key not in self._values:
+            kind, colon, name = key.partition(":")
+            if kind + colon == TOP:  # it changes as sys.path grows
+                return self._top(name)
+            self._values[key] = self._readers[kind + colon](name)
+        return self._values[key]
+
+    def _module(self, name: str) -> str:
+        path = self.places.local(name)
+        if not is_version_module(name):
+            return self._hashes.content(path)
+        try:
+            with open(path, "rb") as file:
+                return digest(_VERSION_STAMP.sub(b"", file.read()))
+        except OSError:
+            return MISSING
+
+    def _entry(self, name: str) -> str:
+        folder, module = os.path.split(self.places.local(name))
+        found = self._locator.search(module, [folder])
+        return MISSING if found is None else found.file[len(folder) + 1 :].replace(os.sep, "/")
+
+    def _top(self, name: str) -> str:
+        found = self._locator.top(name)
+        if found is None:
+            return MISSING
+        paths = [found.file] if found.file else found.folders
+        own = [self.places.owner(path)[1] for path in paths if self.places.is_project(path)]
+        return " ".join(sorted({self.places.portable(path) for path in own}))
+
+    def _whole_environment(self, _: str) -> str:
+        names = (
+            n for n in self._environment if not INCIDENTAL_VARIABLE.fullmatch(n) and not self.is_ignored(n)
+        )
+        return digest_text(*(f"{name}={self._environment[name]}" for name in sorted(names)))
+
+
+def _kind_of(path: str) -> str:
+    try:
+        return "folder" if stat.S_ISDIR(os.stat(path).st_mode) else "file"
+    except (OSError, ValueError):
+        return MISSING
+
+
+def _listing(path: str) -> str:
+    try:
+        with os.scandir(path) as entries:
+            return digest_text(
+                *sorted(e.name + "/" * e.is_dir() for e in entries if e.name not in TOOL_FOLDERS)
+            )
+    except (OSError, ValueError):
+        return MISSING

@@ -1,0 +1,112 @@
+"""Completes the graph from source.
+
+Importing a module that is already loaded leaves no trace at run time, so each file's import
+statements are read, and those that name a loaded module become edges.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Collection
+
+from pytest_skim.record import inputs
+from pytest_skim.record.graph import Graph, Node
+from pytest_skim.record.inputs import Inputs
+from pytest_skim.record.places import Owner
+from pytest_skim.scan.imports import absolute, imports_in
+from pytest_skim.scan.locate import location_of
+from pytest_skim.scan.source import read_text
+
+_COMPUTED_IMPORT = re.compile(r"""__import__\((?!\s*["'][\w.]+["']\s*[,)])""")
+_VARIABLE_NAME = re.compile(r"""["']([A-Za-z_]\w*)["']""")
+
+
+class Linker:
+    def __init__(self, graph: Graph, values: Inputs, started_ns: int, test_files: Collection[str]) -> None:
+        self._graph = graph
+        self._inputs = values
+        self._places = values.places
+        self._started_ns = started_ns
+        self._locations = {name: location_of(module) for name, module in list(sys.modules.items())}
+        self._packages = {folder: name for name, at in self._locations.items() for folder in at.folders}
+        self._by_name: dict[str, Node] = {}
+        self._linked: set[Node] = set()
+        self._any_module = Node()
+        for location in self._locations.values():
+            owner, path = self._places.owner(location.file) if location.file else (None, "")
+            if owner is Owner.PROJECT and path not in test_files:
+                self._add_file(self._any_module, path)
+            elif owner is Owner.LIBRARY and not self._places.installed.lists(os.path.abspath(location.file)):
+                self._add_file(graph.shared, os.path.abspath(location.file))
+
+    def link(self, node: Node) -> None:
+        """Add the node's own inputs and edges. Those of the nodes that it leads to are not added."""
+        if node in self._linked:
+            return
+        self._linked.add(node)
+        names = set(node.imports)
+        if node.path:
+            self._add_file(node, node.path)
+            names |= self._read_source(node)
+        for name in names:
+            found = self._importing(name)
+            # Libraries try hundreds of names. Only those that lead into the project are of interest.
+            if node is not self._graph.shared or any(edge.path for edge in found.edges):
+                node.inputs.update(found.inputs)
+                node.edges |= found.edges
+
+    def _importing(self, name: str) -> Node:
+        """What an import of the name depends on: each part's file, and what could take its place."""
+        if name in self._by_name:
+            return self._by_name[name]
+        found = self._by_name[name] = Node()
+        parent, _, last = name.rpartition(".")
+        keys = [inputs.TOP + name]
+        if parent:
+            found.inputs.update(self._importing(parent).inputs)
+            found.edges |= self._importing(parent).edges
+            folders = self._locations[parent].folders if parent in self._locations else ()
+            paths = [os.path.join(folder, last) for folder in folders if self._places.is_project(folder)]
+            keys = [inputs.ENTRY + self._places.portable(os.path.abspath(path)) for path in paths]
+        elif name in self._graph.libraries:
+            found.edges.add(self._graph.library(name))
+        if name in self._locations or name in self._graph.attempted:
+            found.inputs.update({key: self._inputs.value(key) for key in keys})
+        file = self._locations[name].file if name in self._locations else ""
+        if file and self._places.is_project(file):
+            found.edges.add(self._graph.file(self._places.owner(file)[1]))
+        return found
+
+    def _add_file(self, node: Node, path: str) -> None:
+        name = self._places.portable(path)
+        if self._inputs.is_ignored(name):
+            return
+        node.inputs[inputs.MODULE + name] = self._inputs.value(inputs.MODULE + name)
+        try:
+            changed_ns = os.stat(path).st_ctime_ns
+        except OSError:
+            return
+        if changed_ns > self._started_ns and name not in self._graph.written:
+            # The hash may not be that of the code that ran. No later hash will equal this.
+            node.inputs[inputs.MODULE + name] = "changed during the run"
+
+    def _read_source(self, node: Node) -> set[str]:
+        package = self._packages.get(os.path.dirname(node.path), "")
+        text = read_text(node.path)
+        names = {package} if package else set()
+        for module, member, _ in imports_in(text):
+            name = absolute(module, package)
+            names.add(f"{name}.{member}" if member not in ("", "*") else name)
+        if "__import__" in text and _COMPUTED_IMPORT.search(text):
+            node.edges.add(self._any_module)
+        if node.lists_environment:
+            self.add_named_variables(node, text)
+        return names
+
+    def add_named_variables(self, node: Node, text: str) -> None:
+        """Depend on every variable that the text could name, where its reads were not seen."""
+        for name in set(_VARIABLE_NAME.findall(text)):
+            if name.isupper() and not self._inputs.is_ignored(name):
+                node.inputs[inputs.VARIABLE + name] = self._inputs.value(inputs.VARIABLE + name)

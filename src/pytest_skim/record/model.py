@@ -1,0 +1,85 @@
+"""A record: what one real collection of one file gave."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import json
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pytest_skim.store.hashes import digest
+
+_ADDRESS = re.compile(r"0x[0-9a-f]{8,}")
+
+
+class Outcome(enum.StrEnum):
+    PASSED = "passed"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+class Group(NamedTuple):
+    """Tests that differ only in their own name, as deselection saw them."""
+
+    id_prefix: str  # an id is this and a name; empty when a hook gave the tests other ids
+    plain_names: Sequence[str]  # file, classes and function: what --skim-name matches
+    keywords: Sequence[str]  # what -k matches, besides each test's name
+    marks: Sequence[str]
+    names: list[str]
+
+
+class Tests:
+    """A file's groups, kept as JSON text: most files are ruled out by a substring search."""
+
+    __test__ = False
+
+    def __init__(self, encoded: bytes) -> None:
+        self.encoded = encoded
+
+    @classmethod
+    def of(cls, groups: Sequence[Group]) -> Tests:
+        text = json.dumps(groups, ensure_ascii=False, separators=(",", ":"))
+        return cls(text.encode("utf-8", "surrogatepass"))
+
+    @functools.cached_property
+    def _text(self) -> str:
+        return self.encoded.decode("utf-8", "surrogatepass")
+
+    @functools.cached_property
+    def _lowered(self) -> str:
+        return self._text.lower()
+
+    def mentions(self, word: str) -> bool:
+        """False when no name can contain the word, in any letter case."""
+        return "\\" in word or not word.isascii() or word.lower() in self._lowered
+
+    def groups(self) -> list[Group]:
+        return [Group(*fields) for fields in json.loads(self._text)]
+
+    def signature(self) -> str:
+        """Equal for the same tests, in any order and at any memory addresses."""
+        lines = []
+        for group in self.groups():
+            shared = digest(repr(group[:4]).encode("utf-8", "surrogatepass"))
+            lines += [shared + name for name in group.names]
+        if "0x" in self._text:
+            lines = [_ADDRESS.sub("0x", line) for line in lines]
+        return digest("\n".join(sorted(lines)).encode("utf-8", "surrogatepass"))
+
+
+class Record(NamedTuple):
+    source: str  # the file's content hash
+    surroundings: str  # its folders, its conftests, and the plugins and side effects before it
+    hooks: str  # the plugins and conftests whose hooks saw every item
+    inputs: list[str]  # the roots of its dependency graph
+    outcome: str
+    tests: str  # the key of its Tests
+    collected: int
+    deselected: int  # how many of those a run reports as deselected when it selects none
+    skip_report: list[str | int] | None  # path, line and message of a module-level skip
+    must_import: str  # why other files need it imported, if they do
+    claims: list[str]  # top-level project modules that it was the first to import
+    predecessors: str  # the files that were imported before it
+    stored_at: float

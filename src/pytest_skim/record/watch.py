@@ -1,0 +1,287 @@
+"""Attributes each input that is touched during collection to the code that asked for it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from pytest_skim.record import inputs, taps
+from pytest_skim.record.graph import Graph, Node
+from pytest_skim.record.inputs import Inputs
+from pytest_skim.record.places import Owner
+
+_IMPORT_MACHINERY = ("importlib._bootstrap", "_frozen_importlib", "zipimport", "_pytest.assertion.rewrite")
+# They search sys.path for distributions, which every record depends on anyway.
+_METADATA = ("importlib.metadata", "importlib_metadata", "pkg_resources")
+_SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
+_WRITING = os.O_WRONLY | os.O_RDWR
+_UNWATCHABLE = {
+    "os.system": "runs a shell command",
+    "os.exec": "runs a program",
+    "os.spawn": "runs a program",
+    "os.posix_spawn": "runs a program",
+    "os.fork": "starts a process",
+    "socket.connect": "opens a connection",
+    "socket.sendto": "opens a connection",
+    "socket.getaddrinfo": "looks up a host",
+    "socket.gethostbyname": "looks up a host",
+}
+
+
+class Askers(NamedTuple):
+    """The stack, from the access up to the import or the hook call that it is part of."""
+
+    project: list[str]  # innermost first
+    libraries: list[str]
+    modules: list[str]  # the names of the modules in between that belong to neither
+
+
+class Watcher:
+    """Every module on the stack depends on the input, as any of them may keep it for later callers.
+
+    What a library does as it loads, or in its own hooks, goes to the graph's shared node if the
+    project could be what it looks at, and is ignored otherwise.
+    """
+
+    def __init__(self, graph: Graph, values: Inputs) -> None:
+        self.scope = graph.startup
+        self.fault: Exception | None = None
+        # Variables that project code has set in this scope: their earlier value, and who set them.
+        self.assigned: dict[str, tuple[str | None, str]] = {}
+        self._graph = graph
+        self._inputs = values
+        self._places = values.places
+        self._files_read: set[str] = set()
+        self._scratch: tuple[str, ...] = ()
+        self._taps = contextlib.ExitStack()
+
+    def start(self) -> None:
+        handlers: dict[str, Callable[..., None]] = {
+            "open": self._opened,
+            "os.listdir": self._listed,
+            "os.scandir": self._listed,
+            "exec": self._executed,
+            "compile": self._compiled,
+            "subprocess.Popen": self._ran,
+            "sqlite3.connect": self._opened_database,
+            "tempfile.mkdtemp": self._made_scratch,
+            "tempfile.mkstemp": self._made_scratch,
+            **{event: functools.partial(self._unwatchable, what) for event, what in _UNWATCHABLE.items()},
+        }
+        safely = self._safely
+        self._taps.enter_context(taps.audit_events({name: safely(f) for name, f in handlers.items()}))
+        self._taps.enter_context(taps.path_probes(safely(self._probed)))
+        self._taps.enter_context(taps.environment_access(safely(self._read), safely(self._wrote)))
+        self._taps.enter_context(taps.import_attempts(safely(self._imported)))
+
+    def stop(self) -> None:
+        self._taps.close()
+
+    def option_read(self, frame: FrameType, name: str) -> None:
+        askers = self._askers(frame)
+        # Not through pytest's own functions, which consult the verbosity all the time.
+        if askers and askers.project and set(askers.modules) <= {"_pytest.config"}:
+            self._depend(askers, inputs.OPTION + name)
+
+    def _safely(self, handler: Callable[..., None]) -> Callable[..., None]:
+        def handle(frame: FrameType, detail: object) -> None:
+            try:
+                handler(frame, detail)
+            except Exception as error:  # it would surface in the project's own call
+                self.fault = self.fault or error
+
+        return handle
+
+    def _askers(self, frame: FrameType | None) -> Askers | None:
+        """None when skim itself asks."""
+        askers = Askers([], [], [])
+        while frame is not None:
+            namespace = frame.f_globals
+            name, file = namespace.get("__name__"), namespace.get("__file__")
+            if isinstance(name, str) and name.startswith("pluggy."):
+                break
+            if isinstance(file, str):
+                owner, label = self._places.owner(file)
+                if owner is Owner.SKIM:
+                    return askers if askers.project else None
+                if owner is Owner.RUNTIME:
+                    askers.modules.append(str(name))
+                else:
+                    (askers.project if owner is Owner.PROJECT else askers.libraries).append(label)
+                code = frame.f_code
+                if code.co_name == "<module>" and code.co_filename != "<string>":
+                    break
+            frame = frame.f_back
+        return askers
+
+    def _owners(self, askers: Askers) -> list[Node]:
+        if not askers.project:
+            return [self._graph.shared] if askers.libraries else [self.scope]
+        return [self.scope, *map(self._graph.file, askers.project)]
+
+    def _depend(self, askers: Askers, key: str) -> None:
+        value = self._inputs.value(key)
+        libraries = map(self._graph.library, askers.libraries if askers.project else ())
+        for node in (*self._owners(askers), *libraries):
+            node.inputs[key] = value
+
+    def _follow_writer(self, askers: Askers, written: str, what: str) -> None:
+        writer = self._graph.written.get(written)
+        if writer is not None and writer is not self.scope and askers.project:
+            writer.effect = writer.effect or f"it writes {what}, which another file reads"
+            self.scope.edges.add(writer)
+
+    def _path_access(self, frame: FrameType, path: object) -> tuple[Askers, str] | None:
+        """The askers and the portable path, if this access is an input."""
+        if not isinstance(path, str | bytes | os.PathLike):
+            return None
+        askers = self._askers(frame)
+        if askers is None or not (askers.project or askers.libraries):
+            return None
+        given = os.fsdecode(path)
+        full = os.path.abspath(given)
+        if (
+            not self._places.is_project(full)
+            or full.startswith(self._scratch + _SYSTEM_FOLDERS)
+            or not inputs.TOOL_FOLDERS.isdisjoint(full.split(os.sep))
+            or not (askers.project or self._places.in_tree(full))
+            or (askers.project and inputs.is_version_module(askers.project[0]))
+            or any(name.startswith(_METADATA) for name in (*askers.modules, *askers.libraries))
+            or askers.modules[:2].count("tempfile")
+        ):
+            return None
+        name = self._places.portable(full)
+        if self._inputs.is_ignored(name):
+            return None
+        if not os.path.isabs(given):
+            self._depend(askers, inputs.WORKING_FOLDER)
+        return askers, name
+
+    def _opened(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
+        path, _, flags = arguments
+        if str(path).endswith((".py", ".pyc")) and _within_import(frame):
+            return
+        if access := self._path_access(frame, path):
+            askers, name = access
+            if flags & _WRITING:
+                self._graph.written[name] = self.scope
+            if not flags & (os.O_WRONLY | os.O_TRUNC):
+                self._read_file(askers, name)
+
+    def _read_file(self, askers: Askers, name: str) -> None:
+        self._files_read.add(name)
+        self._follow_writer(askers, name, name)
+        self._depend(askers, inputs.FILE + name)
+
+    def _listed(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
+        path = "." if arguments[0] is None else arguments[0]
+        if not _within_import(frame) and (access := self._path_access(frame, path)):
+            self._depend(access[0], inputs.LISTING + access[1])
+
+    def _probed(self, frame: FrameType, path: object) -> None:
+        if access := self._path_access(frame, path):
+            askers, name = access
+            if self._places.is_above_root(self._places.local(name)):
+                return
+            self._depend(askers, inputs.PROBE + name)
+            # A cache checks that a file is still there, and then serves what it read earlier.
+            if name in self._files_read or (askers.project and _wants_size(frame)):
+                self._read_file(askers, name)
+
+    def _made_scratch(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
+        self._scratch += (os.path.abspath(os.fsdecode(arguments[0])),)
+
+    def _read(self, frame: FrameType, name: str | None) -> None:
+        askers = self._askers(frame)
+        if askers is None or not (askers.project or askers.libraries):
+            return
+        if name is None:
+            if askers.project and "subprocess" not in askers.modules:
+                self._depend(askers._replace(libraries=[]), inputs.ENVIRONMENT)
+                self._graph.file(askers.project[0]).lists_environment = True
+        elif not self._inputs.is_ignored(name):
+            # The standard library reads these to find programs, temporary folders and the terminal.
+            on_own_account = not askers.project or not set(askers.modules) <= {"os", "collections.abc"}
+            if not (on_own_account and inputs.INCIDENTAL_VARIABLE.fullmatch(name)):
+                self._follow_writer(askers, f"${name}", f"the environment variable {name}")
+                self._depend(askers, inputs.VARIABLE + name)
+
+    def _wrote(self, frame: FrameType, name: str) -> None:
+        askers = self._askers(frame)
+        if askers is not None:
+            self._graph.written[f"${name}"] = self.scope
+            if askers.project and not self._inputs.is_ignored(name):
+                # Whether the assignment changes anything depends on the value before it.
+                self._depend(askers._replace(libraries=[]), inputs.VARIABLE + name)
+                self.assigned.setdefault(name, (os.environ.get(name), askers.project[0]))
+
+    def _imported(self, frame: FrameType, name: str) -> None:
+        self._graph.attempted.add(name)
+        if askers := self._askers(frame):
+            for node in self._owners(askers):
+                node.imports.add(name)
+
+    def _executed(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
+        if isinstance(arguments[0], CodeType):
+            self._loaded(frame, arguments[0].co_filename)
+
+    def _compiled(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
+        if isinstance(arguments[1], str) and _within_import(frame):  # it may fail, and never run
+            self._loaded(frame, arguments[1])
+
+    def _loaded(self, frame: FrameType, path: str) -> None:
+        if not path.startswith("<") and self._places.is_project(path) and (askers := self._askers(frame)):
+            loaded = self._graph.file(self._places.owner(path)[1])
+            for node in self._owners(askers):
+                node.edges.add(loaded)
+
+    def _ran(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
+        _, words, folder, _ = arguments
+        argv = words.split() if isinstance(words, str) else [os.fsdecode(word) for word in words]
+        askers = self._askers(frame)
+        if askers and askers.project:
+            name = self._inputs.commands.name(argv, os.path.abspath(os.fsdecode(folder or ".")))
+            program = os.path.basename(argv[0])
+            if name is not None:
+                self._depend(askers._replace(libraries=[]), inputs.COMMAND + name)
+            elif not self._inputs.is_ignored(program):
+                self._taint(askers, f"runs {program}")
+
+    def _opened_database(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
+        if os.fsdecode(arguments[0]) not in ("", ":memory:") and "mode=memory" not in str(arguments[0]):
+            self._unwatchable("opens a database", frame, arguments)
+
+    def _unwatchable(self, what: str, frame: FrameType, arguments: tuple[Any, ...]) -> None:
+        askers = self._askers(frame)
+        if askers and askers.project and askers.modules[:1] != ["subprocess"]:
+            self._taint(askers, what)
+
+    def _taint(self, askers: Askers, what: str) -> None:
+        culprit = self._places.portable(askers.project[0])
+        if not inputs.is_version_module(culprit) and not self._inputs.is_ignored(culprit):
+            for node in self._owners(askers):
+                node.taint = node.taint or f"{culprit} {what} during collection"
+
+
+def _within_import(frame: FrameType | None) -> bool:
+    for _ in range(4):  # pytest reads sources through pathlib
+        if frame is None:
+            break
+        name = str(frame.f_globals.get("__name__"))
+        if name.partition(".")[0] != "pathlib":
+            return name.startswith(_IMPORT_MACHINERY)
+        frame = frame.f_back
+    return False
+
+
+def _wants_size(frame: FrameType | None) -> bool:
+    """Whether the caller gets the numbers from `stat`, as opposed to a yes or no."""
+    entry_point = "stat"
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in sys.stdlib_module_names:
+        entry_point, frame = frame.f_code.co_name, frame.f_back
+    return entry_point in ("stat", "getsize")

@@ -1,0 +1,122 @@
+"""What a hook's source shows about its treatment of the list of tests."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Callable, Iterator
+from typing import Any
+
+_READERS = {
+    "len",
+    "list",
+    "tuple",
+    "set",
+    "sorted",
+    "reversed",
+    "enumerate",
+    "any",
+    "all",
+    "sum",
+    "filter",
+    "map",
+}
+_COPIERS = {"list", "tuple", "sorted", "reversed"}
+_NOT_ADDING = {"sort", "reverse", "remove", "pop", "clear", "copy", "index", "count"}
+
+
+def may_add_tests(hook: Callable[..., Any]) -> bool:
+    """Whether it could put a test into the list. Of a wrapper, only the part after `yield` counts."""
+    function = _parsed(hook)
+    if function is None:
+        return True
+    yields = [node.lineno for node in ast.walk(function) if isinstance(node, ast.Yield)]
+    for use, parent, grandparent in _uses(function):
+        is_alias = isinstance(parent, ast.Assign | ast.NamedExpr) and parent.value is use
+        if is_alias or (use.lineno >= min(yields, default=0) and not _cannot_add(use, parent, grandparent)):
+            return True
+    return False
+
+
+def judges_each_test_alone(hook: Callable[..., Any]) -> bool:
+    """Whether it only loops over the list, without a count or a position in sight."""
+    function = _parsed(hook)
+    if function is None:
+        return False
+    for node in ast.walk(function):
+        if isinstance(node, ast.AugAssign | ast.Break) or _name_of_callee(node) in (
+            "len",
+            "next",
+            "enumerate",
+            "zip",
+        ):
+            return False
+        if isinstance(node, ast.Slice) and (node.lower or node.upper or node.step):
+            return False
+    return all(
+        isinstance(parent, ast.For | ast.comprehension | ast.Compare)
+        or _name_of_callee(parent) in _COPIERS
+        or (isinstance(parent, ast.Subscript) and isinstance(parent.slice, ast.Slice))
+        or (isinstance(parent, ast.Attribute) and parent.attr in ("remove", "sort", "reverse", "copy"))
+        for _, parent, _ in _uses(function)
+    )
+
+
+def marks_by_position(hook: Callable[..., Any]) -> bool:
+    names = set(getattr(getattr(hook, "__code__", None), "co_names", ()))
+    if names.isdisjoint(("add_marker", "extra_keyword_matches", "own_markers")):
+        return False
+    function = _parsed(hook)
+    return function is None or any(
+        _name_of_callee(parent) in ("enumerate", "zip", "len")
+        or (isinstance(parent, ast.Subscript) and ast.unparse(parent.slice) != ":")
+        for _, parent, _ in _uses(function)
+    )
+
+
+def _cannot_add(use: ast.expr, parent: ast.AST, grandparent: ast.AST | None) -> bool:
+    if isinstance(getattr(use, "ctx", None), ast.Store):
+        return False
+    if isinstance(parent, ast.Attribute):
+        return parent.attr in _NOT_ADDING
+    if isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Store):
+        return isinstance(grandparent, ast.Assign) and _is_subset(grandparent.value)
+    if isinstance(parent, ast.Call):
+        return _name_of_callee(parent) in _READERS or ast.unparse(parent.func).endswith("shuffle")
+    return not isinstance(parent, ast.keyword)
+
+
+def _is_subset(value: ast.expr) -> bool:
+    """Whether an expression holds nothing but tests that are in the list."""
+    if isinstance(value, ast.Call) and _name_of_callee(value) in _COPIERS:
+        return bool(value.args) and _is_subset(value.args[0])
+    if isinstance(value, ast.ListComp | ast.GeneratorExp):
+        loop, *others = value.generators
+        return not others and ast.unparse(value.elt) == ast.unparse(loop.target) and _is_subset(loop.iter)
+    return _is_the_list(value.value if isinstance(value, ast.Subscript) else value)
+
+
+def _is_the_list(node: ast.AST) -> bool:
+    return (isinstance(node, ast.Name) and node.id == "items") or (
+        isinstance(node, ast.Attribute) and node.attr == "items" and "session" in ast.unparse(node.value)
+    )
+
+
+def _uses(function: ast.AST) -> Iterator[tuple[ast.expr, ast.AST, ast.AST | None]]:
+    parents = {child: parent for parent in ast.walk(function) for child in ast.iter_child_nodes(parent)}
+    for node, parent in parents.items():
+        passes_session = isinstance(node, ast.Name) and node.id == "session" and isinstance(parent, ast.Call)
+        if isinstance(node, ast.expr) and (_is_the_list(node) or passes_session):
+            yield node, parent, parents.get(parent)
+
+
+def _name_of_callee(node: ast.AST) -> str:
+    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ""
+
+
+def _parsed(hook: Callable[..., Any]) -> ast.AST | None:
+    try:
+        return ast.parse(textwrap.dedent(inspect.getsource(hook)))
+    except (OSError, TypeError, SyntaxError):
+        return None

@@ -1,0 +1,30 @@
+"""Reading source files."""
+
+from __future__ import annotations
+
+from importlib.util import decode_source
+
+MAX_SOURCE_BYTES = 2_000_000
+
+
+def read_source(path: str) -> bytes | None:
+    """At most one byte more than the scanner takes."""
+    try:
+        with open(path, "rb") as file:
+            source = file.read(1 << 16)
+            return (
+                source + file.read(MAX_SOURCE_BYTES + 1 - len(source)) if len(source) == 1 << 16 else source
+            )
+    except (OSError, ValueError):
+        return None
+
+
+def read_text(path: str) -> str:
+    """All of a Python file as text, or nothing if it is not one."""
+    if not path.endswith(".py"):
+        return ""
+    try:
+        with open(path, "rb") as file:
+            return decode_source(file.read())
+    except (OSError, SyntaxError, ValueError, LookupError):
+        return ""

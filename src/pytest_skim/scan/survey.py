@@ -1,0 +1,310 @@
+"""The names of a test file's tests, from source alone, or why they cannot be known."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from pytest_skim.scan import facts, traits
+from pytest_skim.scan.hazards import Hazards, is_class, is_test_case
+from pytest_skim.scan.imports import absolute
+from pytest_skim.scan.library import Library
+from pytest_skim.scan.locate import Location, Locator
+from pytest_skim.scan.naming import Naming, is_unittest_method
+from pytest_skim.scan.resolve import Definition, Module, Opaque, Resolver, Target, Unknown, Unresolved
+
+Path = tuple[str, ...]
+_MAX_NESTING = 20
+_NOT_CALLABLE = (facts.DATA, facts.FALSE)
+_FIXTURES = ("pytest.fixture", "pytest_asyncio.fixture")
+
+
+class Survey(NamedTuple):
+    tests: Sequence[Path]  # class names, then the function's: all that it can have, and maybe more
+    may_skip: bool  # importing it may skip it
+    imports: frozenset[str]  # the top-level project modules that importing it would load
+
+
+class _ImportTime(NamedTuple):
+    """What running one module's top level does, leaving aside the modules that it imports."""
+
+    objection: str
+    may_skip: bool
+    imports: Sequence[Module]
+
+
+def _used(own: facts.Facts) -> tuple[str, ...]:
+    return (*own.called, *own.passed)
+
+
+class Surveyor:
+    def __init__(
+        self, library: Library, locator: Locator, is_installed: Callable[[str], bool], naming: Naming
+    ) -> None:
+        self._library = library
+        self._locator = locator
+        self._is_installed = is_installed
+        self._naming = naming
+        self._reset()
+
+    def _reset(self) -> None:
+        self._generation = self._locator.generation
+        self._resolver = Resolver(self._library, self._locator, self._is_installed)
+        self._hazards = Hazards(self._resolver, self._naming.is_either)
+        self._import_times: dict[Module, _ImportTime] = {}
+        self._closures: dict[Module, tuple[bool, frozenset[str]]] = {}
+
+    def survey(self, path: str, name: str, source: bytes) -> Survey:
+        """`name` is the file's module name. Raises Unknown."""
+        if self._generation != self._locator.generation:
+            self._reset()
+        is_package = os.path.basename(path) == "__init__.py"
+        module = self._resolver.at(name, Location(path, (os.path.dirname(path),) * is_package))
+        module.facts = self._library.facts(source)
+        self._surveyed = module
+        try:
+            self._check_own_code(module)
+            tests = [test for name in self._namespace(module, set()) for test in self._named(module, name)]
+            may_skip, imports = self._check_imports(module)
+        except RecursionError:
+            raise Unknown("its definitions are nested too deeply") from None
+        if not self._library.compiles(path, source):
+            raise Unknown("it does not compile cleanly")
+        return Survey(tests, may_skip, imports)
+
+    def _check_own_code(self, module: Module) -> None:
+        own = module.facts
+        if own.problem:
+            raise Unknown(own.problem)
+        if own.traits & traits.SETS_TEST_FLAG:
+            raise Unknown("it sets __test__")
+        if own.raises:
+            raise Unknown("it asserts or raises at import")
+        if own.traits & (traits.INJECTS | traits.WRITES_GLOBALS):
+            raise Unknown("it may generate names at import")
+        self._check_no_tests_attached(module)
+        for name in _used(own):
+            found = self._hazards.of_names(module, [name], called=name in own.called)
+            if found & (traits.WRITES_GLOBALS | traits.INJECTS):
+                raise Unknown(f"{name} may generate names")
+            if found & traits.FINDS_MODULES and found & traits.EXTENDS and "__name__" in own.passed:
+                raise Unknown(f"{name} may generate names")
+            if found & traits.SETS_TEST_FLAG:
+                raise Unknown(f"{name} may make tests")
+            if any(isinstance(target, Unresolved) for target in self._resolver.name(module, name)):
+                raise Unknown(f"the definition of {name} cannot be found")
+        for bindings in own.names.values():
+            for cls in (Definition(module, b) for b in bindings if b.kind == facts.CLASS):
+                if self._hazards.of_subclassing(cls) & traits.INJECTS:
+                    raise Unknown("a metaclass or base class may generate names")
+
+    def _namespace(self, module: Module, seen: set[Module]) -> dict[str, None]:
+        """Every name that the module may hold."""
+        names = dict.fromkeys(module.facts.names)
+        seen.add(module)
+        for source in self._resolver.star_sources(module):
+            if isinstance(source, Opaque):
+                if "test" in source.name.lower() and source.name != "pytest":
+                    raise Unknown(f"it imports * from {source.name}")
+            elif source.facts.exported is not None:
+                names.update(dict.fromkeys(source.facts.exported))
+            elif source not in seen:
+                if not source.installed:
+                    self._check_own_code(source)
+                names.update(self._namespace(source, seen))
+        return names
+
+    def _named(self, module: Module, name: str) -> Iterator[Path]:
+        if name == "pytest_plugins":
+            raise Unknown("it sets pytest_plugins")
+        if self._naming.is_either(name) or not name.startswith("__"):
+            for target in self._resolver.bound(module, name):
+                yield from self._tests((name,), target, self._naming.is_function(name))
+
+    def _tests(self, path: Path, target: Target, named_as_test: bool) -> Iterator[Path]:
+        """The tests that pytest could make of one object under one name."""
+        name = path[-1]
+        if isinstance(target, Unresolved):
+            raise Unknown(target.why)
+        if isinstance(target, Module):
+            return
+        if isinstance(target, Opaque):
+            if is_test_case(target) and not target.name.endswith((".TestCase", ".IsolatedAsyncioTestCase")):
+                raise Unknown(f"{name} is a test case")
+            if named_as_test:
+                yield path
+            return
+        module, binding, attributes = target
+        self._check_not_flagged(target)
+        if is_class(target):
+            yield from self._class_tests(path, target)
+        elif attributes or binding.kind not in _NOT_CALLABLE:
+            if binding.kind == facts.FUNCTION and not attributes:
+                if any(decorator in _FIXTURES for decorator in binding.refs):
+                    return
+                made = self._hazards.of_names(module, binding.refs, called=True)
+            else:
+                made = self._hazards.of(target, called=False)
+            may_be_class = binding.kind != facts.FUNCTION or made & traits.EXTENDS
+            if made & traits.MAKES_TESTS or (may_be_class and self._naming.is_class(name)):
+                raise Unknown(f"{name} may be a test that its source does not show")
+            if named_as_test:
+                yield path
+
+    def _check_not_flagged(self, target: Definition) -> None:
+        """Its module may have set `__test__` on it after defining it."""
+        home = target.module.facts
+        if home.traits & traits.MAKES_TESTS and (
+            any(name.endswith(".__test__") for name in home.stored) or "setattr" in home.called
+        ):
+            raise Unknown(f"{target.module.name} sets __test__")
+
+    def _class_tests(self, path: Path, cls: Definition) -> Iterator[Path]:
+        name = path[-1]
+        lineage = self._hazards.lineage(cls)
+        switches = [(owner, binding.kind == facts.FALSE) for owner, binding in lineage.members("__test__")]
+        own_switches = [is_off for owner, is_off in switches if owner.binding is cls.binding]
+        decorated = 0
+        for ancestor in lineage.classes:
+            decorated |= self._hazards.of_names(ancestor.module, ancestor.binding.refs, called=True)
+        if any(isinstance(base, Unresolved) for base in lineage.computed):
+            raise Unknown(f"a base of {name} cannot be found")
+        made = decorated | self._hazards.of_subclassing(cls)
+        if made & traits.MAKES_TESTS and not lineage.is_test_case:
+            raise Unknown(f"a base, decorator or metaclass of {name} may make it a test")
+        if own_switches and all(own_switches) and not made & traits.MAKES_TESTS:
+            return
+        switched_on = not all(is_off for _, is_off in switches)
+        if not (lineage.is_test_case or switched_on or self._naming.is_class(name)):
+            return
+        if len(path) > _MAX_NESTING:
+            raise Unknown("its classes are nested too deeply")
+        if lineage.computed or made & traits.EXTENDS:
+            raise Unknown(f"a base, decorator or metaclass of {name} may add tests")
+        for base in lineage.opaque:
+            yield from self._tests((*path, "runTest"), base, named_as_test=False)
+        for ancestor in lineage.classes:
+            self._check_not_extended(ancestor, name)
+            for member, bindings in ancestor.binding.members.items():
+                is_test = (
+                    is_unittest_method(member) if lineage.is_test_case else self._naming.is_function(member)
+                )
+                for target in self._member_targets(ancestor, bindings):
+                    if not lineage.is_test_case:
+                        yield from self._tests((*path, member), target, is_test)
+                    elif is_test and not (
+                        isinstance(target, Definition) and target.binding.kind in _NOT_CALLABLE
+                    ):
+                        yield (*path, member)
+
+    def _member_targets(self, owner: Definition, bindings: Iterable[facts.Binding]) -> Iterator[Target]:
+        for binding in bindings:
+            yield from self._resolver.binding(owner.module, binding)
+            if binding.kind == facts.ALIAS:  # it may name another member
+                for sibling in owner.binding.members.get(binding.target.partition(".")[0], ()):
+                    yield Definition(owner.module, sibling) if sibling.kind != facts.ALIAS else Opaque("")
+
+    def _check_not_extended(self, cls: Definition, name: str) -> None:
+        """Code that runs beside a test class may add tests to it."""
+        module, binding, _ = cls
+        for metaclass in (t for ref in binding.metaclass for t in self._resolver.name(module, ref)):
+            if not isinstance(metaclass, Opaque):
+                raise Unknown(f"the metaclass of {name} may add tests")
+        self._check_not_flagged(cls)
+        for neighbour in {module, self._surveyed}:
+            self._check_no_tests_attached(neighbour)
+            if any(self._may_extend(neighbour, used, binding) for used in _used(neighbour.facts)):
+                raise Unknown(f"code in {neighbour.name} may add tests to {name}")
+
+    def _check_no_tests_attached(self, module: Module) -> None:
+        own = module.facts
+        for stored in own.stored:
+            if self._naming.is_either(stored.rpartition(".")[2]) or stored.endswith(".__bases__"):
+                raise Unknown(f"{module.name} assigns {stored}")
+        if own.traits & traits.WRITES_GLOBALS or "setattr" in own.called or "setattr" in own.passed:
+            raise Unknown(f"{module.name} may generate names at import")
+
+    def _may_extend(self, module: Module, used: str, cls: facts.Binding, depth: int = 0) -> bool:
+        """Whether a name that import-time code calls or passes on leads to the class."""
+        for target in self._resolver.bound(module, used.partition(".")[0]):
+            if not isinstance(target, Definition):
+                continue
+            if target.binding is cls:
+                if "." not in used or used in module.facts.called:
+                    return True
+            elif target.module is not module or target.binding.kind == facts.CLASS or depth > 3:
+                continue
+            elif target.binding.kind == facts.FUNCTION:
+                if self._hazards.of(target, called=True, depth=1) & traits.EXTENDS:
+                    return True
+            elif any(self._may_extend(module, ref, cls, depth + 1) for ref in target.binding.refs):
+                return True
+        return False
+
+    def _check_imports(self, module: Module) -> tuple[bool, frozenset[str]]:
+        """Follow the project modules that this import would be the first to run."""
+        own = self._import_time(module)
+        del self._import_times[module]
+        if own.objection:
+            raise Unknown(f"it {own.objection}")
+        may_skip, tops = own.may_skip, frozenset[str]()
+        for imported in own.imports:
+            if imported not in self._closures:
+                self._closures[imported] = self._closure(imported)
+            may_skip |= self._closures[imported][0]
+            tops |= self._closures[imported][1]
+        return may_skip, tops
+
+    def _closure(self, root: Module) -> tuple[bool, frozenset[str]]:
+        may_skip, tops = False, set()
+        pending, seen = [root], {root}
+        while pending:
+            module = pending.pop()
+            if module in self._closures:
+                may_skip |= self._closures[module][0]
+                tops |= self._closures[module][1]
+                continue
+            step = self._import_time(module)
+            if step.objection:
+                raise Unknown(f"it imports {module.name}, which {step.objection}")
+            if module.facts.traits & traits.INJECTS:
+                raise Unknown(f"it imports {module.name}, which may write into its importer")
+            may_skip |= step.may_skip
+            tops.add(module.name.partition(".")[0])
+            pending += [imported for imported in step.imports if imported not in seen]
+            seen.update(step.imports)
+        return may_skip, frozenset(tops)
+
+    def _import_time(self, module: Module) -> _ImportTime:
+        if module not in self._import_times:
+            own = module.facts
+            found = own.traits | self._hazards.of_names(module, own.called, called=True, depth=1)
+            objection = "changes the environment or the import system" if found & traits.SIDE_EFFECT else ""
+            if own.problem:
+                objection = "cannot be scanned"
+            imports = list(self._chain(module.name.rpartition(".")[0]))
+            for target in (*own.required, *own.optional):
+                name, _, member = target.partition(":")
+                name = absolute(name, module.package)
+                if target in own.required and self._is_absent(name):
+                    objection = f"needs {name or target}, which cannot be found"
+                imports += self._chain(f"{name}.{member}" if member else name)
+            self._import_times[module] = _ImportTime(objection, bool(found & traits.SKIPS), imports)
+        return self._import_times[module]
+
+    def _is_absent(self, name: str) -> bool:
+        top = self._resolver.module(name.partition(".")[0])
+        # Installed packages make up submodules, as six.moves does.
+        return top is None or (
+            isinstance(top, Module) and not top.installed and not self._resolver.module(name)
+        )
+
+    def _chain(self, name: str) -> Iterator[Module]:
+        """The project modules, not loaded yet, among a dotted name and its parents."""
+        while name and name not in sys.modules:
+            module = self._resolver.module(name)
+            if isinstance(module, Module) and not module.installed:
+                yield module
+            name = name.rpartition(".")[0]
