@@ -71,7 +71,8 @@ class Recorder:
 
     def _record(self, file: File, hooks: str, roots: list[str]) -> Record:
         assert file.setting is not None and file.tests is not None
-        must_import, skip_report = self._workspace.graph.file(file.path).effect, None
+        must_import = self._workspace.graph.file(file.path).effect
+        skip_report: list[str | int] | None = None
         if outcome_of(file) is Outcome.SKIPPED:
             report, *others = file.reports
             if others or report.nodeid != file.node.nodeid or not isinstance(report.longrepr, tuple):

@@ -136,6 +136,8 @@ class Run:
     def _finish_collection(self, is_complete: bool) -> None:
         skipper, workspace = self._skipper, self._workspace
         if skipper is not None:
+            if skipper.fault:
+                self._idle_because = "of an internal fault"
             if skipper.files:
                 self._outcome["summary"] = report.summary(skipper.files, skipper.objection)
             if vars(self._config.option)["skim_explain"]:

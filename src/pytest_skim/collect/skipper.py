@@ -96,8 +96,9 @@ class Skipper:
         return self._expand_other(node)
 
     def _expand_other(self, node: Any) -> Iterator[pytest.Item]:
-        with self._contained():
-            self._workspace.surroundings.enter(Node())
+        if isinstance(node, pytest.Collector):
+            with self._contained():
+                self._workspace.surroundings.enter(Node())
         for item in pytest.Session.genitems(self._session, node):
             self._item_count += isinstance(node, pytest.Item)
             yield item

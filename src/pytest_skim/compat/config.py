@@ -73,7 +73,7 @@ def coverage_threshold(config: pytest.Config) -> float:
         return 0 if getattr(options, "no_cov", False) else getattr(options, "cov_fail_under", 0) or 0
     coverage = getattr(sys.modules.get("coverage"), "Coverage", None)
     running = coverage.current() if hasattr(coverage, "current") else None  # type: ignore[union-attr]
-    return running.get_option("report:fail_under") or 0 if running is not None else 0  # type: ignore[return-value]
+    return running.get_option("report:fail_under") or 0 if running is not None else 0
 
 
 def files_that_failed_to_collect(config: pytest.Config) -> set[str]:

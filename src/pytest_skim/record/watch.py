@@ -18,6 +18,9 @@ from pytest_skim.record.places import Owner
 _IMPORT_MACHINERY = ("importlib._bootstrap", "_frozen_importlib", "zipimport", "_pytest.assertion.rewrite")
 # They search sys.path for distributions, which every record depends on anyway.
 _METADATA = ("importlib.metadata", "importlib_metadata", "pkg_resources")
+_PATH_HELPERS = frozenset({"pathlib", "pathlib._local", "pathlib._abc", "genericpath", "posixpath", "ntpath"})
+# Most accesses are pytest's walk and skim's own. This spares them the look at the whole stack.
+_OF_NO_INTEREST = ("_pytest.main", "_pytest.python", "_pytest.pathlib", "_pytest.config", "pytest_skim.")
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 _WRITING = os.O_WRONLY | os.O_RDWR
 _UNWATCHABLE = {
@@ -138,7 +141,7 @@ class Watcher:
 
     def _path_access(self, frame: FrameType, path: object) -> tuple[Askers, str] | None:
         """The askers and the portable path, if this access is an input."""
-        if not isinstance(path, str | bytes | os.PathLike):
+        if _caller(frame).startswith(_OF_NO_INTEREST) or not isinstance(path, str | bytes | os.PathLike):
             return None
         askers = self._askers(frame)
         if askers is None or not (askers.project or askers.libraries):
@@ -268,15 +271,18 @@ class Watcher:
                 node.taint = node.taint or f"{culprit} {what} during collection"
 
 
-def _within_import(frame: FrameType | None) -> bool:
-    for _ in range(4):  # pytest reads sources through pathlib
-        if frame is None:
-            break
+def _caller(frame: FrameType | None) -> str:
+    """The name of the module that makes the access, looking past pathlib and os.path."""
+    while frame is not None:
         name = str(frame.f_globals.get("__name__"))
-        if name.partition(".")[0] != "pathlib":
-            return name.startswith(_IMPORT_MACHINERY)
+        if name not in _PATH_HELPERS:
+            return name
         frame = frame.f_back
-    return False
+    return ""
+
+
+def _within_import(frame: FrameType) -> bool:
+    return _caller(frame).startswith(_IMPORT_MACHINERY)
 
 
 def _wants_size(frame: FrameType | None) -> bool:

@@ -256,6 +256,8 @@ class _Extractor:
             elif isinstance(node, ast.comprehension):
                 pending += [(node.iter, True), *((test, False) for test in node.ifs)]
             elif not isinstance(node, ast.Constant):
+                if is_argument and isinstance(node, ast.Lambda):
+                    self._passed[facts.LAMBDA] = None
                 pending += [(part, is_argument) for part in ast.iter_child_nodes(node)]
         return list(refs)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from pytest_skim.store.database import to_json
@@ -17,6 +18,8 @@ DATA = "d"  # a literal or a container: not callable, whatever it holds
 FALSE = "0"  # the constant False
 VALUE = "v"  # any other expression
 
+LAMBDA = "<lambda>"  # among the names passed to calls
+
 
 class Binding(NamedTuple):
     """One way in which a name gets its value. A name can have several, and any may be the last."""
@@ -27,7 +30,7 @@ class Binding(NamedTuple):
     target: str = ""
     bases: Sequence[Binding] = ()
     metaclass: Sequence[str] = ()
-    members: Mapping[str, Sequence[Binding]] = {}
+    members: Mapping[str, Sequence[Binding]] = MappingProxyType({})
 
 
 Namespace = Mapping[str, Sequence[Binding]]
@@ -35,7 +38,7 @@ Namespace = Mapping[str, Sequence[Binding]]
 
 class Facts(NamedTuple):
     problem: str = ""  # why nothing else is known
-    names: Namespace = {}
+    names: Namespace = MappingProxyType({})
     stars: Sequence[str] = ()
     exported: Sequence[str] | None = None  # `__all__`, when it is one literal
     required: Sequence[str] = ()  # imports that run at import time and must succeed
@@ -57,9 +60,15 @@ class Facts(NamedTuple):
 
 def _pack(names: Namespace) -> Any:
     return {
-        name: [b._replace(members=_pack(b.members)) if b.kind == CLASS else b[:4] for b in bindings]
+        name: [_fields(binding) for binding in bindings]
         for name, bindings in names.items()
     }
+
+
+def _fields(binding: Binding) -> Any:
+    if binding.kind != CLASS:
+        return binding[:4]
+    return (*binding[:4], [_fields(base) for base in binding.bases], binding.metaclass, _pack(binding.members))
 
 
 def _unpack(names: Any) -> Namespace:

@@ -16,7 +16,10 @@ CALL_DEPTH = 4
 _MAX_ANCESTRY = 40
 _RUN_ON_USE = ("__new__", "__init__", "__call__", "__enter__")
 _TEST_CASE = re.compile(r"(?:unittest|doctest|test)\b.*(?:TestCase|DocFileCase)$")
-_FROM_WHOLE_CLASS = traits.INJECTS | traits.MAKES_TESTS
+_INJECTING = traits.INJECTS | traits.INJECTS_VIA_ARGUMENT
+_FROM_WHOLE_CLASS = _INJECTING | traits.MAKES_TESTS
+# Their decorators mention test cases and set attributes, but only to wrap what is there.
+_ONLY_WRAPPING = ("django.test.utils", "django.test.testcases")
 
 
 def is_test_case(target: Opaque) -> bool:
@@ -54,7 +57,8 @@ class Hazards:
         known = self._lineages.get(id(cls.binding))
         if known is not None:
             return known
-        classes, opaque, computed = [cls], [], []
+        classes, opaque = [cls], []
+        computed: list[Target] = []
         for base in (t for b in cls.binding.bases for t in self._resolver.binding(cls.module, b)):
             if isinstance(base, Opaque):
                 opaque.append(base)
@@ -107,6 +111,8 @@ class Hazards:
 
     def _of_definition(self, target: Definition, called: bool, depth: int) -> int:
         module, binding, attributes = target
+        if module.name in _ONLY_WRAPPING and not (is_class(target) and self.lineage(target).is_test_case):
+            return 0
         if binding.kind == facts.CLASS:
             return self._of_class(target, called, depth)
         if binding.kind == facts.FUNCTION:
@@ -154,8 +160,8 @@ class Hazards:
         if id(function) not in self._summaries:
             code = module.code(function)
             own = traits.traits_of(code)
-            if own & traits.FINDS_MODULES and re.search(r"setattr\(|__dict__|vars\(", code):
-                own |= traits.INJECTS
+            if own & _INJECTING and not module.may_know_of_tests:
+                own &= ~_INJECTING
             if any(map(self._is_test_name, traits.attribute_stores(code))):
                 own |= traits.EXTENDS
             self._summaries[id(function)] = (function, own, [])
@@ -194,6 +200,7 @@ def is_class(target: Target) -> bool:
 
 
 def _class_traits(cls: Definition) -> int:
-    if not traits.traits_of(cls.module.text(cls.binding), _FROM_WHOLE_CLASS):
+    text = cls.module.text(cls.binding)
+    if not traits.traits_of(text, _FROM_WHOLE_CLASS) or not cls.module.may_know_of_tests:
         return 0
     return traits.traits_of(cls.module.code(cls.binding), _FROM_WHOLE_CLASS)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from pytest_skim.scan import facts
 from pytest_skim.scan.facts import Binding, Facts
-from pytest_skim.scan.imports import absolute
+from pytest_skim.scan.imports import absolute, imports_in
 from pytest_skim.scan.library import Library
 from pytest_skim.scan.locate import Location, Locator
 from pytest_skim.scan.source import read_source, read_text
-from pytest_skim.scan.traits import WRITES_GLOBALS, without_prose
+from pytest_skim.scan.traits import without_prose
 
 # Known by name, so their source is never read.
 _WELL_KNOWN = frozenset({*sys.stdlib_module_names, "pytest", "_pytest", "mock", "typing_extensions"})
@@ -43,6 +43,11 @@ class Module:
     @functools.cached_property
     def _lines(self) -> list[str]:
         return read_text(self.location.file).split("\n")
+
+    @functools.cached_property
+    def may_know_of_tests(self) -> bool:
+        """Libraries look into their callers' frames for many reasons. Few do so to add tests."""
+        return not self.installed or "test" in without_prose("\n".join(self._lines)).lower() or "test" in self.name
 
     def text(self, definition: Binding) -> str:
         first, last = definition.lines
@@ -136,13 +141,16 @@ class Resolver:
         submodule = self.module(f"{module.name}.{name}") if module.location.folders else None
         if submodule is not None:
             return [*targets, submodule]
-        is_dynamic = module.facts.traits & WRITES_GLOBALS or "__getattr__" in module.facts.names
         if targets or (module, name) in self._in_progress:
             return targets
         if name.startswith("__") or (not module.has_source and not module.location.folders):
             return [Opaque(f"{module.name}.{name}")]
+        for hook in module.facts.names.get("__getattr__", ()):
+            for source, member, alias in imports_in(module.code(hook)) if hook.lines else ():
+                if name == (alias or member) and absolute(source, module.package) != module.name:
+                    return self.imported(module, f"{source}:{member}")
         # Libraries load lazily and generate names, and do not hand out tests that way.
-        if is_dynamic and module.installed and "test" not in f"{module.name}.{name}".lower():
+        if module.installed and "test" not in f"{module.name}.{name}".lower():
             return [Opaque(f"{module.name}.{name}")]
         return [Unresolved(f"the source of {module.name} does not show {name}")]
 

@@ -31,12 +31,32 @@ class _ImportTime(NamedTuple):
     """What running one module's top level does, leaving aside the modules that it imports."""
 
     objection: str
+    needs: str  # a module that it cannot do without, and that is absent
     may_skip: bool
     imports: Sequence[Module]
 
 
+class _Closure(NamedTuple):
+    """The same for a module together with the project modules that it imports."""
+
+    needs: str
+    may_skip: bool
+    tops: frozenset[str]
+
+
+def _merged(parts: Sequence[_Closure]) -> _Closure:
+    needs, may_skip, tops = zip(*parts, strict=True)
+    return _Closure(max(needs), any(may_skip), frozenset[str]().union(*tops))
+
+
 def _used(own: facts.Facts) -> tuple[str, ...]:
     return (*own.called, *own.passed)
+
+
+def _decorators(names: facts.Namespace) -> Iterator[str]:
+    for binding in (binding for bindings in names.values() for binding in bindings if binding.lines):
+        yield from binding.refs
+        yield from _decorators(binding.members)
 
 
 class Surveyor:
@@ -54,7 +74,7 @@ class Surveyor:
         self._resolver = Resolver(self._library, self._locator, self._is_installed)
         self._hazards = Hazards(self._resolver, self._naming.is_either)
         self._import_times: dict[Module, _ImportTime] = {}
-        self._closures: dict[Module, tuple[bool, frozenset[str]]] = {}
+        self._closures: dict[Module, _Closure] = {}
 
     def survey(self, path: str, name: str, source: bytes) -> Survey:
         """`name` is the file's module name. Raises Unknown."""
@@ -85,11 +105,13 @@ class Surveyor:
         if own.traits & (traits.INJECTS | traits.WRITES_GLOBALS):
             raise Unknown("it may generate names at import")
         self._check_no_tests_attached(module)
+        decorators = set(_decorators(own.names))
+        hands_over = any(self._leads_here(module, name) for name in own.passed)
         for name in _used(own):
             found = self._hazards.of_names(module, [name], called=name in own.called)
             if found & (traits.WRITES_GLOBALS | traits.INJECTS):
                 raise Unknown(f"{name} may generate names")
-            if found & traits.FINDS_MODULES and found & traits.EXTENDS and "__name__" in own.passed:
+            if found & traits.INJECTS_VIA_ARGUMENT and (hands_over or name in decorators):
                 raise Unknown(f"{name} may generate names")
             if found & traits.SETS_TEST_FLAG:
                 raise Unknown(f"{name} may make tests")
@@ -97,8 +119,13 @@ class Surveyor:
                 raise Unknown(f"the definition of {name} cannot be found")
         for bindings in own.names.values():
             for cls in (Definition(module, b) for b in bindings if b.kind == facts.CLASS):
-                if self._hazards.of_subclassing(cls) & traits.INJECTS:
+                if self._hazards.of_subclassing(cls) & (traits.INJECTS | traits.INJECTS_VIA_ARGUMENT):
                     raise Unknown("a metaclass or base class may generate names")
+
+    def _leads_here(self, module: Module, name: str) -> bool:
+        """Whether code that is given this could find the module from it."""
+        kinds = {binding.kind for binding in module.facts.names.get(name, ())}
+        return name in ("__name__", "__file__", facts.LAMBDA) or not kinds.isdisjoint((facts.FUNCTION, facts.CLASS))
 
     def _namespace(self, module: Module, seen: set[Module]) -> dict[str, None]:
         """Every name that the module may hold."""
@@ -232,12 +259,13 @@ class Surveyor:
             if not isinstance(target, Definition):
                 continue
             if target.binding is cls:
-                if "." not in used or used in module.facts.called:
+                if "." not in used or used in module.facts.called or depth:
                     return True
             elif target.module is not module or target.binding.kind == facts.CLASS or depth > 3:
                 continue
             elif target.binding.kind == facts.FUNCTION:
-                if self._hazards.of(target, called=True, depth=1) & traits.EXTENDS:
+                mentioned = traits.names_in(module.code(target.binding))
+                if any(self._may_extend(module, name, cls, depth + 1) for name in mentioned):
                     return True
             elif any(self._may_extend(module, ref, cls, depth + 1) for ref in target.binding.refs):
                 return True
@@ -249,33 +277,30 @@ class Surveyor:
         del self._import_times[module]
         if own.objection:
             raise Unknown(f"it {own.objection}")
-        may_skip, tops = own.may_skip, frozenset[str]()
         for imported in own.imports:
             if imported not in self._closures:
                 self._closures[imported] = self._closure(imported)
-            may_skip |= self._closures[imported][0]
-            tops |= self._closures[imported][1]
-        return may_skip, tops
+        whole = _merged([_Closure(own.needs, own.may_skip, frozenset()), *map(self._closures.__getitem__, own.imports)])
+        if whole.needs and not whole.may_skip:
+            raise Unknown(f"it needs {whole.needs}, which cannot be found")
+        return whole.may_skip, whole.tops
 
-    def _closure(self, root: Module) -> tuple[bool, frozenset[str]]:
-        may_skip, tops = False, set()
-        pending, seen = [root], {root}
+    def _closure(self, root: Module) -> _Closure:
+        parts, pending, seen = [], [root], {root}
         while pending:
             module = pending.pop()
             if module in self._closures:
-                may_skip |= self._closures[module][0]
-                tops |= self._closures[module][1]
+                parts.append(self._closures[module])
                 continue
             step = self._import_time(module)
             if step.objection:
                 raise Unknown(f"it imports {module.name}, which {step.objection}")
             if module.facts.traits & traits.INJECTS:
                 raise Unknown(f"it imports {module.name}, which may write into its importer")
-            may_skip |= step.may_skip
-            tops.add(module.name.partition(".")[0])
+            parts.append(_Closure(step.needs, step.may_skip, frozenset([module.name.partition(".")[0]])))
             pending += [imported for imported in step.imports if imported not in seen]
             seen.update(step.imports)
-        return may_skip, frozenset(tops)
+        return _merged(parts)
 
     def _import_time(self, module: Module) -> _ImportTime:
         if module not in self._import_times:
@@ -284,14 +309,15 @@ class Surveyor:
             objection = "changes the environment or the import system" if found & traits.SIDE_EFFECT else ""
             if own.problem:
                 objection = "cannot be scanned"
+            needs = ""
             imports = list(self._chain(module.name.rpartition(".")[0]))
             for target in (*own.required, *own.optional):
                 name, _, member = target.partition(":")
                 name = absolute(name, module.package)
                 if target in own.required and self._is_absent(name):
-                    objection = f"needs {name or target}, which cannot be found"
+                    needs = name or target
                 imports += self._chain(f"{name}.{member}" if member else name)
-            self._import_times[module] = _ImportTime(objection, bool(found & traits.SKIPS), imports)
+            self._import_times[module] = _ImportTime(objection, needs, bool(found & traits.SKIPS), imports)
         return self._import_times[module]
 
     def _is_absent(self, name: str) -> bool:

@@ -15,20 +15,26 @@ MAKES_TESTS = 16  # may produce something that pytest collects under any name
 SIDE_EFFECT = 32  # may change the environment, the import system or the working directory
 SKIPS = 64  # may skip the module that is being imported
 READS_OUTSIDE = 128  # may read files or run programs
+INJECTS_VIA_ARGUMENT = 512  # may bind names in the module of a function or class that it is given
 SETS_TEST_FLAG = 256  # may set `__test__` on what it is given
 
 _ASSIGNED = r"\s*[+|]?=(?!=)"
+_NOT_JUST_READ = r"(?![\"']|\.(?:get|copy|keys|items|values)\(|\[.__\w+__.\])"
+_HANDS_ON_OR_WRITES = re.compile(
+    rf"\]{_ASSIGNED}|\|=|\.(?:update|setdefault|__setitem__)\(|\b(?:setattr|exec)\("
+    r"|(?:\breturn |\w\()[^\n]*(?:f_globals|f_locals|__globals__)"
+)
 _PATTERNS: list[tuple[int, tuple[str, ...], str]] = [
     (WRITES_GLOBALS, ("globals", "exec"), r"(?<![.\w])(?:globals|exec)\b"),
     (WRITES_GLOBALS, ("global ",), r"(?m)^\s*global "),
-    (INJECTS, ("f_globals", "f_locals", "__globals__"),
-     r"(?:f_globals|f_locals|__globals__)(?!\.(?:get|copy|keys|items|values)\(|\[.__\w+__.\])"),
+    (INJECTS, ("f_globals", "f_locals"), r"f_(?:globals|locals)" + _NOT_JUST_READ),
+    (INJECTS_VIA_ARGUMENT, ("__globals__",), r"__globals__" + _NOT_JUST_READ),
     (FINDS_MODULES, ("modules", "getmodule", "import_module", "__import__"),
-     r"\bmodules\s*(?:\[|\.get\()|\b(?:getmodule|import_module|__import__)\b"),
+     r"\bmodules\s*(?:\[|\.get\()(?![\"'])|\b(?:getmodule|import_module|__import__)\b"),
     (EXTENDS, ("setattr", "__dict__", "vars(", "new_class", "type(", "__bases__", "class "),
      r"\bsetattr\b|__setattr__\(|__dict__|\bvars\(|\bnew_class\b|(?<!\w)type\([^()]*(?:\([^()]*\)[^()]*)*,"
      r"|__bases__" + _ASSIGNED + r"|\n\s+class "),
-    (MAKES_TESTS | SETS_TEST_FLAG, ("__test__",), r"__test__(?!\s*=\s*False\b)"),
+    (MAKES_TESTS | SETS_TEST_FLAG, ("__test__",), r"__test__(?!(?:\s*=|[\"'],)\s*False\b)"),
     (SIDE_EFFECT, ("environ",),
      r"\benvironb?(?:\[[^\n]*\]" + _ASSIGNED + "|" + r"\s*\|="
      r"|\.(?:setdefault|update|pop|clear|__setitem__)\b)|\bdel\s[\w.]*environ"
@@ -60,6 +66,11 @@ def traits_of(code: str, wanted: int = ~READS_OUTSIDE) -> int:
     for trait, hints, pattern in _PATTERNS:
         if trait & wanted & ~found and any(hint in code for hint in hints) and re.search(pattern, code):
             found |= trait
+    if found & FINDS_MODULES and re.search(r"setattr\(|__dict__|vars\(", code):
+        found |= INJECTS_VIA_ARGUMENT
+        found |= INJECTS if re.search(r"_getframe|currentframe|stack\(|f_back", code) else 0
+    if found & (INJECTS | INJECTS_VIA_ARGUMENT) and not _HANDS_ON_OR_WRITES.search(code):
+        found &= ~(INJECTS | INJECTS_VIA_ARGUMENT)
     return found
 
 
