@@ -1,0 +1,1 @@
+"""Whole-run benchmarks: `python -m benchmarks --help`."""

@@ -1,0 +1,95 @@
+"""Builds each suite as HOME/NAME/repo, with an environment of its own in HOME/NAME/venv."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks import monorepo
+
+PROJECT = Path(__file__).parents[1]
+PYTEST = ["pytest==9.2.0", "pytest-xdist==3.9.0"]
+
+
+@dataclass
+class Suite:
+    home: Path
+    paths: list[str]
+    word: str
+    id_word: str
+    mark: str
+    edit: str
+    requirement: str = ""
+    package: str = ""
+    generated_files: int = 0
+    also: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.home.name
+
+    @property
+    def repo(self) -> Path:
+        return self.home / "repo"
+
+    @property
+    def python(self) -> Path:
+        return self.home / "venv" / "bin" / "python"
+
+    def prepare(self, base_python: str) -> None:
+        """Build the suite unless that has been done, and install this checkout of skim into it."""
+        finished = self.home / "built"
+        if not finished.exists():
+            for leftover in (self.repo, self.home / "venv"):
+                shutil.rmtree(leftover, ignore_errors=True)
+            subprocess.run(["uv", "venv", "-q", "--python", base_python, self.home / "venv"], check=True)
+            if self.generated_files:
+                self._install(*self.also, *PYTEST)
+                monorepo.generate(self.repo, self.generated_files)
+            elif self.package:
+                self._move_out_of_wheel()
+            else:
+                self._unpack_sdist()
+            finished.touch()
+        self._install("--reinstall-package", "pytest-skim", str(PROJECT))
+
+    def _install(self, *arguments: str) -> None:
+        command = ["uv", "pip", "install", "-q", "--compile-bytecode", "--python", self.python, *arguments]
+        subprocess.run(command, check=True)
+
+    def _move_out_of_wheel(self) -> None:
+        self._install(self.requirement, *self.also, *PYTEST)
+        (site_packages,) = self.home.glob("venv/lib/*/site-packages")
+        source = self.repo / self.package
+        self.repo.mkdir()
+        (site_packages / self.package).rename(source)
+        (site_packages / "benchmark.pth").write_text(str(self.repo))
+        # Compiled modules find their shared libraries relative to their own package.
+        for libraries in site_packages.glob("*.libs"):
+            (self.repo / libraries.name).symlink_to(libraries)
+        if (source / "pyproject.toml").exists():
+            (source / "pyproject.toml").rename(self.repo / "pyproject.toml")
+        else:
+            (self.repo / "pytest.ini").write_text("[pytest]\n")
+
+    def _unpack_sdist(self) -> None:
+        with tempfile.TemporaryDirectory(dir=self.home) as scratch:
+            only_sdist = ["--no-deps", "--no-binary", self.requirement.partition("==")[0]]
+            download = [sys.executable, "-m", "pip", "download", "-q", *only_sdist, "--dest", scratch]
+            subprocess.run([*download, self.requirement], check=True)
+            (sdist,) = Path(scratch).iterdir()
+            with tarfile.open(sdist) as archive:
+                archive.extractall(scratch, filter="data")
+            Path(scratch, sdist.name.removesuffix(".tar.gz")).rename(self.repo)
+        self._install("--editable", str(self.repo), *self.also, *PYTEST)
+
+
+def load(home: Path) -> dict[str, Suite]:
+    manifest = tomllib.loads(Path(__file__).with_name("suites.toml").read_text())
+    return {name: Suite(home.resolve() / name, **fields) for name, fields in manifest.items()}
