@@ -14,7 +14,12 @@ Row = dict[str, float | str]
 
 def agreement(suite: Suite, rounds: int) -> Row:
     """Ids and exit code under four selections, with an empty cache and a filled one."""
-    selections = {"all": [], "word": ["-k", suite.word], "id word": ["-k", suite.id_word], "mark": ["-m", suite.mark]}
+    selections = {
+        "all": [],
+        "word": ["-k", suite.word],
+        "id word": ["-k", suite.id_word],
+        "mark": ["-m", suite.mark],
+    }
     plain = {name: collect(suite, *selection) for name, selection in selections.items()}
     for name, selection in selections.items():
         empty_cache(suite)
@@ -38,7 +43,9 @@ def select(suite: Suite, rounds: int) -> Row:
     plain = run(suite, *suite.paths, "-q", *word)
     by_name = ["--skim-name", suite.word, "-o", "skim_cache_dir=.pytest_cache/d/by-name", "--cache-clear"]
     floor = floor_of(suite, expected)
-    times = interleaved(rounds, {"floor": floor, "skim": lambda: run(suite, *suite.paths, "-q", "--skim", *word)})
+    times = interleaved(
+        rounds, {"floor": floor, "skim": lambda: run(suite, *suite.paths, "-q", "--skim", *word)}
+    )
     cold = interleaved(rounds, {"floor": floor, "skim": lambda: run(suite, *suite.paths, "-q", *by_name)})
     if (times["skim"].exit_code, times["skim"].counts) != (plain.exit_code, plain.counts):
         raise Disagreement(f"-k: pytest counts {plain.counts}, skim {times['skim'].counts}")

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import os
+from pathlib import Path
+
 import pytest
 
 from pytest_skim.collect.surroundings import Setting
@@ -11,12 +15,19 @@ from pytest_skim.record.model import Record, Tests
 
 
 class File:
-    def __init__(self, node: pytest.Module, name: str) -> None:
-        self.node = node
-        self.path = str(node.path)
-        self.name = name  # its portable path
+    def __init__(
+        self, parent: pytest.Collector, path: str, name: str, node: pytest.Module | None = None
+    ) -> None:
+        """`name` is its portable path. Without a `node`, one is made if the file is needed."""
+        self.parent = parent
+        self.path = path
+        self.basename = os.path.basename(path)
+        self.name = name
+        self.id = name if node is None else node.nodeid
         self.is_doctest = is_doctest_module(node)
         self.key = name + "::doctest" * self.is_doctest
+        if node is not None:
+            self.node = node
 
         self.module_name = ""
         self.source_hash = ""
@@ -34,3 +45,8 @@ class File:
         self.collected = 0
         self.deselected = 0
         self.tests: Tests | None = None  # as deselection saw them
+
+    @functools.cached_property
+    def node(self) -> pytest.Module:
+        node: pytest.Module = pytest.Module.from_parent(self.parent, path=Path(self.path))
+        return node

@@ -1,14 +1,23 @@
-"""Pauses the garbage collector: collection allocates millions of objects and frees few."""
+"""Spares the garbage collector its passes over the millions of objects that collection makes."""
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import functools
 import gc
+import io
+import itertools
+import types
 from collections.abc import Iterator
 
 # A high threshold and not `gc.disable`: it bounds the garbage, `gc.isenabled` stays the project's
 # to set, and a threshold that the project sets meanwhile can be told from this one.
 _PAUSED = 10_000_019
+
+_ONLY_NEED_FLUSHING = (
+    io.TextIOWrapper, io.BufferedWriter, io.BufferedReader, io.BufferedRandom, io.FileIO, io.BytesIO, io.StringIO,
+)  # fmt: skip
 
 
 @contextlib.contextmanager
@@ -34,3 +43,29 @@ def paused_gc() -> Iterator[None]:
             gc.unfreeze()
         if stock_get_threshold()[0] == _PAUSED:
             gc.set_threshold(threshold)
+
+
+@functools.cache
+def hasten_exit() -> None:
+    """Call early: exit handlers run last to first."""
+    atexit.register(_abandon_objects)
+
+
+def _abandon_objects() -> None:
+    """Keep the interpreter from taking every object apart on its way out, unless one would notice."""
+    objects = gc.get_objects()
+    try:
+        finalised = set(filter(_has_finaliser, set(map(type, objects))))
+    except Exception:  # a metaclass can make its classes unhashable
+        return
+    for candidate in itertools.compress(objects, map(finalised.__contains__, map(type, objects))):
+        if isinstance(candidate, _ONLY_NEED_FLUSHING):
+            with contextlib.suppress(Exception):
+                candidate.flush()
+        elif not isinstance(candidate, types.GeneratorType) or candidate.gi_suspended:
+            return
+    gc.freeze()
+
+
+def _has_finaliser(kind: type) -> bool:
+    return any("__del__" in vars(base) for base in kind.__mro__)

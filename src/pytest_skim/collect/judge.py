@@ -43,7 +43,7 @@ class Judge:
             return Staleness("it changed")
         if file.setting is None or record.surroundings != file.setting.digest:
             return Staleness("it was recorded with other conftests, plugins or earlier files")
-        if hooks not in (None, record.hooks):
+        if not record.holds_under(hooks):
             return Staleness("it was recorded with other pytest_collection_modifyitems hooks")
         return self._workspace.freshness.check(record.inputs)
 
@@ -51,31 +51,29 @@ class Judge:
         workspace = self._workspace
         if workspace.settings.is_always_imported(file.name):
             return Verdict(Reason.ALWAYS, "it matches skim_always")
-        if file.key in workspace.failures.about(lessons.FAILED) or (
-            self._failed and file.node.nodeid in self._failed
-        ):
+        if file.key in workspace.failures.about(lessons.FAILED) or file.id in self._failed:
             return Verdict(Reason.FAILED, "an earlier collection of it failed")
         if workspace.lessons.about(lessons.RANDOM).get(file.key) == file.source_hash:
             return Verdict(Reason.UNWATCHABLE, "its tests differed between two like runs")
         if workspace.lessons.about(lessons.CLASH).get(file.key) == file.source_hash:
             return Verdict(Reason.SIDE_EFFECT, "it decides which of two modules of one name is loaded")
-        if file.record is not None and (tests := workspace.book.tests(file.record.tests)):
+        if file.record is not None:
             self._claim(file, file.record.claims)
-            return from_record(file.record, tests, selection)
-        file.record = None
+            verdict = from_record(file.record, workspace.book.tests, selection)
+            if verdict.reason is Reason.STALE:
+                file.record = None
+            return verdict
         return self._without_record(file, staleness, selection)
 
     def _without_record(self, file: File, staleness: Staleness | None, selection: Selection) -> Verdict:
         earlier = self._workspace.book.records(file.key)[:1]
         if earlier and earlier[0].must_import:
             return Verdict(Reason.SIDE_EFFECT, earlier[0].must_import)
-        needs_names = selection.by_name or selection.rejects_file(file.node.nodeid)
+        needs_names = selection.by_name or selection.rejects_file(file.id)
         survey = self._static.survey(file, needs_names)
         if not isinstance(survey, str):
             self._claim(file, sorted(survey.imports))
-            verdict = from_source(
-                file.node.nodeid, file.node.path.name, survey.tests, survey.may_skip, selection
-            )
+            verdict = from_source(file.id, file.basename, survey.tests, survey.may_skip, selection)
             if verdict is not None:
                 return verdict
             survey = "only an import shows its parameters and marks"

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
@@ -29,13 +30,8 @@ _UNDERSTOOD = _BYSTANDERS | {
 }
 # A conftest with one of these reaches beyond its own folder.
 _RESHAPING_HOOKS = frozenset({"pytest_configure", "pytest_make_parametrize_id", "pytest_plugin_registered"})
+_IGNORE_LISTS = ("collect_ignore", "collect_ignore_glob")
 _ITEM_HOOK = "pytest_collection_modifyitems"
-_NAMING_HOOKS = (
-    "pytest_pycollect_makeitem",
-    "pytest_pycollect_makemodule",
-    "pytest_make_collect_report",
-    "pytest_collectstart",
-)
 _REPORTING_HOOKS = (
     "pytest_runtest",
     "pytest_report",
@@ -61,12 +57,15 @@ class Plugins:
     def __init__(self, config: pytest.Config, places: Places) -> None:
         self._config = config
         self._places = places
+        self._unknown_hooks: dict[tuple[object, ...], str] = {}
+        self._conftests: list[tuple[str, ModuleType]] = []
         self.registrations = 0
         self.relevant: list[Plugin] = []
         self.reporters: set[str] = set()  # project files that only watch the run
 
     def add(self, plugin: object) -> None:
         self.registrations += 1
+        self._unknown_hooks.clear()
         name, file = _home(plugin)
         owner, path = self._places.owner(file) if file else (Owner.LIBRARY, "")
         if name.partition(".")[0] in _BYSTANDERS or owner in (Owner.RUNTIME, Owner.SKIM):
@@ -80,6 +79,7 @@ class Plugins:
             and os.path.basename(manager.get_name(plugin) or "") == "conftest.py"
         ):
             folder, reshapes = os.path.dirname(file), not hooks.isdisjoint(_RESHAPING_HOOKS)
+            self._conftests.append((folder, plugin))
             self.relevant.append(Plugin(label if path else name, path, folder, reshapes, _ITEM_HOOK in hooks))
         elif (
             hooks
@@ -90,12 +90,23 @@ class Plugins:
         else:
             self.relevant.append(Plugin(label, path, "", True, _ITEM_HOOK in hooks))
 
-    def naming_hook(self, node: pytest.Collector) -> str:
-        """A hook that could make tests out of this file's other names, if there is one."""
-        for name in _NAMING_HOOKS:
-            for hook in _unknown(getattr(node.ihook, name).get_hookimpls()):
-                return f"{name} in {self.describe(hook)}"
-        return ""
+    def unknown_hook(self, folder: pytest.Collector, names: Sequence[str]) -> str:
+        """One of these hooks that applies within the folder and that skim does not know, if any."""
+        key = (folder, *names)
+        if key not in self._unknown_hooks:
+            relay = folder.ihook
+            found = (
+                (name, hook) for name in names for hook in _unknown(getattr(relay, name).get_hookimpls())
+            )
+            self._unknown_hooks[key] = next((f"{name} in {self.describe(hook)}" for name, hook in found), "")
+        return self._unknown_hooks[key]
+
+    def any_conftest_ignores(self, folder: Path) -> bool:
+        return any(
+            folder.is_relative_to(home) and any(getattr(conftest, name, None) for name in _IGNORE_LISTS)
+            for home, conftest in self._conftests
+            if any(hasattr(conftest, name) for name in _IGNORE_LISTS)
+        )
 
     def early_hooks(self) -> list[pluggy.HookImpl]:
         """Hooks that change the list before deselection, and that skim does not know."""

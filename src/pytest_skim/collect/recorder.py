@@ -87,6 +87,7 @@ class Recorder:
             inputs=roots,
             outcome=outcome_of(file),
             tests=self._workspace.book.add_tests(file.tests),
+            vocabulary=file.tests.vocabulary(),
             collected=file.collected,
             deselected=file.deselected,
             skip_report=skip_report,

@@ -13,12 +13,13 @@ import pytest
 
 from pytest_skim.collect import objections, report
 from pytest_skim.collect.context import neutral_option_reads
-from pytest_skim.collect.gcpause import paused_gc
+from pytest_skim.collect.gcpause import hasten_exit, paused_gc
 from pytest_skim.collect.recorder import Recorder
 from pytest_skim.collect.restart import Restart
+from pytest_skim.collect.review import Abandoned, Review
 from pytest_skim.collect.selecting import deselect_by_name, name_selection
 from pytest_skim.collect.settings import Settings, flush_store, open_store
-from pytest_skim.collect.skipper import Abandoned, Skipper
+from pytest_skim.collect.skipper import Skipper
 from pytest_skim.collect.static import StaticScan
 from pytest_skim.collect.workspace import Workspace
 from pytest_skim.compat import collection as compat
@@ -41,6 +42,7 @@ class Run:
         self._workspace: Workspace | None = None
         self._idle_because = "" if in_time else "skim was loaded after the first conftest"
         self._until_collected = contextlib.ExitStack()
+        hasten_exit()
         config.add_cleanup(self._store.close)
         config.add_cleanup(self._until_collected.close)
         self._until_collected.enter_context(paused_gc())
@@ -114,14 +116,16 @@ class Run:
         objection = self._from_controller.get("restarted", self._restart.earlier_reason)
         objection = objection or objections.against_skipping(config, self._settings)
         try:
-            skipper = Skipper(workspace, session, self._static, self._recorder, self._start_again, objection)
+            skipper = Skipper(workspace, session, self._static, objection)
         except ExpressionError:
             self._idle_because = "skim cannot read the -k or -m expression"
             return
-        config.pluginmanager.register(skipper, "skim-skipper")
-        self._until_collected.callback(config.pluginmanager.unregister, skipper)
+        self._review = Review(skipper, self._start_again)
+        for plugin in (skipper, self._review):
+            config.pluginmanager.register(plugin)
+            self._until_collected.callback(config.pluginmanager.unregister, plugin)
         self._until_collected.enter_context(compat.around_nodes(session, skipper.expand))
-        self._until_collected.enter_context(compat.around_item_hooks(config, skipper.around_item_hooks))
+        self._until_collected.enter_context(compat.around_item_hooks(config, self._review.around_item_hooks))
         self._skipper = skipper
 
     def _start_again(self, problem: str) -> None:
@@ -146,11 +150,12 @@ class Run:
             workspace.watcher.stop()
             is_spokesman = getattr(self._config, "workerinput", {}).get("workerid", "gw0") == "gw0"
             if is_complete and is_spokesman and "restart" not in self._outcome:
-                skipper.finish()
+                self._review.finish(self._recorder)
             if is_spokesman or "restart" in self._outcome:
                 self._recorder.note_errors(skipper.files)
                 workspace.lessons.save()
                 workspace.failures.save()
+                workspace.hashes.save()
                 flush_store(self._config, self._store)
             if fault := skipper.fault or workspace.watcher.fault:
                 self._warn(f"internal fault, please report it: {fault!r}")

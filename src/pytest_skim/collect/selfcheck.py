@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+import os
 from collections.abc import Sequence
 
 from pytest_skim.collect.files import File
@@ -33,10 +33,10 @@ def is_shadowed(workspace: Workspace, file: File) -> bool:
     top, *rest = file.module_name.split(".")
     found = workspace.locator.top(top)
     if found is None:
-        return "." in file.node.path.stem
-    if not rest and file.node.path.name != "__init__.py":
-        return (found.file != file.path and top not in sys.builtin_module_names) or found.file == ""
-    return not file.path.startswith(found.folders)
+        return "." in file.basename[:-3]
+    if not rest and file.basename != "__init__.py":
+        return found.file != file.path
+    return not any(file.path.startswith(folder + os.sep) for folder in found.folders)
 
 
 def differences(workspace: Workspace, files: Sequence[File]) -> list[File]:

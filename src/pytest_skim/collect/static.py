@@ -17,6 +17,14 @@ if TYPE_CHECKING:
     from pytest_skim.scan.library import Library
     from pytest_skim.scan.survey import Survey, Surveyor
 
+# These can make tests out of a file's other names.
+_NAMING_HOOKS = (
+    "pytest_pycollect_makeitem",
+    "pytest_pycollect_makemodule",
+    "pytest_make_collect_report",
+    "pytest_collectstart",
+)
+
 
 class StaticScan:
     """The scanner is imported on first use: a run with valid records never needs it."""
@@ -40,7 +48,7 @@ class StaticScan:
             return "it cannot be read"
         if not needs_names and self._rules().plainly_defines_a_test(source):
             return "only an import shows its parameters and marks"
-        if hook := workspace.plugins.naming_hook(file.node):
+        if hook := workspace.plugins.unknown_hook(file.parent, _NAMING_HOOKS):
             return f"{hook} may add tests"
         from pytest_skim.scan.resolve import Unknown
         from pytest_skim.scan.survey import Surveyor

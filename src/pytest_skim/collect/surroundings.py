@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from pathlib import Path
@@ -41,7 +42,7 @@ class Surroundings:
         self._conftests: dict[str, Plugin] = {}
         self._plugins_seen = 0
         self._settings: dict[object, Setting] = {}
-        self._packages: dict[Path, tuple[Path, str]] = {}
+        self._packages: dict[str, tuple[str, str]] = {}
         self._state = self._snapshot()
 
     @property
@@ -62,11 +63,19 @@ class Surroundings:
             self._add_influence(self._places.portable(previous.path), previous)
             previous.effect = effect
 
-    def setting(self, file: pytest.Collector) -> Setting:
-        if file.parent not in self._settings:
-            chain = file.listchain()[:-1]
-            folders = [str(folder) for folder in file.path.parents]
-            conftests = [self._conftests[folder] for folder in folders if folder in self._conftests]
+    def leave(self) -> None:
+        if self._watcher.scope is not self._graph.startup or self._has_news():
+            self.enter(self._graph.startup)
+
+    def _has_news(self) -> bool:
+        return bool(self._watcher.assigned) or self._plugins_seen < len(self._plugins.relevant)
+
+    def setting(self, folder: pytest.Collector) -> Setting:
+        """The setting of the files in a folder."""
+        if folder not in self._settings:
+            chain = folder.listchain()
+            folders = [str(path) for path in (folder.path, *folder.path.parents)]
+            conftests = [self._conftests[path] for path in folders if path in self._conftests]
             # -k sees the name of every folder but the topmost.
             names = [(node.name, type(node).__name__) for node in chain[2:]]
             labels = [
@@ -81,25 +90,30 @@ class Surroundings:
             digest = digest_text(
                 names, labels, naming, [c.label for c in conftests], sorted(self._influences)
             )
-            self._settings[file.parent] = Setting(digest, node, self.influences)
-        return self._settings[file.parent]
+            self._settings[folder] = Setting(digest, node, self.influences)
+        return self._settings[folder]
 
-    def prepare_import(self, path: Path) -> str:
+    def prepare_import(self, path: str) -> str:
         """Do to `sys.path` what importing the file does, since later files may rely on it.
 
         Returns its module name.
         """
-        if path.parent not in self._packages:
-            root, name = import_root_and_name(path, self._config)
-            is_init = path.name == "__init__.py" and root != path.parent
-            self._packages[path.parent] = root, name if is_init else name.removesuffix(path.stem).rstrip(".")
-        root, package = self._packages[path.parent]
-        mode, entry = self._config.getoption("importmode"), str(root)
-        if mode == "prepend" and sys.path[:1] != [entry]:
+        folder, basename = os.path.split(path)
+        stem = basename[:-3]
+        if folder not in self._packages:
+            root, name = import_root_and_name(Path(path), self._config)
+            is_package = stem == "__init__" and str(root) != folder
+            self._packages[folder] = str(root), name if is_package else name.removesuffix(stem).rstrip(".")
+        entry, package = self._packages[folder]
+        if self._import_mode == "prepend" and sys.path[:1] != [entry]:
             sys.path.insert(0, entry)
-        elif mode == "append" and entry not in sys.path:
+        elif self._import_mode == "append" and entry not in sys.path:
             sys.path.append(entry)
-        return package if package and path.name == "__init__.py" else f"{package}.{path.stem}".lstrip(".")
+        return package if package and stem == "__init__" else f"{package}.{stem}".lstrip(".")
+
+    @functools.cached_property
+    def _import_mode(self) -> str:
+        return str(self._config.getoption("importmode"))
 
     def _add_influence(self, label: str, source: Node | None) -> None:
         self._influences.setdefault(label, set()).update([source] if source else [])

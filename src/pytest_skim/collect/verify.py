@@ -48,10 +48,8 @@ def verify(config: pytest.Config, environment: dict[str, str]) -> int | None:
         *_missing(skimmed, plain, "only with skipping"),
     ]
     if not differences:
-        errors = len(plain["error in"])
-        print(
-            f"skim: verified: the same {len(plain['test'])} tests and {errors} errors with and without skipping"
-        )
+        tests, errors = map(len, plain.values())
+        print(f"skim: verified: {tests} tests and {errors} errors, with skipping and without")
         return pytest.ExitCode.OK
     print("skim: skipping changes what is collected", *differences, sep="\n  ")
     print("Add the files that these depend on to skim_always. --skim-explain lists the skipped ones.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,39 @@ def import_root_and_name(path: Path, config: pytest.Config) -> tuple[Path, str]:
         )
     except CouldNotResolvePathError:
         return path.parent, path.stem
+
+
+def can_collect_one_node(session: pytest.Session) -> bool:
+    from _pytest import pathlib
+
+    names = ("_collect_one_node", "_collection_cache", "_initialpaths")
+    return all(hasattr(session, name) for name in names) and hasattr(pathlib, "scandir")
+
+
+def named_paths(session: pytest.Session) -> frozenset[Path]:
+    """The files and folders given as arguments."""
+    return getattr(session, "_initialpaths", frozenset())
+
+
+def was_collected(session: pytest.Session, node: pytest.Collector) -> bool:
+    return node in session._collection_cache
+
+
+def collect_one_node(
+    session: pytest.Session, node: pytest.Collector, collect: Callable[[], list[pytest.Collector]]
+) -> pytest.CollectReport:
+    """Collect a node, with all its hooks, but with `collect` in place of its own method."""
+    node.collect = collect  # type: ignore[method-assign]
+    try:
+        return session._collect_one_node(node)[0]
+    finally:
+        del node.collect
+
+
+def folder_entries(folder: Path, init_first: bool) -> list[os.DirEntry[str]]:
+    from _pytest.pathlib import scandir
+
+    return scandir(folder, lambda entry: (not init_first or entry.name != "__init__.py", entry.name))
 
 
 def is_doctest_module(node: object) -> bool:

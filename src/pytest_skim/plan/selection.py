@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from pytest_skim.plan.expression import Expression, ExpressionError, Truth
-from pytest_skim.record.model import Group, Tests
+from pytest_skim.record.model import Group, Record, Tests
 
 
 class Selection:
@@ -36,19 +36,16 @@ class Selection:
         """Whether `--deselect` covers every test that this file could have."""
         return f"{file_id}::".startswith(self._deselect)
 
-    def may_select(self, tests: Tests) -> bool:
-        if self.is_everything:
-            return True
-        if not (self._could_match(self._keyword, tests) and self._could_match(self._name, tests)):
-            return False
-        return any(self._may_select_from(group) for group in tests.groups())
+    def rules_out(self, record: Record) -> bool:
+        """A first look, which spares loading the tests of most files."""
+        return any(
+            expression.evaluate(lambda word: None if record.mentions(word) else False) is False
+            for expression in (self._keyword, self._name, self._marks)
+            if expression is not None
+        )
 
-    @staticmethod
-    def _could_match(expression: Expression | None, tests: Tests) -> bool:
-        """A first look at the whole file, which spares decoding most of them."""
-        if expression is None:
-            return True
-        return expression.evaluate(lambda word: None if tests.mentions(word) else False) is not False
+    def may_select(self, tests: Tests) -> bool:
+        return self.is_everything or any(self._may_select_from(group) for group in tests.groups())
 
     def _may_select_from(self, group: Group) -> bool:
         if self._marks and self._marks.evaluate(group.marks.__contains__) is False:

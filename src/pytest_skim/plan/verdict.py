@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pytest_skim.plan.selection import Selection
@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
         return self.reason in SKIPPING
 
 
-def from_record(record: Record, tests: Tests, selection: Selection) -> Verdict:
+def from_record(record: Record, load: Callable[[str], Tests | None], selection: Selection) -> Verdict:
     """The verdict on a file whose record is valid."""
     if record.outcome == Outcome.FAILED:
         return Verdict(Reason.FAILED, "an earlier collection of it failed")
@@ -49,8 +49,14 @@ def from_record(record: Record, tests: Tests, selection: Selection) -> Verdict:
         return Verdict(Reason.SKIPS_ITSELF, "its record says that it skips itself")
     if not record.collected:
         return Verdict(Reason.NO_TESTS, "its record has no test")
-    if selection.may_select(tests):
-        return Verdict(Reason.SELECTED, "its record has a selected test")
+    if selection.is_everything:
+        return Verdict(Reason.SELECTED, "all its tests are selected")
+    if not selection.rules_out(record):
+        tests = load(record.tests)
+        if tests is None:
+            return Verdict(Reason.STALE, "part of its record has left the cache")
+        if selection.may_select(tests):
+            return Verdict(Reason.SELECTED, "its record has a selected test")
     return Verdict(Reason.NOT_SELECTED, f"none of its recorded tests is selected ({record.collected})")
 
 

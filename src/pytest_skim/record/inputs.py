@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from pytest_skim.record.commands import Commands
 from pytest_skim.record.places import Places
-from pytest_skim.scan.locate import Locator
+from pytest_skim.scan.locate import Location, Locator
 from pytest_skim.store.files import MISSING, FileHashes
 from pytest_skim.store.hashes import digest, digest_text
 
@@ -90,6 +90,7 @@ class Inputs:
         self._environment = environment
         self._ignored = re.compile("|".join(map(fnmatch.translate, (*_NEVER_INPUTS, *ignored))))
         self._values: dict[str, str] = {}
+        self._described: dict[Location, str] = {}
         started_in = places.portable(os.getcwd())
         self._readers: dict[str, Callable[[str], str]] = {
             MODULE: self._module,
@@ -136,9 +137,11 @@ class Inputs:
         found = self._locator.top(name)
         if found is None:
             return MISSING
-        paths = [found.file] if found.file else found.folders
-        own = [self.places.owner(path)[1] for path in paths if self.places.is_project(path)]
-        return " ".join(sorted({self.places.portable(path) for path in own}))
+        if found not in self._described:
+            paths = [found.file] if found.file else found.folders
+            own = [self.places.owner(path)[1] for path in paths if self.places.is_project(path)]
+            self._described[found] = " ".join(sorted({self.places.portable(path) for path in own}))
+        return self._described[found]
 
     def _whole_environment(self, _: str) -> str:
         names = (

@@ -6,11 +6,13 @@ import enum
 import functools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_skim.store.hashes import digest
 
+FROM_SOURCE = "from source"
+_WORD = re.compile(r"\w+")
 _ADDRESS = re.compile(r"0x[0-9a-f]{8,}")
 
 
@@ -31,7 +33,7 @@ class Group(NamedTuple):
 
 
 class Tests:
-    """A file's groups, kept as JSON text: most files are ruled out by a substring search."""
+    """A file's groups, as JSON text."""
 
     __test__ = False
 
@@ -47,13 +49,10 @@ class Tests:
     def _text(self) -> str:
         return self.encoded.decode("utf-8", "surrogatepass")
 
-    @functools.cached_property
-    def _lowered(self) -> str:
-        return self._text.lower()
-
-    def mentions(self, word: str) -> bool:
-        """False when no name can contain the word, in any letter case."""
-        return "\\" in word or not word.isascii() or word.lower() in self._lowered
+    def vocabulary(self) -> str:
+        """Each run of letters and digits in any name, once, in lower case."""
+        names = self._text if "\\" not in self._text else "\0".join(_strings(self.groups()))
+        return " ".join(sorted(set(_WORD.findall(names.lower()))))
 
     def groups(self) -> list[Group]:
         return [Group(*fields) for fields in json.loads(self._text)]
@@ -69,6 +68,11 @@ class Tests:
         return digest("\n".join(sorted(lines)).encode("utf-8", "surrogatepass"))
 
 
+def _strings(groups: Sequence[Group]) -> Iterator[str]:
+    for group in groups:
+        yield from (*group.plain_names, *group.keywords, *group.marks, *group.names)
+
+
 class Record(NamedTuple):
     source: str  # the file's content hash
     surroundings: str  # its folders, its conftests, and the plugins and side effects before it
@@ -76,6 +80,7 @@ class Record(NamedTuple):
     inputs: list[str]  # the roots of its dependency graph
     outcome: str
     tests: str  # the key of its Tests
+    vocabulary: str  # of its Tests: most files are ruled out by this alone
     collected: int
     deselected: int  # how many of those a run reports as deselected when it selects none
     skip_report: list[str | int] | None  # path, line and message of a module-level skip
@@ -83,3 +88,11 @@ class Record(NamedTuple):
     claims: list[str]  # top-level project modules that it was the first to import
     predecessors: str  # the files that were imported before it
     stored_at: float
+
+    def mentions(self, word: str) -> bool:
+        """False when none of its names and marks can contain the word, in any letter case."""
+        return not word.isascii() or all(part in self.vocabulary for part in _WORD.findall(word.lower()))
+
+    def holds_under(self, hooks: str | None) -> bool:
+        """None stands for hooks that are not all known yet. A record from source holds under any."""
+        return hooks is None or self.hooks in (hooks, FROM_SOURCE)

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ _METADATA = ("importlib.metadata", "importlib_metadata", "pkg_resources")
 _PATH_HELPERS = frozenset({"pathlib", "pathlib._local", "pathlib._abc", "genericpath", "posixpath", "ntpath"})
 # Most accesses are pytest's walk and skim's own. This spares them the look at the whole stack.
 _OF_NO_INTEREST = ("_pytest.main", "_pytest.python", "_pytest.pathlib", "_pytest.config", "pytest_skim.")
+_ENVIRON_HELPERS = frozenset({"os", "collections.abc", "_collections_abc"})
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 _WRITING = os.O_WRONLY | os.O_RDWR
 _UNWATCHABLE = {
@@ -86,9 +87,11 @@ class Watcher:
         self._taps.close()
 
     def option_read(self, frame: FrameType, name: str) -> None:
+        # Not through pytest's other functions, which consult the verbosity all the time.
+        if _caller(frame, past={"_pytest.config"}).startswith(("_pytest.", "pluggy.", "pytest_skim.")):
+            return
         askers = self._askers(frame)
-        # Not through pytest's own functions, which consult the verbosity all the time.
-        if askers and askers.project and set(askers.modules) <= {"_pytest.config"}:
+        if askers and askers.project:
             self._depend(askers, inputs.OPTION + name)
 
     def _safely(self, handler: Callable[..., None]) -> Callable[..., None]:
@@ -200,6 +203,8 @@ class Watcher:
         self._scratch += (os.path.abspath(os.fsdecode(arguments[0])),)
 
     def _read(self, frame: FrameType, name: str | None) -> None:
+        if _caller(frame, past=_ENVIRON_HELPERS).startswith((*_OF_NO_INTEREST, "gettext")):
+            return
         askers = self._askers(frame)
         if askers is None or not (askers.project or askers.libraries):
             return
@@ -209,7 +214,7 @@ class Watcher:
                 self._graph.file(askers.project[0]).lists_environment = True
         elif not self._inputs.is_ignored(name):
             # The standard library reads these to find programs, temporary folders and the terminal.
-            on_own_account = not askers.project or not set(askers.modules) <= {"os", "collections.abc"}
+            on_own_account = not askers.project or not set(askers.modules) <= _ENVIRON_HELPERS
             if not (on_own_account and inputs.INCIDENTAL_VARIABLE.fullmatch(name)):
                 self._follow_writer(askers, f"${name}", f"the environment variable {name}")
                 self._depend(askers, inputs.VARIABLE + name)
@@ -271,11 +276,11 @@ class Watcher:
                 node.taint = node.taint or f"{culprit} {what} during collection"
 
 
-def _caller(frame: FrameType | None) -> str:
-    """The name of the module that makes the access, looking past pathlib and os.path."""
+def _caller(frame: FrameType | None, past: Container[str] = _PATH_HELPERS) -> str:
+    """The name of the module that makes the access, looking past those that only pass it on."""
     while frame is not None:
         name = str(frame.f_globals.get("__name__"))
-        if name not in _PATH_HELPERS:
+        if name not in past:
             return name
         frame = frame.f_back
     return ""

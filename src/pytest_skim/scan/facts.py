@@ -59,16 +59,18 @@ class Facts(NamedTuple):
 
 
 def _pack(names: Namespace) -> Any:
-    return {
-        name: [_fields(binding) for binding in bindings]
-        for name, bindings in names.items()
-    }
+    return {name: [_fields(binding) for binding in bindings] for name, bindings in names.items()}
 
 
 def _fields(binding: Binding) -> Any:
     if binding.kind != CLASS:
         return binding[:4]
-    return (*binding[:4], [_fields(base) for base in binding.bases], binding.metaclass, _pack(binding.members))
+    return (
+        *binding[:4],
+        [_fields(base) for base in binding.bases],
+        binding.metaclass,
+        _pack(binding.members),
+    )
 
 
 def _unpack(names: Any) -> Namespace:

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import functools
 import inspect
 import textwrap
 from collections.abc import Callable, Iterator
+from types import CodeType
 from typing import Any
+
+from pytest_skim.scan.source import read_text
 
 _READERS = {
     "len",
@@ -116,7 +121,16 @@ def _name_of_callee(node: ast.AST) -> str:
 
 
 def _parsed(hook: Callable[..., Any]) -> ast.AST | None:
-    try:
-        return ast.parse(textwrap.dedent(inspect.getsource(hook)))
-    except (OSError, TypeError, SyntaxError):
-        return None
+    code = getattr(inspect.unwrap(hook), "__code__", None)
+    return None if code is None else _parsed_code(code)
+
+
+@functools.cache
+def _parsed_code(code: CodeType) -> ast.AST | None:
+    # inspect.getsource would look at the file of every loaded module.
+    lines = read_text(code.co_filename).splitlines(keepends=True)[code.co_firstlineno - 1 :]
+    last = max(line for _, _, line in code.co_lines() if line) - code.co_firstlineno
+    for end in range(last + 1, min(last + 30, len(lines)) + 1):  # past the closing brackets
+        with contextlib.suppress(SyntaxError):
+            return ast.parse(textwrap.dedent("".join(lines[:end])))
+    return None

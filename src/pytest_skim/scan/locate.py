@@ -46,6 +46,7 @@ class Locator:
         self._seen_path: list[str] = []
         self._on_path: set[str] = set()
         self._holders: dict[str, list[str]] = {}
+        self._loaded: dict[str, tuple[object, Location]] = {}
         self._answers: dict[str, Location | None] = {}
 
     def listing(self, folder: str) -> dict[str, list[str]]:
@@ -98,7 +99,10 @@ class Locator:
         """Where a top-level name is loaded from, or would be."""
         module = sys.modules.get(name)
         if module is not None:
-            return location_of(module)
+            known = self._loaded.get(name)
+            if known is None or known[0] is not module or not known[1].file:  # a namespace can grow
+                known = self._loaded[name] = module, location_of(module)
+            return known[1]
         if name not in self._answers:
             self._answers[name] = self._find(name)
         return self._answers[name]

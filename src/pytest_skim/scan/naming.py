@@ -13,9 +13,9 @@ class Naming:
         self._classes = _prefixes_or_globs(classes)
         self._functions = _prefixes_or_globs(functions)
         prefixes = "|".join(re.escape(prefix) for prefix in functions if prefix.isidentifier()) or "(?!)"
-        self._plain_test = re.compile(
-            rf"\n(?:(?:async )?def (?:{prefixes})|class \w*Test[^\n]*\n(?:[ \t\r][^\n]*\n|\n)*?[ \t]+def test)".encode()
-        )
+        function = rf"(?:async )?def (?:{prefixes})"
+        method = r"class (?:Test|\w+\([\w.]*TestCase\))[^\n]*\n(?:[ \t\r][^\n]*\n|\n)*?[ \t]+def test"
+        self._plain_test = re.compile(rf"\n(?:{function}|{method})".encode())
 
     def is_class(self, name: str) -> bool:
         return self._classes.match(name) is not None

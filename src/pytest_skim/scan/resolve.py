@@ -47,7 +47,11 @@ class Module:
     @functools.cached_property
     def may_know_of_tests(self) -> bool:
         """Libraries look into their callers' frames for many reasons. Few do so to add tests."""
-        return not self.installed or "test" in without_prose("\n".join(self._lines)).lower() or "test" in self.name
+        return (
+            not self.installed
+            or "test" in without_prose("\n".join(self._lines)).lower()
+            or "test" in self.name
+        )
 
     def text(self, definition: Binding) -> str:
         first, last = definition.lines

@@ -125,7 +125,9 @@ class Surveyor:
     def _leads_here(self, module: Module, name: str) -> bool:
         """Whether code that is given this could find the module from it."""
         kinds = {binding.kind for binding in module.facts.names.get(name, ())}
-        return name in ("__name__", "__file__", facts.LAMBDA) or not kinds.isdisjoint((facts.FUNCTION, facts.CLASS))
+        return name in ("__name__", "__file__", facts.LAMBDA) or not kinds.isdisjoint(
+            (facts.FUNCTION, facts.CLASS)
+        )
 
     def _namespace(self, module: Module, seen: set[Module]) -> dict[str, None]:
         """Every name that the module may hold."""
@@ -280,7 +282,9 @@ class Surveyor:
         for imported in own.imports:
             if imported not in self._closures:
                 self._closures[imported] = self._closure(imported)
-        whole = _merged([_Closure(own.needs, own.may_skip, frozenset()), *map(self._closures.__getitem__, own.imports)])
+        whole = _merged(
+            [_Closure(own.needs, own.may_skip, frozenset()), *map(self._closures.__getitem__, own.imports)]
+        )
         if whole.needs and not whole.may_skip:
             raise Unknown(f"it needs {whole.needs}, which cannot be found")
         return whole.may_skip, whole.tops

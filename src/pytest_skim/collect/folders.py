@@ -1,0 +1,102 @@
+"""A quicker way through a folder.
+
+pytest makes several hook calls and a node for each file in a folder, which costs more than
+judging the file. Where only pytest's own hooks would answer, their answers are known beforehand.
+"""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from pytest_skim.collect.workspace import Workspace
+from pytest_skim.compat import collection as compat
+
+# A node, or the path of a file that pytest would make a plain Module of.
+Child = pytest.Collector | str
+_FILE_HOOKS = (
+    "pytest_collect_file",
+    "pytest_pycollect_makemodule",
+    "pytest_collectstart",
+    "pytest_make_collect_report",
+)
+
+
+class Folders:
+    def __init__(self, workspace: Workspace, session: pytest.Session) -> None:
+        self._workspace = workspace
+        self._session = session
+        self._children: dict[pytest.Collector, list[Child]] = {}
+        options = vars(session.config.option)
+        self._doctest_globs: list[str] = options.get("doctestglob") or ["test*.txt"]
+        self._has_ignore_options = bool(options.get("ignore") or options.get("ignore_glob"))
+        self._is_usable = not options.get("doctestmodules") and compat.can_collect_one_node(session)
+        self._named_folders = {path.parent for path in compat.named_paths(session) if not path.is_dir()}
+
+    def can_walk(self, node: object) -> bool:
+        return node in self._children or (
+            self._is_usable
+            and type(node) in (pytest.Dir, pytest.Package)
+            and isinstance(node, pytest.Directory)
+            and not compat.was_collected(self._session, node)
+            and node.path.is_relative_to(self._session.config.rootpath)
+        )
+
+    def walk(self, folder: pytest.Directory) -> Iterator[Child]:
+        """What `session.genitems` would expand, in its order. Loads the folder's conftest."""
+        if folder in self._children:
+            yield from self._children[folder]
+            return
+        children = self._children[folder] = []
+
+        def collect() -> list[pytest.Collector]:
+            children.extend(self._list(folder))
+            return [child for child in children if not isinstance(child, str)]
+
+        report = compat.collect_one_node(self._session, folder, collect)
+        if not report.passed or all(not isinstance(child, str) for child in children):
+            children[:] = report.result  # type: ignore[assignment]
+        yield from children
+        folder.ihook.pytest_collectreport(report=report)
+
+    def _list(self, folder: pytest.Directory) -> Iterator[Child]:
+        config, plugins, hooks = self._session.config, self._workspace.plugins, folder.ihook
+        patterns = [*config.getini("python_files"), *self._doctest_globs]
+        if (
+            plugins.unknown_hook(folder, _FILE_HOOKS)
+            or folder.path in self._named_folders
+            or any("/" in pattern or os.sep in pattern for pattern in patterns)
+        ):
+            yield from type(folder).collect(folder)  # type: ignore[misc]
+            return
+        is_wanted = re.compile("|".join(fnmatch.translate(os.path.normcase(p)) for p in patterns)).match
+        may_ignore = (
+            self._has_ignore_options
+            or plugins.unknown_hook(folder, ["pytest_ignore_collect"])
+            or plugins.any_conftest_ignores(folder.path)
+        )
+        is_package = isinstance(folder, pytest.Package)
+        for entry in compat.folder_entries(folder.path, init_first=is_package):
+            if entry.is_dir():
+                path = Path(entry.path)
+                is_named = self._session.isinitpath(path, with_parents=True)
+                if is_named or not hooks.pytest_ignore_collect(collection_path=path, config=config):
+                    yield from filter(None, [hooks.pytest_collect_directory(path=path, parent=folder)])
+            elif is_wanted(os.path.normcase(entry.name)) and entry.is_file():
+                if may_ignore and hooks.pytest_ignore_collect(
+                    collection_path=Path(entry.path), config=config
+                ):
+                    continue
+                if self._is_plain_module(entry.name):
+                    yield entry.path
+                else:
+                    yield from hooks.pytest_collect_file(file_path=Path(entry.path), parent=folder)
+
+    def _is_plain_module(self, name: str) -> bool:
+        is_python = name.endswith(".py") and name != ".py"
+        return is_python and not any(fnmatch.fnmatch(name, glob) for glob in self._doctest_globs)

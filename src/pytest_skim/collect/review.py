@@ -1,0 +1,212 @@
+"""The end of a collection: makes sure that skipping has not changed the answer."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable
+
+import pytest
+
+from pytest_skim.collect import selfcheck
+from pytest_skim.collect.describe import describe
+from pytest_skim.collect.files import File
+from pytest_skim.collect.objections import ItemHooks
+from pytest_skim.collect.recorder import Recorder
+from pytest_skim.collect.selecting import deselect_by_name, selection_of
+from pytest_skim.collect.skipper import Skipper
+from pytest_skim.compat import collection as compat
+from pytest_skim.compat.collection import CallHooks, Items
+from pytest_skim.plan.verdict import Reason, Verdict
+from pytest_skim.record import lessons
+from pytest_skim.store.hashes import digest_text
+
+
+class Abandoned(Exception):
+    """Raised by `start_again` to end the collection without tests."""
+
+
+class Review:
+    """Before the item hooks run, every verdict is checked against the complete set of conftests.
+    After them, the imported files are compared with their records.
+
+    When skipping proves wrong, `start_again` is called with the reason. If that returns, the
+    skipped files are collected in this process instead.
+    """
+
+    def __init__(self, skipper: Skipper, start_again: Callable[[str], None]) -> None:
+        self._skipper = skipper
+        self._workspace = skipper.workspace
+        self._config = skipper.session.config
+        self._start_again = start_again
+        self._has_begun = False
+        self._hooks = ""
+        self._differing: list[File] = []
+        self._deselected_early: set[pytest.Item] = set()
+        self._kept: set[pytest.Item] | None = None
+        self._rejected: set[pytest.Item] | None = None
+
+    def pytest_deselected(self, items: Iterable[pytest.Item]) -> None:
+        if self._rejected is None:
+            self._deselected_early.update(items)
+
+    def around_item_hooks(self, items: Items, call_hooks: CallHooks) -> None:
+        if self._has_begun:  # a plugin calls the hook again, for purposes of its own
+            call_hooks(lambda: None, lambda: None)
+            return
+        self._has_begun = True
+        try:
+            self._settle(items, call_hooks)
+        except (Abandoned, pytest.exit.Exception) as stop:
+            items.clear()
+            if not isinstance(stop, Abandoned):
+                raise
+
+    def _settle(self, items: Items, call_hooks: CallHooks) -> None:
+        skipper = self._skipper
+        self._reconsider(items)
+        complete = list(items)
+        problem = self._run_item_hooks(items, call_hooks)
+        if (problem or skipper.fault) and skipper.skipped:
+            self._give_up(problem or f"of an internal fault: {skipper.fault!r}")
+            compat.forget_deselected(self._config)
+            items[:] = complete
+            self._collect_late(skipper.skipped, items, again=self._differing)
+            self._run_item_hooks(items, call_hooks)
+        self._report_skipped()
+
+    def _reconsider(self, items: Items) -> None:
+        skipper = self._skipper
+        overturned, problem = skipper.skipped, ""
+        with skipper.contained():
+            overturned = self._overturned()
+            problem = selfcheck.name_clash(self._workspace, skipper.files) or self._order_problem()
+        if skipper.fault is not None:
+            overturned = skipper.skipped
+        influences = self._workspace.surroundings.influences
+        if any(file.setting is None or file.setting.influences != influences for file in overturned):
+            problem = problem or f"{overturned[0].name} is needed after all, and later files may affect it"
+        if problem:
+            self._give_up(problem)
+            overturned = skipper.skipped
+        self._collect_late(overturned, items)
+
+    def _overturned(self) -> list[File]:
+        workspace, skipper = self._workspace, self._skipper
+        workspace.surroundings.leave()
+        self._hooks = digest_text(*sorted({p.label for p in workspace.plugins.relevant if p.sees_all_items}))
+        self._item_hooks = ItemHooks(workspace, skipper.selection)
+        objection = self._item_hooks.against_selecting()
+        for file in skipper.files:
+            if file.record is not None and not file.record.holds_under(self._hooks):
+                staleness = skipper.judge.look_up(file, self._hooks)
+                if not file.is_imported:
+                    claims = file.claims
+                    file.verdict = skipper.judge.verdict(file, staleness, skipper.selection)
+                    file.claims = claims
+            if objection and file.verdict.reason is Reason.NOT_SELECTED:
+                file.verdict = Verdict(Reason.HOOK, objection)
+        return [file for file in skipper.skipped if not file.verdict.skip]
+
+    def _order_problem(self) -> str:
+        dependent = self._workspace.lessons.about(lessons.ORDER)
+        for file in self._skipper.files if dependent and self._skipper.skipped else ():
+            if file.is_imported and dependent.get(file.key, [""])[0] == file.source_hash:
+                return f"the tests of {file.name} depend on the files imported before it"
+        return ""
+
+    def _run_item_hooks(self, items: Items, call_hooks: CallHooks) -> str:
+        """Returns what shows that skipping has changed the result, if anything does."""
+        collected = list(items)
+        self._rejected = self._kept = None
+
+        def before_deselection() -> None:
+            present = self._rejected = set(items)
+            with self._skipper.contained():
+                self._describe(collected, items, present)
+            deselect_by_name(self._config, items)
+
+        def after_deselection() -> None:
+            self._kept = set(items)
+            self._rejected = (self._rejected or set()) - self._kept
+
+        call_hooks(before_deselection, after_deselection)
+        with self._skipper.contained():
+            return self._check(items)
+        return ""
+
+    def _describe(self, collected: Items, items: Items, present: set[pytest.Item]) -> None:
+        original = set(collected)
+        if not present >= original:
+            self._item_hooks.saw_removal()
+        added: dict[object, Items] = {}
+        for item in (item for item in items if item not in original):
+            added.setdefault(item.getparent(pytest.Module), []).append(item)
+        for file in (file for file in self._skipper.files if file.is_imported):
+            own = [*file.items, *added.get(file.node, ())]
+            file.tests = describe(own, present)
+            file.deselected = sum(item in present or item in self._deselected_early for item in own)
+
+    def _check(self, items: Items) -> str:
+        skipper = self._skipper
+        if self._kept is not None and not self._kept.issuperset(items):
+            self._item_hooks.saw_addition()
+        self._differing = selfcheck.differences(self._workspace, skipper.files)
+        if self._has_skipped_tests():
+            if selection_of(self._config).text != skipper.selection.text:
+                return "a hook changed the selection during collection"
+            if objection := self._item_hooks.against_selecting():
+                return objection
+        return f"{self._differing[0].name} gave other tests than its record has" if self._differing else ""
+
+    def _has_skipped_tests(self) -> bool:
+        return any(file.verdict.reason is Reason.NOT_SELECTED for file in self._skipper.skipped)
+
+    def _give_up(self, problem: str) -> None:
+        self._skipper.objection = problem
+        self._start_again(problem)
+        for file in self._skipper.skipped:
+            file.verdict = Verdict(Reason.STOOD_DOWN, problem)
+
+    def _collect_late(self, skipped: list[File], items: Items, again: Iterable[File] = ()) -> None:
+        """Collect files out of turn, and put their items where they belong."""
+        replaced = {file: len(file.items) for file in again}
+        for file in skipped:
+            self._skipper.collect(file)
+        for file in replaced:
+            sys.modules.pop(file.module_name, None)
+            compat.count_uncollected(self._config, -file.collected, 0)
+            file.node = type(file.node).from_parent(file.parent, path=file.node.path)
+            file.collected, file.reports = 0, []
+            self._skipper.collect(file)
+        shift, changed = 0, {*skipped, *replaced}
+        for file in self._skipper.files if changed else ():
+            file.position += shift
+            if file in changed:
+                items[file.position : file.position + replaced.get(file, 0)] = file.items
+                shift += len(file.items) - replaced.get(file, 0)
+
+    def _report_skipped(self) -> None:
+        """Tell pytest what the records know about the files that it has not seen."""
+        records = [(file, file.record) for file in self._skipper.skipped if file.record is not None]
+        for file, record in records:
+            if record.skip_report is not None:
+                path, line, message = record.skip_report
+                where = self._workspace.places.local(str(path)), int(line), str(message)
+                file.node.ihook.pytest_collectstart(collector=file.node)
+                file.node.ihook.pytest_collectreport(
+                    report=pytest.CollectReport(file.id, "skipped", where, [])
+                )
+        collected = sum(record.collected for _, record in records)
+        compat.count_uncollected(self._config, collected, sum(record.deselected for _, record in records))
+
+    def finish(self, recorder: Recorder) -> None:
+        """Call when the collection has run to its end."""
+        skipper = self._skipper
+        if self._rejected is None or skipper.fault or self._workspace.watcher.fault:
+            return
+        with skipper.contained():
+            if not self._rejected.isdisjoint(skipper.session.items):
+                self._item_hooks.saw_addition()
+            elif not self._has_skipped_tests():
+                self._item_hooks.saw_no_addition()
+            recorder.record(skipper.files, self._hooks, self._differing)
