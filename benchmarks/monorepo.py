@@ -1,4 +1,4 @@
-"""A generated monorepo with `python_files = *.py`: half of its files have no test, and cost time to import."""
+"""A generated monorepo with `python_files = *.py`: half its files have no test and are slow to import."""
 
 from __future__ import annotations
 

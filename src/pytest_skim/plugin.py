@@ -39,7 +39,7 @@ def _is_wanted(config: pytest.Config, options: Any) -> bool:
         return True
     try:
         return bool(config.getini("skim") if options.skim is None else options.skim)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, pytest.UsageError) as error:
         raise pytest.UsageError(f"skim: the setting 'skim' must be true or false: {error}") from None
 
 

@@ -16,7 +16,8 @@ from collections.abc import Iterator
 _PAUSED = 10_000_019
 
 _ONLY_NEED_FLUSHING = (
-    io.TextIOWrapper, io.BufferedWriter, io.BufferedReader, io.BufferedRandom, io.FileIO, io.BytesIO, io.StringIO,
+    io.TextIOWrapper, io.BufferedWriter, io.BufferedReader, io.BufferedRandom,
+    io.FileIO, io.BytesIO, io.StringIO,
 )  # fmt: skip
 
 

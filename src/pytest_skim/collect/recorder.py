@@ -66,8 +66,10 @@ class Recorder:
         workspace.book.save()
 
     def _is_news(self, file: File) -> bool:
-        has_effect = bool(self._workspace.graph.file(file.path).effect)
-        return file.record is None or (has_effect and not file.record.must_import)
+        node = self._workspace.graph.file(file.path)
+        if file.record is None:
+            return not (node.taint and file.verdict.detail == node.taint)
+        return bool(node.effect) and not file.record.must_import
 
     def _record(self, file: File, hooks: str, roots: list[str]) -> Record:
         assert file.setting is not None and file.tests is not None

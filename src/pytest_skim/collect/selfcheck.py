@@ -46,7 +46,7 @@ def differences(workspace: Workspace, files: Sequence[File]) -> list[File]:
 
 def _differs(workspace: Workspace, file: File) -> bool:
     known, record = workspace.lessons, file.record
-    if record is None or file.tests is None or file.verdict.reason is Reason.UNWATCHABLE:
+    if record is None or file.tests is None or known.about(lessons.RANDOM).get(file.key) == file.source_hash:
         return False
     recorded = workspace.book.tests(record.tests)
     if recorded is None or Outcome.FAILED in (record.outcome, outcome_of(file)):

@@ -69,5 +69,5 @@ def _from_root(config: pytest.Config, path: str) -> Path:
 def _setting(config: pytest.Config, name: str) -> Any:
     try:
         return config.getini(name)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, pytest.UsageError) as error:
         raise pytest.UsageError(f"skim: the setting {name!r} cannot be read: {error}") from None

@@ -28,7 +28,11 @@ class Naming:
 
     def plainly_defines_a_test(self, source: bytes) -> bool:
         """A glance that spares a scan. A wrong "yes" costs one import, which leaves a record."""
-        return self._plain_test.search(b"\n" + source) is not None
+        text = b"\n" + source
+        for match in self._plain_test.finditer(text):
+            if b"fixture" not in text[text.rfind(b"\n\n", 0, match.start() + 1) + 1 : match.end()]:
+                return b"__test__" not in source
+        return False
 
 
 def is_unittest_method(name: str) -> bool:

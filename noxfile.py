@@ -1,0 +1,65 @@
+"""Development tasks. `python dev.py SESSION` installs nox and runs one."""
+
+import shutil
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "uv|venv"
+nox.options.sessions = ["lint", "types", "tests"]
+
+PYTHONS = ["3.11", "3.12", "3.13", "3.14", "3.15"]
+PYTESTS = ["8.1", "8.4", "9.2"]
+
+
+def install(session: nox.Session, *requirements: str) -> None:
+    # Without bytecode, each of the many pytest processes of the tests would compile pytest anew.
+    session.install(*requirements, env={"UV_COMPILE_BYTECODE": "1", "UV_REINSTALL_PACKAGE": "pytest-skim"})
+
+
+@nox.session(tags=["check"])
+def lint(session: nox.Session) -> None:
+    session.install("ruff")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+
+
+@nox.session(tags=["check"])
+def types(session: nox.Session) -> None:
+    session.install("--editable", ".", "mypy")
+    session.run("mypy")
+
+
+@nox.session(tags=["check"])
+def tests(session: nox.Session) -> None:
+    """Run the tests on this interpreter. `--thorough` adds the slow ones."""
+    install(session, "--editable", ".[test]")
+    session.run("pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session(python=PYTHONS)
+@nox.parametrize("pytest", PYTESTS)
+def matrix(session: nox.Session, pytest: str) -> None:
+    """Run the tests on each supported Python and pytest."""
+    install(session, "--editable", ".[test]", f"pytest~={pytest}.0")
+    session.run("pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def benchmarks(session: nox.Session) -> None:
+    """Compare with plain pytest on real suites. All of it takes about an hour."""
+    session.install("pip", "uv")
+    session.run("python", "-m", "benchmarks", *session.posargs)
+
+
+@nox.session
+def demo(session: nox.Session) -> None:
+    """Run one test of the example project, without skim and with it."""
+    install(session, ".")
+    project = Path(session.create_tmp(), "example")
+    shutil.rmtree(project, ignore_errors=True)
+    session.chdir(shutil.copytree("docs/example", project))
+    session.run("pytest", "-q", "-k", "discount")
+    session.run("pytest", "-q", "--skim-name", "discount")
+    session.run("pytest", "-q", "--skim")
+    session.run("pytest", "-q", "--skim", "-k", "discount", "--skim-explain")

@@ -1,0 +1,63 @@
+"""The garbage collector rests during collection, and tests cannot tell."""
+
+import pytest
+
+REPORT = """
+import gc, weakref
+class Cycle:
+    def __init__(self): self.me = self
+made_at_import = [Cycle()]
+def test_state():
+    alive = weakref.ref(made_at_import.pop())
+    gc.collect()
+    print("STATE", gc.isenabled(), gc.get_threshold(), gc.get_freeze_count() > 1000, alive() is None)
+"""
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "",
+        "gc.disable()",
+        "gc.set_threshold(0)",
+        "gc.set_threshold(gc.get_threshold()[0] * 2, 7)",
+        "gc.freeze()",
+    ],
+)
+def test_tests_see_the_collector_as_without_skim(project, setup):
+    project.write(conftest=f"import gc\n{setup}", test_it=REPORT)
+
+    expected, result = (
+        run("-s").output.split("STATE")[1].splitlines()[0] for run in (project.plain, project.skim)
+    )
+
+    assert result == expected
+
+
+def test_no_pass_during_collection(project):
+    project.write(
+        test_it="""
+        import gc
+        before = gc.get_stats()
+        junk = [[] for _ in range(100_000)]
+        after = gc.get_stats()
+        def test_it(): assert before == after
+        """
+    )
+
+    assert (project.plain().exit_code, project.skim().exit_code) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        "log = open('left', 'w'); log.write('done')",
+        "class Last:\n    def __del__(self, open=open):\n      with open('left', 'w') as f: f.write('done')\n  it = Last()",
+    ],
+)
+def test_finalisers_still_run_at_exit(project, holder):
+    project.write(test_it=f"class Holder:\n  {holder}\ndef test_it(): pass")
+
+    project.skim()
+
+    assert (project.root / "left").read_text() == "done"
