@@ -121,6 +121,7 @@ class Recorder:
     def _allow_for_unwatched(self, node: Node, linker: Linker) -> None:
         """The module ran before skim was loaded, so its source has to stand in for watching it."""
         from pytest_skim.scan.extract import extract
+        from pytest_skim.scan.skeleton import strip_bodies
         from pytest_skim.scan.traits import READS_OUTSIDE, traits_of, without_prose
 
         text = read_text(node.path)
@@ -128,7 +129,7 @@ class Recorder:
             linker.add_named_variables(node, text)
         name = self._workspace.places.portable(node.path)
         facts = extract(read_source(node.path) or b"")
-        found = facts.traits
+        found = traits_of(without_prose(strip_bodies(text)[0]), READS_OUTSIDE)
         for binding in (b for called in facts.called for b in facts.names.get(called, ()) if b.lines):
             code = "\n".join(text.split("\n")[binding.lines[0] - 1 : binding.lines[1]])
             found |= traits_of(without_prose(code), READS_OUTSIDE)

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from pytest_skim.collect.files import File
 from pytest_skim.collect.recorder import outcome_of
 from pytest_skim.collect.workspace import Workspace
-from pytest_skim.plan.verdict import Reason
 from pytest_skim.record import inputs, lessons
 from pytest_skim.record.model import Outcome
 

@@ -15,6 +15,7 @@ from pytest_skim.compat.collection import import_root_and_name
 from pytest_skim.record.graph import Graph, Node
 from pytest_skim.record.places import Places
 from pytest_skim.record.watch import Watcher
+from pytest_skim.scan.locate import Locator
 from pytest_skim.scan.source import read_source, read_text
 from pytest_skim.store.hashes import digest_text
 
@@ -31,12 +32,19 @@ class Surroundings:
     """Tracks the influences so far: plugins, and files that change what later imports find."""
 
     def __init__(
-        self, config: pytest.Config, places: Places, plugins: Plugins, graph: Graph, watcher: Watcher
+        self,
+        config: pytest.Config,
+        places: Places,
+        plugins: Plugins,
+        graph: Graph,
+        watcher: Watcher,
+        locator: Locator,
     ) -> None:
         self._config = config
         self._places = places
         self._plugins = plugins
         self._graph = graph
+        self._locator = locator
         self._watcher = watcher
         self._influences: dict[str, set[Node]] = {}
         self._conftests: dict[str, Plugin] = {}
@@ -109,6 +117,8 @@ class Surroundings:
             sys.path.insert(0, entry)
         elif self._import_mode == "append" and entry not in sys.path:
             sys.path.append(entry)
+        elif self._import_mode == "importlib" and package:
+            self._locator.assume(package.partition(".")[0], entry)
         return package if package and stem == "__init__" else f"{package}.{stem}".lstrip(".")
 
     @functools.cached_property

@@ -57,7 +57,9 @@ class Workspace:
         self.graph = Graph()
         self.watcher = Watcher(self.graph, self.inputs)
         self.plugins = Plugins(config, self.places)
-        self.surroundings = Surroundings(config, self.places, self.plugins, self.graph, self.watcher)
+        self.surroundings = Surroundings(
+            config, self.places, self.plugins, self.graph, self.watcher, self.locator
+        )
 
     def _option(self, name: str) -> object:
         """An option's value, or for a flag such as "-k", how the command line spells it."""

@@ -12,7 +12,14 @@ from pytest_skim.scan import facts
 from pytest_skim.scan.facts import Binding, Facts
 from pytest_skim.scan.skeleton import strip_bodies
 from pytest_skim.scan.source import MAX_SOURCE_BYTES
-from pytest_skim.scan.traits import FINDS_MODULES, WRITES_GLOBALS, traits_of, without_prose
+from pytest_skim.scan.traits import (
+    EXTENDS,
+    FINDS_MODULES,
+    READS_OUTSIDE,
+    WRITES_GLOBALS,
+    traits_of,
+    without_prose,
+)
 
 Names = dict[str, list[Binding]]
 PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError, LookupError)
@@ -23,7 +30,16 @@ _DATA = (
 # pytest only stores what these are given.
 _INERT_CALL = re.compile(r"(?:pytest\.)?(?:mark\.\w+|param|fixture)")
 # At the top of a module, these reach its namespace.
-_OWN_NAMESPACE = re.compile(r"(?<![.\w])(?:(?:locals|vars)\s*\(\s*\)|_getframe|currentframe)|\._getframe")
+_OWN_NAMESPACE = [
+    re.compile(pattern)
+    for pattern in (
+        r"locals\s*\(\s*\)",
+        r"vars(?<![.\w]vars)\s*\(\s*\)",
+        "_getframe",
+        "currentframe",
+        r"modules\s*(?:\[|\.get\()\s*__",
+    )
+]
 # A class's own `__test__` is one of its members, and nothing hidden.
 _CLASS_FLAG = re.compile(r"    __test__ = True\b")
 
@@ -72,10 +88,10 @@ class _Extractor:
         self._block(tree.body, self._module, guarded=False)
         code = without_prose("\n".join(filter(None, self._lines)))
         code = _CLASS_FLAG.sub("", code)
-        traits = traits_of(code, wanted=-1)
-        if _OWN_NAMESPACE.search(code) or (traits & FINDS_MODULES and "__name__" in self._passed):
-            traits |= WRITES_GLOBALS
-        if re.search(r"modules\s*(?:\[|\.get\()\s*__", code):
+        traits = traits_of(code, wanted=~(READS_OUTSIDE | EXTENDS))
+        if any(pattern.search(code) for pattern in _OWN_NAMESPACE) or (
+            traits & FINDS_MODULES and "__name__" in self._passed
+        ):
             traits |= WRITES_GLOBALS
         return Facts(
             names=self._module,

@@ -11,7 +11,8 @@ from pytest_skim.scan.facts import Binding
 from pytest_skim.scan.imports import imports_in
 from pytest_skim.scan.resolve import Definition, Module, Opaque, Resolver, Target
 
-# How many calls deep code is followed. In a large library, everything reaches everything.
+# How many calls deep code is followed: in a large library, everything reaches everything.
+# A call from one module of the code under test into another counts twice.
 CALL_DEPTH = 4
 _MAX_ANCESTRY = 40
 _RUN_ON_USE = ("__new__", "__init__", "__call__", "__enter__")
@@ -19,7 +20,7 @@ _TEST_CASE = re.compile(r"(?:unittest|doctest|test)\b.*(?:TestCase|DocFileCase)$
 _INJECTING = traits.INJECTS | traits.INJECTS_VIA_ARGUMENT
 _FROM_WHOLE_CLASS = _INJECTING | traits.MAKES_TESTS
 # Their decorators mention test cases and set attributes, but only to wrap what is there.
-_ONLY_WRAPPING = ("django.test.utils", "django.test.testcases")
+_ONLY_WRAPPING = ("django.test.utils", "django.test.testcases", "hypothesis.core", "hypothesis._settings")
 
 
 def is_test_case(target: Opaque) -> bool:
@@ -160,18 +161,21 @@ class Hazards:
         if id(function) not in self._summaries:
             code = module.code(function)
             own = traits.traits_of(code)
-            if own & _INJECTING and not module.may_know_of_tests:
+            if own & _INJECTING and not module.may_add_tests:
                 own &= ~_INJECTING
             if any(map(self._is_test_name, traits.attribute_stores(code))):
                 own |= traits.EXTENDS
             self._summaries[id(function)] = (function, own, [])
         _, found, reached = self._summaries[id(function)]
-        if depth <= 0:
+        if depth <= 0 or not module.may_add_tests:
             return found
         if not reached:
             reached += self._reached_from(module, function, owner)
         for target, called in reached:
-            found |= self._across(module, target, called, depth - 1)
+            is_far = (
+                isinstance(target, Definition) and target.module is not module and not module.supports_tests
+            )
+            found |= self._across(module, target, called, max(depth - 1 - is_far, 0))
         return found
 
     def _reached_from(
@@ -185,6 +189,9 @@ class Hazards:
         for name, called in {**traits.names_in(code), **dict.fromkeys(function.refs, True)}.items():
             first, *attributes = name.split(".")
             targets: Sequence[Target]
+            is_own = any(binding.kind != facts.IMPORT for binding in module.facts.names.get(first, ()))
+            if not (called or is_own or module.supports_tests or first in ("self", "cls")):
+                continue  # mostly annotations and isinstance checks, each a file to read
             if first in local_imports:
                 imported = self._resolver.imported(module, local_imports[first])
                 targets = self._resolver.attributes(imported, attributes)
@@ -201,6 +208,6 @@ def is_class(target: Target) -> bool:
 
 def _class_traits(cls: Definition) -> int:
     text = cls.module.text(cls.binding)
-    if not traits.traits_of(text, _FROM_WHOLE_CLASS) or not cls.module.may_know_of_tests:
+    if not traits.traits_of(text, _FROM_WHOLE_CLASS) or not cls.module.may_add_tests:
         return 0
     return traits.traits_of(cls.module.code(cls.binding), _FROM_WHOLE_CLASS)

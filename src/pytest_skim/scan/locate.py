@@ -95,6 +95,12 @@ class Locator:
                 if name not in sys.modules and self._answers.pop(name) != self.top(name):
                     self.generation += 1
 
+    def assume(self, name: str, folder: str) -> None:
+        """The package in this folder is about to be loaded by its path, as pytest's importlib mode does."""
+        if self.top(name) is None:
+            self._answers[name] = self.search(name, [folder])
+            self.generation += 1
+
     def top(self, name: str) -> Location | None:
         """Where a top-level name is loaded from, or would be."""
         module = sys.modules.get(name)

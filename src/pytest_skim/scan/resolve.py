@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -12,12 +13,13 @@ from pytest_skim.scan import facts
 from pytest_skim.scan.facts import Binding, Facts
 from pytest_skim.scan.imports import absolute, imports_in
 from pytest_skim.scan.library import Library
-from pytest_skim.scan.locate import Location, Locator
+from pytest_skim.scan.locate import Location, Locator, attributes
 from pytest_skim.scan.source import read_source, read_text
 from pytest_skim.scan.traits import without_prose
 
 # Known by name, so their source is never read.
 _WELL_KNOWN = frozenset({*sys.stdlib_module_names, "pytest", "_pytest", "mock", "typing_extensions"})
+_TEST_WORD = re.compile(r"test(?:(?<![a-z]test)|(?<=pytest)|(?<=unittest))")
 
 
 class Unknown(Exception):
@@ -41,17 +43,25 @@ class Module:
         return Facts(problem="it cannot be read") if source is None else self._library.facts(source)
 
     @functools.cached_property
-    def _lines(self) -> list[str]:
-        return read_text(self.location.file).split("\n")
+    def _text(self) -> str:
+        return read_text(self.location.file)
 
     @functools.cached_property
-    def may_know_of_tests(self) -> bool:
+    def _lines(self) -> list[str]:
+        return self._text.split("\n")
+
+    @functools.cached_property
+    def supports_tests(self) -> bool:
+        """Whether it looks like a helper of tests, as opposed to code under test."""
+        return "test" in self.name or any(word in self._text for word in ("TestCase", "pytest", "test_"))
+
+    @functools.cached_property
+    def may_add_tests(self) -> bool:
         """Libraries look into their callers' frames for many reasons. Few do so to add tests."""
-        return (
-            not self.installed
-            or "test" in without_prose("\n".join(self._lines)).lower()
-            or "test" in self.name
-        )
+        if not self.installed or "test" in self.name:
+            return True
+        text = self._text.lower()
+        return _TEST_WORD.search(text) is not None and _TEST_WORD.search(without_prose(text)) is not None
 
     def text(self, definition: Binding) -> str:
         first, last = definition.lines
@@ -119,11 +129,11 @@ class Resolver:
 
     def name(self, module: Module, dotted_name: str) -> Sequence[Target]:
         """Resolve a name as the code of `module` would."""
-        first, *attributes = dotted_name.split(".")
+        first, *rest = dotted_name.split(".")
         targets = self.bound(module, first)
         if not targets and hasattr(builtins, first):
             targets = [Opaque(f"builtins.{first}")]
-        return self.attributes(targets, attributes)
+        return self.attributes(targets, rest)
 
     def attributes(self, targets: Sequence[Target], names: Sequence[str]) -> Sequence[Target]:
         for name in names:
@@ -157,6 +167,20 @@ class Resolver:
         if module.installed and "test" not in f"{module.name}.{name}".lower():
             return [Opaque(f"{module.name}.{name}")]
         return [Unresolved(f"the source of {module.name} does not show {name}")]
+
+    def loaded_value(self, module: Module, name: str) -> object:
+        """The object behind a name that is only ever imported from a loaded module, or else None."""
+        bindings = module.facts.names.get(name, ())
+        if len(bindings) > 1 or (bindings and (module.facts.stars or bindings[0].kind != facts.IMPORT)):
+            return None
+        targets = [binding.target for binding in bindings] or [
+            f"{star}:{name}" for star in module.facts.stars
+        ]
+        if len(targets) != 1:
+            return None
+        source, _, member = targets[0].partition(":")
+        loaded = sys.modules.get(absolute(source, module.package))
+        return attributes(loaded).get(member) if member else loaded
 
     def bound(self, module: Module, name: str) -> Sequence[Target]:
         """What the module's own statements bind to an undotted name."""

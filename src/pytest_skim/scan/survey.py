@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -108,6 +109,8 @@ class Surveyor:
         decorators = set(_decorators(own.names))
         hands_over = any(self._leads_here(module, name) for name in own.passed)
         for name in _used(own):
+            if name not in own.called and self._is_inert_argument(module, name):
+                continue
             found = self._hazards.of_names(module, [name], called=name in own.called)
             if found & (traits.WRITES_GLOBALS | traits.INJECTS):
                 raise Unknown(f"{name} may generate names")
@@ -121,6 +124,11 @@ class Surveyor:
             for cls in (Definition(module, b) for b in bindings if b.kind == facts.CLASS):
                 if self._hazards.of_subclassing(cls) & (traits.INJECTS | traits.INJECTS_VIA_ARGUMENT):
                     raise Unknown("a metaclass or base class may generate names")
+
+    def _is_inert_argument(self, module: Module, name: str) -> bool:
+        return self._is_known_plain(module, name) and not inspect.isfunction(
+            self._resolver.loaded_value(module, name)
+        )
 
     def _leads_here(self, module: Module, name: str) -> bool:
         """Whether code that is given this could find the module from it."""
@@ -148,9 +156,19 @@ class Surveyor:
     def _named(self, module: Module, name: str) -> Iterator[Path]:
         if name == "pytest_plugins":
             raise Unknown("it sets pytest_plugins")
-        if self._naming.is_either(name) or not name.startswith("__"):
+        if self._naming.is_either(name) or not (name.startswith("__") or self._is_known_plain(module, name)):
             for target in self._resolver.bound(module, name):
                 yield from self._tests((name,), target, self._naming.is_function(name))
+
+    def _is_known_plain(self, module: Module, name: str) -> bool:
+        """A loaded object speaks for itself, which spares reading its source."""
+        value = self._resolver.loaded_value(module, name)
+        if value is None:
+            return False
+        ancestry = (*type(value).__mro__, *(value.__mro__ if issubclass(type(value), type) else ()))  # type: ignore[attr-defined]
+        if any("__test__" in vars(cls) or cls.__name__ == "TestCase" for cls in ancestry):
+            return False
+        return inspect.getattr_static(value, "__test__", None) is None
 
     def _tests(self, path: Path, target: Target, named_as_test: bool) -> Iterator[Path]:
         """The tests that pytest could make of one object under one name."""

@@ -29,7 +29,7 @@ _PATTERNS: list[tuple[int, tuple[str, ...], str]] = [
     (WRITES_GLOBALS, ("global ",), r"(?m)^\s*global "),
     (INJECTS, ("f_globals", "f_locals"), r"f_(?:globals|locals)" + _NOT_JUST_READ),
     (INJECTS_VIA_ARGUMENT, ("__globals__",), r"__globals__" + _NOT_JUST_READ),
-    (FINDS_MODULES, ("modules", "getmodule", "import_module", "__import__"),
+    (FINDS_MODULES, ("modules[", "modules.get", "getmodule", "import_module", "__import__"),
      r"\bmodules\s*(?:\[|\.get\()(?![\"'])|\b(?:getmodule|import_module|__import__)\b"),
     (EXTENDS, ("setattr", "__dict__", "vars(", "new_class", "type(", "__bases__", "class "),
      r"\bsetattr\b|__setattr__\(|__dict__|\bvars\(|\bnew_class\b|(?<!\w)type\([^()]*(?:\([^()]*\)[^()]*)*,"
@@ -39,10 +39,10 @@ _PATTERNS: list[tuple[int, tuple[str, ...], str]] = [
      r"\benvironb?(?:\[[^\n]*\]" + _ASSIGNED + "|" + r"\s*\|="
      r"|\.(?:setdefault|update|pop|clear|__setitem__)\b)|\bdel\s[\w.]*environ"
      r"|(?:dict|setitem|=)\s*\(?[\w.]*environ\s*[,\n]"),
-    (SIDE_EFFECT, ("path",),
+    (SIDE_EFFECT, ("sys.path", "meta_path", "path.insert", "path.append"),
      r"\bsys\.(?:meta_)?path(?:\.(?:insert|append|extend|remove|pop)\b|(?:\[[^\n]*\])?" + _ASSIGNED + ")"
      r"|(?<![.\w])path\.(?:insert|append)\([^\n]*(?:__file__|dir|root|ROOT|DIR)"),
-    (SIDE_EFFECT, ("modules",), r"\bsys\.modules(?:\[[^\n]*\]" + _ASSIGNED + r"|\.(?:setdefault|update)\b)"),
+    (SIDE_EFFECT, ("sys.modules",), r"\bsys\.modules(?:\[[^\n]*\]" + _ASSIGNED + r"|\.(?:setdefault|update)\b)"),
     (SIDE_EFFECT, ("putenv", "setenv", "chdir", "dotenv", "addsitedir", "register_assert_rewrite"),
      r"\b(?:putenv|(?:un)?setenv|chdir|load_dotenv|addsitedir|register_assert_rewrite)\("),
     (SKIPS, ("importorskip", "allow_module_level", "SkipTest"), r"importorskip|allow_module_level|SkipTest"),
