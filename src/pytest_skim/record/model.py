@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from pytest_skim.store.hashes import digest
 
-FROM_SOURCE = "from source"
 _WORD = re.compile(r"\w+")
 _ADDRESS = re.compile(r"0x[0-9a-f]{8,}")
 
@@ -94,5 +93,5 @@ class Record(NamedTuple):
         return not word.isascii() or all(part in self.vocabulary for part in _WORD.findall(word.lower()))
 
     def holds_under(self, hooks: str | None) -> bool:
-        """None stands for hooks that are not all known yet. A record from source holds under any."""
-        return hooks is None or self.hooks in (hooks, FROM_SOURCE)
+        """None stands for hooks that are not all known yet."""
+        return hooks in (None, self.hooks)

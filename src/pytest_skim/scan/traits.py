@@ -42,7 +42,8 @@ _PATTERNS: list[tuple[int, tuple[str, ...], str]] = [
     (SIDE_EFFECT, ("sys.path", "meta_path", "path.insert", "path.append"),
      r"\bsys\.(?:meta_)?path(?:\.(?:insert|append|extend|remove|pop)\b|(?:\[[^\n]*\])?" + _ASSIGNED + ")"
      r"|(?<![.\w])path\.(?:insert|append)\([^\n]*(?:__file__|dir|root|ROOT|DIR)"),
-    (SIDE_EFFECT, ("sys.modules",), r"\bsys\.modules(?:\[[^\n]*\]" + _ASSIGNED + r"|\.(?:setdefault|update)\b)"),
+    (SIDE_EFFECT, ("sys.modules",),
+     r"\bsys\.modules(?:\[[^\n]*\]" + _ASSIGNED + r"|\.(?:setdefault|update)\b)"),
     (SIDE_EFFECT, ("putenv", "setenv", "chdir", "dotenv", "addsitedir", "register_assert_rewrite"),
      r"\b(?:putenv|(?:un)?setenv|chdir|load_dotenv|addsitedir|register_assert_rewrite)\("),
     (SKIPS, ("importorskip", "allow_module_level", "SkipTest"), r"importorskip|allow_module_level|SkipTest"),
