@@ -10,6 +10,14 @@ HIDDEN = {
     ),
     "imported": ("from kit import test_needle", "def test_needle(): pass"),
     "star with __all__": ("from kit import *", "__all__ = ['test_needle']\ndef test_needle(): pass"),
+    "star with a growing __all__": (
+        "from kit import *",
+        "__all__ = []\ndef export(f):\n  __all__.append(f.__name__)\n  return f\n@export\ndef test_needle(): pass",
+    ),
+    "descriptor": (
+        "import kit\nclass TestIt:\n  field = kit.Field()",
+        "class Field:\n  def __set_name__(self, owner, name): setattr(owner, 'test_needle', lambda s: None)",
+    ),
     "star of generated": ("from kit import *", "globals()['test_' + 'needle'] = lambda: None"),
     "lazy attribute": (
         "from kit import Case",
@@ -112,6 +120,16 @@ def test_plain_files_are_not_imported(project):
     assert result.summary == f"skim: imported 0 of {len(PLAIN)} test files ({len(PLAIN)} have no test)", (
         result.output
     )
+
+
+@pytest.mark.parametrize("patcher", ["conftest", "patches"])
+@pytest.mark.parametrize("target", ["kit.Base.test_needle", "kit.test_needle"])
+def test_test_added_from_outside(project, patcher, target):
+    project.write(patches="", kit="class Base: pass")
+    project.write({f"{patcher}.py": f"import kit\n{target} = lambda self=None: None"})
+    project.write(test_it="import patches\nfrom kit import *\nclass TestIt(Base): pass")
+
+    assert len(project.agree_by_name("needle").ran) == 1
 
 
 def test_matches_names_and_not_parameters_or_marks(project):

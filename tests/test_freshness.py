@@ -35,6 +35,10 @@ def finds_new(project, **keywords):
         ("import os", "['new' if os.path.exists('data/new.txt') else 'old']"),
         ("import pathlib", "['new' if pathlib.Path('data/new.txt').is_file() else 'old']"),
         ("import os", "['new' if os.path.getsize('data/size') else 'old']"),
+        (
+            "import os",
+            "['new' if e.stat().st_size else 'old' for e in os.scandir('data') if e.name == 'size']",
+        ),
         ("import pkgutil", "[pkgutil.get_data('data', 'size').decode() or 'old']"),
     ],
 )
@@ -44,6 +48,59 @@ def test_folders_and_probes(fruit, reader, setup, expression):
     assert is_skipped(fruit)
 
     fruit.write({"data/new.txt": "", "data/size": "new"})
+
+    assert finds_new(fruit)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs links and modes")
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "os.listdir(os.path.realpath('link'))",
+        "[os.readlink('link')]",
+        "['new' * os.access('old/a', os.X_OK)]",
+    ],
+)
+def test_links_and_modes(fruit, reader, expression):
+    fruit.write({"old/a": "", "new/new": ""})
+    (fruit.root / "link").symlink_to("old")
+    reader("import os", expression)
+    assert is_skipped(fruit)
+
+    (fruit.root / "link").unlink()
+    (fruit.root / "link").symlink_to("new")
+    (fruit.root / "old/a").chmod(0o755)
+
+    assert finds_new(fruit)
+
+
+def test_file_that_the_standard_library_keeps(fruit, reader):
+    setup, expression = "import linecache", "linecache.getline('words', 1).split()"
+    fruit.write({"words": "old"}, test_first=PARAMETRIZED.format(setup, expression))
+    reader(setup, expression)
+
+    fruit.write({"words": "new"})
+
+    assert len(fruit.agree("-k", "new").ran) == 2
+
+
+def test_value_from_pytests_cache(fruit):
+    fruit.write(
+        conftest="""
+        def pytest_collection_modifyitems(config, items):
+            for item in items:
+                item.extra_keyword_matches.update(config.cache.get("labels", {}).get(item.name, ()))
+        """
+    )
+    fruit.skim()
+
+    fruit.write({".pytest_cache/v/labels": '{"test_slice": ["new"]}'})
+
+    assert fruit.skim("-k", "new").ran == ["test_pear.py::test_slice passed"]
+
+
+def test_parameters_from_the_command_line(fruit, reader):
+    reader("import sys", "sys.argv[-1:]")
 
     assert finds_new(fruit)
 

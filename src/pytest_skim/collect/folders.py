@@ -9,8 +9,10 @@ from __future__ import annotations
 import fnmatch
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -28,7 +30,13 @@ _FILE_HOOKS = (
 
 
 class Folders:
-    def __init__(self, workspace: Workspace, session: pytest.Session) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        session: pytest.Session,
+        contained: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._contained = contained
         self._workspace = workspace
         self._session = session
         self._children: dict[pytest.Collector, list[Child]] = {}
@@ -55,7 +63,11 @@ class Folders:
         children = self._children[folder] = []
 
         def collect() -> list[pytest.Collector]:
-            children.extend(self._list(folder))
+            may_ignore = None
+            with self._contained():
+                may_ignore = self._may_ignore_files(folder) if self._is_predictable(folder) else None
+            stock: Callable[[Any], Any] = type(folder).collect
+            children.extend(stock(folder) if may_ignore is None else self._list(folder, may_ignore))
             return [child for child in children if not isinstance(child, str)]
 
         report = compat.collect_one_node(self._session, folder, collect)
@@ -64,22 +76,29 @@ class Folders:
         yield from children
         folder.ihook.pytest_collectreport(report=report)
 
-    def _list(self, folder: pytest.Directory) -> Iterator[Child]:
-        config, plugins, hooks = self._session.config, self._workspace.plugins, folder.ihook
-        patterns = [*config.getini("python_files"), *self._doctest_globs]
-        if (
-            plugins.unknown_hook(folder, _FILE_HOOKS)
+    def _patterns(self) -> list[str]:
+        return [*self._session.config.getini("python_files"), *self._doctest_globs]
+
+    def _is_predictable(self, folder: pytest.Directory) -> bool:
+        return not (
+            self._workspace.plugins.unknown_hook(folder, _FILE_HOOKS)
             or folder.path in self._named_folders
-            or any("/" in pattern or os.sep in pattern for pattern in patterns)
-        ):
-            yield from type(folder).collect(folder)  # type: ignore[misc]
-            return
-        is_wanted = re.compile("|".join(fnmatch.translate(os.path.normcase(p)) for p in patterns)).match
-        may_ignore = (
+            or any("/" in pattern or os.sep in pattern for pattern in self._patterns())
+        )
+
+    def _may_ignore_files(self, folder: pytest.Directory) -> bool:
+        plugins = self._workspace.plugins
+        return bool(
             self._has_ignore_options
             or plugins.unknown_hook(folder, ["pytest_ignore_collect"])
             or plugins.any_conftest_ignores(folder.path)
         )
+
+    def _list(self, folder: pytest.Directory, may_ignore: bool) -> Iterator[Child]:
+        config, hooks = self._session.config, folder.ihook
+        is_wanted = re.compile(
+            "|".join(fnmatch.translate(os.path.normcase(p)) for p in self._patterns())
+        ).match
         is_package = isinstance(folder, pytest.Package)
         for entry in compat.folder_entries(folder.path, init_first=is_package):
             if entry.is_dir():

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pluggy
 import pytest
 
-from pytest_skim.compat.collection import defines_fixtures, split_item_hooks
+from pytest_skim.compat.collection import defines_fixtures, hooks_within, split_item_hooks
 from pytest_skim.record.places import Owner, Places
 from pytest_skim.scan.locate import location_of
 
@@ -94,10 +94,7 @@ class Plugins:
         """One of these hooks that applies within the folder and that skim does not know, if any."""
         key = (folder, *names)
         if key not in self._unknown_hooks:
-            relay = folder.ihook
-            found = (
-                (name, hook) for name in names for hook in _unknown(getattr(relay, name).get_hookimpls())
-            )
+            found = ((name, hook) for name in names for hook in _unknown(hooks_within(folder, name)))
             self._unknown_hooks[key] = next((f"{name} in {self.describe(hook)}" for name, hook in found), "")
         return self._unknown_hooks[key]
 

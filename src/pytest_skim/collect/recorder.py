@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 import time
 from collections.abc import Sequence
@@ -111,11 +110,6 @@ class Recorder:
             if path in own_plugins or workspace.places.in_tree(path):
                 self._allow_for_unwatched(graph.file(path), linker)
             common.edges.add(graph.file(path))
-        for path in own_plugins - {""}:
-            text = read_text(path)
-            if "sys.argv" in text or "invocation_params" in text:
-                keys = [inputs.OPTION + flag for flag in re.findall(r"""["'](--?[\w-]+)""", text)]
-                graph.file(path).inputs.update({key: workspace.inputs.value(key) for key in keys})
         return common
 
     def _allow_for_unwatched(self, node: Node, linker: Linker) -> None:

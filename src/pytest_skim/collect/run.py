@@ -12,6 +12,7 @@ from typing import Any
 import pytest
 
 from pytest_skim.collect import objections, report
+from pytest_skim.collect.bytecode.misses import Misses
 from pytest_skim.collect.context import neutral_option_reads
 from pytest_skim.collect.gcpause import hasten_exit, paused_gc
 from pytest_skim.collect.recorder import Recorder
@@ -42,10 +43,14 @@ class Run:
         self._workspace: Workspace | None = None
         self._idle_because = "" if in_time else "skim was loaded after the first conftest"
         self._until_collected = contextlib.ExitStack()
+        self._misses = Misses(config, self._store, self._note_fault)
         hasten_exit()
         config.add_cleanup(self._store.close)
+        config.add_cleanup(self._misses.close)
         config.add_cleanup(self._until_collected.close)
         self._until_collected.enter_context(paused_gc())
+        if options.skim is not False:
+            self._until_collected.enter_context(self._misses.listening())
         if in_time:
             with self._contained():
                 self._start_watching(options)
@@ -54,7 +59,7 @@ class Run:
         workspace = Workspace(self._config, self._settings, self._store, self.environment)
         self._store.close()  # pytest may be about to clear its folder
         self._recorder = Recorder(workspace)
-        self._static = StaticScan(workspace, options.file_or_dir, needs_names=bool(options.skim_name))
+        self._static = StaticScan(workspace, needs_names=bool(options.skim_name))
         self._until_collected.callback(self._static.close)
         if options.skim_name and options.skim is not False and not self._store.exists:
             self._static.scan_ahead()
@@ -68,7 +73,14 @@ class Run:
             yield
         except Exception as error:
             self._workspace, self._idle_because = None, "of an internal fault"
-            self._warn(f"internal fault, please report it: {error!r}")
+            self._note_fault(error)
+
+    def _note_fault(self, error: Exception) -> None:
+        self._warn(f"internal fault, please report it: {error!r}")
+
+    @property
+    def _is_spokesman(self) -> bool:
+        return bool(getattr(self._config, "workerinput", {}).get("workerid", "gw0") == "gw0")
 
     def _warn(self, problem: str) -> None:
         self._outcome.setdefault("warning", problem)
@@ -82,6 +94,7 @@ class Run:
     def pytest_configure(self, config: pytest.Config) -> None:
         name_selection(config)
         self._from_controller = getattr(config, "workerinput", {}).get("skim", {})
+        self._misses.join_workers()
         with self._contained():
             if vars(config.option).get("cacheclear") and not hasattr(config, "workerinput"):
                 with contextlib.suppress(OSError):
@@ -127,6 +140,7 @@ class Run:
         self._until_collected.enter_context(compat.around_nodes(session, skipper.expand))
         self._until_collected.enter_context(compat.around_item_hooks(config, self._review.around_item_hooks))
         self._skipper = skipper
+        self._misses.is_selected = skipper.is_collecting_selected
 
     def _start_again(self, problem: str) -> None:
         """Returns only if this process cannot be replaced."""
@@ -148,19 +162,16 @@ class Run:
                 self._outcome["explanation"] = report.explanation(skipper.files)
         if skipper is not None and workspace is not None:
             workspace.watcher.stop()
-            is_spokesman = getattr(self._config, "workerinput", {}).get("workerid", "gw0") == "gw0"
-            if is_complete and is_spokesman and "restart" not in self._outcome:
+            if is_complete and self._is_spokesman and "restart" not in self._outcome:
                 self._review.finish(self._recorder)
-            if is_spokesman or "restart" in self._outcome:
+            if self._is_spokesman or "restart" in self._outcome:
                 self._recorder.note_errors(skipper.files)
                 workspace.lessons.save()
                 workspace.failures.save()
                 workspace.hashes.save()
                 flush_store(self._config, self._store)
             if fault := skipper.fault or workspace.watcher.fault:
-                self._warn(f"internal fault, please report it: {fault!r}")
-        if self._store.problem:
-            self._warn(self._store.problem)
+                self._note_fault(fault)
         self._store.close()
         self._workspace = None
 
@@ -177,9 +188,16 @@ class Run:
             "may_restart": self._restart.is_possible,
             "restarted": self._restart.earlier_reason,
         }
+        self._misses.share_with(node)
+        flush_store(self._config, self._store)  # the workers need the conftests' code before anything else
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
+        self._misses.close()
+        if self._is_spokesman:
+            flush_store(self._config, self._store)
+        if self._store.problem:
+            self._warn(self._store.problem)
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput["skim"] = self._outcome
 

@@ -52,6 +52,10 @@ class Skipper:
     def skipped(self) -> list[File]:
         return [file for file in self.files if not file.is_imported]
 
+    def is_collecting_selected(self, path: str) -> bool:
+        file = self._current
+        return file is not None and file.path == path and file.verdict.reason is Reason.SELECTED
+
     @contextlib.contextmanager
     def contained(self) -> Iterator[None]:
         """A fault of skim's own must cost speed, not tests: from then on, everything is imported."""
@@ -77,7 +81,7 @@ class Skipper:
 
     @functools.cached_property
     def _folders(self) -> Folders:
-        return Folders(self.workspace, self.session)
+        return Folders(self.workspace, self.session, self.contained)
 
     def expand(self, node: Any) -> Iterable[pytest.Item]:
         """Stands in for `session.genitems`."""

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import fnmatch
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from pytest_skim.collect.files import File
+from pytest_skim.collect.upcoming import has_cores_to_itself, likely_test_files
 from pytest_skim.collect.workspace import Workspace
 from pytest_skim.compat.config import bytecode_suffix
 from pytest_skim.scan.naming import Naming
@@ -29,10 +28,9 @@ _NAMING_HOOKS = (
 class StaticScan:
     """The scanner is imported on first use: a run with valid records never needs it."""
 
-    def __init__(self, workspace: Workspace, paths: Sequence[str], needs_names: bool) -> None:
+    def __init__(self, workspace: Workspace, needs_names: bool) -> None:
         """Unless `needs_names`, only the files that may have no test at all are worth a scan."""
         self._workspace = workspace
-        self._paths = paths
         self._needs_names = needs_names
         self._library: Library | None = None
         self._surveyor: Surveyor | None = None
@@ -88,29 +86,7 @@ class StaticScan:
         return self._library
 
     def _upcoming(self) -> Iterator[str]:
-        """A guess at the files that pytest will come to. A wrong one only wastes a helper's time."""
         config = self._workspace.config
-        if hasattr(config, "workerinput") or getattr(config.known_args_namespace, "numprocesses", None):
-            return  # the cores are taken
-        file_patterns = [pattern.rpartition("/")[2] for pattern in config.getini("python_files")]
-        tops = [str(config.invocation_params.dir / path) for path in self._paths]
-        for top in tops or [str(config.rootpath / path) for path in config.getini("testpaths") or ["."]]:
-            for path in _walk(top, file_patterns, config.getini("norecursedirs")):
-                if self._needs_names or not self._rules().plainly_defines_a_test(read_source(path) or b""):
-                    yield path
-
-
-def _walk(folder: str, file_patterns: Sequence[str], ignored_folders: Sequence[str]) -> Iterator[str]:
-    try:
-        with os.scandir(folder) as found:
-            entries = sorted(found, key=lambda entry: entry.name)
-    except OSError:
-        return
-    if any(entry.name == "pyvenv.cfg" for entry in entries):
-        return
-    for entry in entries:
-        if entry.is_dir(follow_symlinks=False):
-            if not any(fnmatch.fnmatch(entry.name, pattern) for pattern in (*ignored_folders, "__pycache__")):
-                yield from _walk(entry.path, file_patterns, ignored_folders)
-        elif entry.name.endswith(".py") and any(fnmatch.fnmatch(entry.name, p) for p in file_patterns):
-            yield entry.path
+        for path in likely_test_files(config) if has_cores_to_itself(config) else ():
+            if self._needs_names or not self._rules().plainly_defines_a_test(read_source(path) or b""):
+                yield path

@@ -66,7 +66,7 @@ class Workspace:
         if not name.startswith("-"):
             return self._options.get(name)
         words = [*map(str, self.config.invocation_params.args), ""]
-        return [pair for pair in itertools.pairwise(words) if pair[0].startswith(name)]
+        return [pair for pair in itertools.pairwise(words) if name == "-" or pair[0].startswith(name)]
 
     def open_records(self, as_of: float = math.inf) -> None:
         self._options.update(vars(self.config.option))

@@ -82,6 +82,12 @@ def folder_entries(folder: Path, init_first: bool) -> list[os.DirEntry[str]]:
     return scandir(folder, lambda entry: (not init_first or entry.name != "__init__.py", entry.name))
 
 
+def hooks_within(folder: pytest.Collector, name: str) -> list[pluggy.HookImpl]:
+    caller = getattr(folder.ihook, name)
+    # Up to 9.0, a hook that takes a path is wrapped in a function.
+    return list(getattr(caller, "__wrapped__", caller).get_hookimpls())
+
+
 def is_doctest_module(node: object) -> bool:
     return type(node).__name__ == "DoctestModule" and type(node).__module__ == "_pytest.doctest"
 

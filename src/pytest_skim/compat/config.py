@@ -90,6 +90,13 @@ def bytecode_suffix(config: pytest.Config) -> str:
     return f".{tag}-pytest-{pytest.__version__}.py{'c' if __debug__ else 'o'}"
 
 
+def has_own_test_loop(config: pytest.Config) -> bool:
+    """Whether a plugin other than xdist replaces pytest's loop over the tests."""
+    loops = (hook for hook in config.hook.pytest_runtestloop.get_hookimpls())
+    homes = {hook.function.__module__ for hook in loops if not hook.wrapper and not hook.hookwrapper}
+    return not homes <= {"_pytest.main", "xdist.dsession", "xdist.remote", "__channelexec__"}
+
+
 def is_started_from_command_line() -> bool:
     """Whether this process exists only to run pytest, as opposed to a call of `pytest.main`."""
     frame: Any = sys._getframe()

@@ -20,8 +20,9 @@ MODULE = "module:"  # a loaded project module's file
 ENTRY = "entry:"  # what a package's folder holds under a module's name
 TOP = "top:"  # where a top-level name is imported from
 FILE = "file:"
-PROBE = "probe:"  # whether a path is a file, a folder or absent
+PROBE = "probe:"  # whether a path is a file, a program, a folder or absent, and where it links to
 LISTING = "listing:"
+LONG_LISTING = "long listing:"  # with sizes and modes
 VARIABLE = "variable:"
 ENVIRONMENT = "environment:"  # all variables at once
 COMMAND = "command:"
@@ -34,8 +35,9 @@ _DESCRIPTIONS = {
     ENTRY: "a module appeared or went at {}",
     TOP: "importing {} finds something else now",
     FILE: "{} changed",
-    PROBE: "{} appeared or went",
+    PROBE: "{} appeared, went or is something else now",
     LISTING: "the folder {} has other entries",
+    LONG_LISTING: "the folder {} changed",
     VARIABLE: "the environment variable {} changed",
     ENVIRONMENT: "the environment changed, and project code reads all of it",
     COMMAND: "the output of {} changed",
@@ -96,8 +98,9 @@ class Inputs:
             MODULE: self._module,
             ENTRY: self._entry,
             FILE: lambda name: hashes.content(places.local(name)),
-            PROBE: lambda name: _kind_of(places.local(name)),
+            PROBE: lambda name: _kind_of(places.local(name)) + self._link_target(name),
             LISTING: lambda name: _listing(places.local(name)),
+            LONG_LISTING: lambda name: _listing(places.local(name), _size_and_kind),
             VARIABLE: lambda name: digest_text(name, environment[name]) if name in environment else MISSING,
             ENVIRONMENT: self._whole_environment,
             COMMAND: commands.output,
@@ -128,6 +131,12 @@ class Inputs:
         except OSError:
             return MISSING
 
+    def _link_target(self, name: str) -> str:
+        try:
+            return " -> " + self.places.portable(os.readlink(self.places.local(name)))
+        except (OSError, ValueError):
+            return ""
+
     def _entry(self, name: str) -> str:
         folder, module = os.path.split(self.places.local(name))
         found = self._locator.search(module, [folder])
@@ -152,16 +161,19 @@ class Inputs:
 
 def _kind_of(path: str) -> str:
     try:
-        return "folder" if stat.S_ISDIR(os.stat(path).st_mode) else "file"
+        mode = os.stat(path).st_mode
     except (OSError, ValueError):
         return MISSING
+    return "folder" if stat.S_ISDIR(mode) else "program" if mode & stat.S_IXUSR else "file"
 
 
-def _listing(path: str) -> str:
+def _size_and_kind(entry: os.DirEntry[str]) -> str:
+    return f"/{entry.stat().st_size if entry.is_file() else ''} {_kind_of(entry.path)}"
+
+
+def _listing(path: str, detail: Callable[[os.DirEntry[str]], str] = lambda e: "/" * e.is_dir()) -> str:
     try:
         with os.scandir(path) as entries:
-            return digest_text(
-                *sorted(e.name + "/" * e.is_dir() for e in entries if e.name not in TOOL_FOLDERS)
-            )
+            return digest_text(*sorted(e.name + detail(e) for e in entries if e.name not in TOOL_FOLDERS))
     except (OSError, ValueError):
         return MISSING

@@ -20,6 +20,8 @@ from pytest_skim.scan.locate import location_of
 from pytest_skim.scan.source import read_text
 
 _COMPUTED_IMPORT = re.compile(r"""__import__\((?!\s*["'][\w.]+["']\s*[,)])""")
+_FLAG = re.compile(r"""["'](--?[\w-]+)""")
+_TOP_LEVEL_ARGV = re.compile(r"(?m)^\S.*sys\.argv(?!\[0\])")
 _VARIABLE_NAME = re.compile(r"""["']([A-Za-z_]\w*)["']""")
 
 
@@ -29,6 +31,7 @@ class Linker:
         self._inputs = values
         self._places = values.places
         self._started_ns = started_ns
+        self._test_files = test_files
         self._locations = {name: location_of(module) for name, module in list(sys.modules.items())}
         self._packages = {folder: name for name, at in self._locations.items() for folder in at.folders}
         self._by_name: dict[str, Node] = {}
@@ -101,9 +104,18 @@ class Linker:
             names.add(f"{name}.{member}" if member not in ("", "*") else name)
         if "__import__" in text and _COMPUTED_IMPORT.search(text):
             node.edges.add(self._any_module)
+        if "sys.argv" in text or "invocation_params" in text:
+            self._add_command_line(node, text)
         if node.lists_environment:
             self.add_named_variables(node, text)
         return names
+
+    def _add_command_line(self, node: Node, text: str) -> None:
+        """Most code only looks for a flag, or for the program's name. The bare "-" stands for every word."""
+        flags = _FLAG.findall(text) + ["-"] * (
+            node.path in self._test_files and bool(_TOP_LEVEL_ARGV.search(text))
+        )
+        node.inputs.update({inputs.OPTION + flag: self._inputs.value(inputs.OPTION + flag) for flag in flags})
 
     def add_named_variables(self, node: Node, text: str) -> None:
         """Depend on every variable that the text could name, where its reads were not seen."""

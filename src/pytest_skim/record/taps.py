@@ -69,7 +69,7 @@ class _Probe:
 
 @contextlib.contextmanager
 def path_probes(report: Callable[[FrameType, object], None]) -> Iterator[None]:
-    places: list[tuple[Any, str]] = [(os, "stat"), (os, "lstat"), (os, "access")]
+    places: list[tuple[Any, str]] = [(os, "stat"), (os, "lstat"), (os, "access"), (os, "readlink")]
     if os.name == "nt":  # there these are written in C, and bypass os.stat
         places += [(os.path, name) for name in ("exists", "lexists", "isfile", "isdir")]
     probes = [(home, name, _Probe(getattr(home, name), report)) for home, name in places]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable, Container
 from types import CodeType, FrameType
@@ -14,6 +15,7 @@ from pytest_skim.record import inputs, taps
 from pytest_skim.record.graph import Graph, Node
 from pytest_skim.record.inputs import Inputs
 from pytest_skim.record.places import Owner
+from pytest_skim.scan.source import read_text
 
 _IMPORT_MACHINERY = ("importlib._bootstrap", "_frozen_importlib", "zipimport", "_pytest.assertion.rewrite")
 # They search sys.path for distributions, which every record depends on anyway.
@@ -23,6 +25,10 @@ _PATH_HELPERS = frozenset({"pathlib", "pathlib._local", "pathlib._abc", "generic
 _OF_NO_INTEREST = ("_pytest.main", "_pytest.python", "_pytest.pathlib", "_pytest.config", "pytest_skim.")
 _ENVIRON_HELPERS = frozenset({"os", "collections.abc", "_collections_abc"})
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
+_STAT_FIELD = re.compile(r"\.st_(?:size|mode)")
+# Like libraries, they keep what they have read for later callers.
+_CACHING = frozenset({"gettext", "linecache", "mimetypes", "zoneinfo"})
+_PYTEST_VALUES = os.path.join(".pytest_cache", "v", "")  # what `config.cache.get` reads
 _WRITING = os.O_WRONLY | os.O_RDWR
 _UNWATCHABLE = {
     "os.system": "runs a shell command",
@@ -132,7 +138,8 @@ class Watcher:
 
     def _depend(self, askers: Askers, key: str) -> None:
         value = self._inputs.value(key)
-        libraries = map(self._graph.library, askers.libraries if askers.project else ())
+        keepers = (*askers.libraries, *_CACHING.intersection(askers.modules))
+        libraries = map(self._graph.library, keepers if askers.project else ())
         for node in (*self._owners(askers), *libraries):
             node.inputs[key] = value
 
@@ -154,7 +161,10 @@ class Watcher:
         if (
             not self._places.is_project(full)
             or full.startswith(self._scratch + _SYSTEM_FOLDERS)
-            or not inputs.TOOL_FOLDERS.isdisjoint(full.split(os.sep))
+            or not (
+                inputs.TOOL_FOLDERS.isdisjoint(full.split(os.sep))
+                or (askers.project and _PYTEST_VALUES in full)
+            )
             or not (askers.project or self._places.in_tree(full))
             or (askers.project and inputs.is_version_module(askers.project[0]))
             or any(name.startswith(_METADATA) for name in (*askers.modules, *askers.libraries))
@@ -187,7 +197,10 @@ class Watcher:
     def _listed(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         path = "." if arguments[0] is None else arguments[0]
         if not _within_import(frame) and (access := self._path_access(frame, path)):
-            self._depend(access[0], inputs.LISTING + access[1])
+            askers, name = access
+            # An entry's own `stat` passes no tap.
+            wants_more = any(_STAT_FIELD.search(read_text(file)) for file in set(askers.project))
+            self._depend(askers, (inputs.LONG_LISTING if wants_more else inputs.LISTING) + name)
 
     def _probed(self, frame: FrameType, path: object) -> None:
         if access := self._path_access(frame, path):

@@ -56,7 +56,7 @@ def extract(source: bytes) -> Facts:
             except SyntaxError:
                 skeleton, last_lines = text, {}
                 tree = ast.parse(text)
-        return _Extractor(skeleton, last_lines).facts_of(tree)
+        return _Extractor(skeleton, last_lines).facts_of(tree, text)
     except PARSE_ERRORS as error:
         return Facts(problem=f"it cannot be parsed ({type(error).__name__})")
 
@@ -84,7 +84,7 @@ class _Extractor:
         self._stored: dict[str, None] = {}
         self._raises = False
 
-    def facts_of(self, tree: ast.Module) -> Facts:
+    def facts_of(self, tree: ast.Module, text: str) -> Facts:
         self._block(tree.body, self._module, guarded=False)
         code = without_prose("\n".join(filter(None, self._lines)))
         code = _CLASS_FLAG.sub("", code)
@@ -93,10 +93,12 @@ class _Extractor:
             traits & FINDS_MODULES and "__name__" in self._passed
         ):
             traits |= WRITES_GLOBALS
+        # A decorator may add to `__all__`.
+        is_decorated = any(b.lines and b.refs for bindings in self._module.values() for b in bindings)
         return Facts(
             names=self._module,
             stars=self._stars,
-            exported=_literal_exports(tree) if code.count("__all__") == 1 else None,
+            exported=_literal_exports(tree) if text.count("__all__") == 1 and not is_decorated else None,
             required=list(self._required),
             optional=list(self._optional),
             called=list(self._called),

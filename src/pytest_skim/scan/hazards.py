@@ -18,7 +18,7 @@ _MAX_ANCESTRY = 40
 _RUN_ON_USE = ("__new__", "__init__", "__call__", "__enter__")
 _TEST_CASE = re.compile(r"(?:unittest|doctest|test)\b.*(?:TestCase|DocFileCase)$")
 _INJECTING = traits.INJECTS | traits.INJECTS_VIA_ARGUMENT
-_FROM_WHOLE_CLASS = _INJECTING | traits.MAKES_TESTS
+_FROM_WHOLE_CLASS = _INJECTING | traits.MAKES_TESTS | traits.EXTENDS_OWNER
 # Their decorators mention test cases and set attributes, but only to wrap what is there.
 _ONLY_WRAPPING = ("django.test.utils", "django.test.testcases", "hypothesis.core", "hypothesis._settings")
 

@@ -7,19 +7,14 @@ waits for them: a helper that is slow, or fails to start, only costs its head st
 from __future__ import annotations
 
 import contextlib
-import gc
-import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
-if TYPE_CHECKING:
-    import subprocess
+from pytest_skim.scan.helper import helper, scratch_folder, spare_cores
 
-_MAX_HELPERS = 7
 _FILES_PER_HELPER = 60
-_START = "import sys; sys.path.append(sys.argv[1]); from pytest_skim.scan.pool import work; work()"
 
 
 def facts_key(content_hash: str) -> str:
@@ -28,11 +23,6 @@ def facts_key(content_hash: str) -> str:
 
 def syntax_key(content_hash: str) -> str:
     return f"syntax:{sys.implementation.cache_tag}:{content_hash}"
-
-
-def spare_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min((cores or 1) - 1, _MAX_HELPERS)
 
 
 class Pool:
@@ -46,24 +36,10 @@ class Pool:
                 self._start(last_first[index::count], bytecode_suffix)
 
     def _start(self, paths: list[str], bytecode_suffix: str) -> None:
-        import subprocess
-        import tempfile
-
-        folder = self._resources.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        job, results = os.path.join(folder, "job"), os.path.join(folder, "results")
-        with open(job, "w", encoding="ascii") as file:
-            json.dump([paths, bytecode_suffix], file)
-        home = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-        flags = ["-I", "-S", *["-B"] * sys.dont_write_bytecode]
-        with open(job, "rb") as stdin, open(results, "wb") as stdout:
-            process = subprocess.Popen(
-                [sys.executable, *flags, "-c", _START, home],
-                stdin=stdin,
-                stdout=stdout,
-                stderr=subprocess.DEVNULL,
-            )
-        self._resources.callback(_stop, process)
-        self._outputs.append(self._resources.enter_context(open(results, "rb")))  # noqa: SIM115
+        folder = self._resources.enter_context(scratch_folder())
+        results = os.path.join(folder, "results")
+        self._outputs.append(self._resources.enter_context(open(results, "w+b")))  # noqa: SIM115
+        self._resources.enter_context(helper(scan_ahead, [paths, bytecode_suffix, results], folder))
 
     def finished(self) -> Iterator[tuple[str, bytes]]:
         """The cache entries that the helpers have completed since the last call."""
@@ -78,19 +54,13 @@ class Pool:
         self._resources.close()
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    process.kill()
-    process.wait()
-
-
-def work() -> None:
+def scan_ahead(paths: list[str], bytecode_suffix: str, results: str) -> None:
+    """A helper's job."""
     from pytest_skim.scan.extract import extract
     from pytest_skim.scan.source import read_source
     from pytest_skim.scan.syntax import compiles_cleanly, has_bytecode
     from pytest_skim.store.hashes import digest
 
-    gc.set_threshold(1_000_000)
-    paths, bytecode_suffix = json.load(sys.stdin)
     for path in paths:
         source = read_source(path)
         if source is None:
@@ -99,6 +69,5 @@ def work() -> None:
         entries = {facts_key(content_hash): facts.encode()}
         if not facts.problem and not has_bytecode(path, source, bytecode_suffix):
             entries[syntax_key(content_hash)] = bytes([compiles_cleanly(source)])
-        for key, value in entries.items():
-            sys.stdout.buffer.write(b"%s %s\n" % (key.encode(), value))
-        sys.stdout.buffer.flush()
+        with open(results, "ab") as output:
+            output.writelines(b"%s %s\n" % (key.encode(), value) for key, value in entries.items())

@@ -7,6 +7,7 @@ faster. A wrong cut leaves a bracket or a string open; the caller then parses th
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 TRIPLE_QUOTED = r'''"""(?:[^"\\]++|\\.|"(?!""))*+"""''' + r"""|'''(?:[^'\\]++|\\.|'(?!''))*+'''"""
 QUOTED = r""""(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
@@ -19,7 +20,7 @@ _DEF = r"(?:async[ ]+)?def[ ]"
 _BLANK = rf"[ ]*+(?:{COMMENT})?+\n"
 _NEXT_FUNCTION = re.compile(
     rf"(?:(?![ ]*+{_DEF}){_LINE})*+"
-    rf"(?P<indent>[ ]*+)(?={_DEF})"
+    rf"(?P<indent>[ ]*+)(?={_DEF}[ ]*+(?P<name>\w*))"
     rf"(?:(?:{_CODE_BEFORE_LAST_COLON}(?:{COMMENT})?+\n(?=(?P=indent)[ )]))*+"
     rf"{_CODE_BEFORE_LAST_COLON}:{_BLANK}"
     rf"(?P<body>(?:(?:{_BLANK})*+(?P=indent)[ ]{_LINE})++)"
@@ -29,8 +30,11 @@ _NEXT_FUNCTION = re.compile(
 _ODD_INDENT = re.compile(r"\n[ ]*[\t\f]")
 
 
-def strip_bodies(text: str) -> tuple[str, dict[int, int]]:
-    """The text with the same line numbers, and each removed body's last line by its first line."""
+def strip_bodies(text: str, of: Callable[[str], bool] = bool) -> tuple[str, dict[int, int]]:
+    """The text with the same line numbers, and each removed body's last line by its first line.
+
+    `of` chooses functions by name.
+    """
     if ("\t" in text or "\f" in text) and _ODD_INDENT.search("\n" + text):
         return text, {}
     text += "\n"
@@ -39,7 +43,7 @@ def strip_bodies(text: str) -> tuple[str, dict[int, int]]:
     while match := _NEXT_FUNCTION.match(text, position):
         position = match.end()
         start = match.start("body")
-        if start < 0:
+        if start < 0 or not of(match["name"]):
             continue
         line += text.count("\n", copied, start)
         length = text.count("\n", start, position)

@@ -19,12 +19,19 @@ def read_source(path: str) -> bytes | None:
         return None
 
 
+def read_whole(path: str) -> bytes | None:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except (OSError, ValueError):
+        return None
+
+
 def read_text(path: str) -> str:
     """All of a Python file as text, or nothing if it is not one."""
     if not path.endswith(".py"):
         return ""
     try:
-        with open(path, "rb") as file:
-            return decode_source(file.read())
-    except (OSError, SyntaxError, ValueError, LookupError):
+        return decode_source(read_whole(path) or b"")
+    except (SyntaxError, ValueError, LookupError):
         return ""

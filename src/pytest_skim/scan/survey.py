@@ -12,7 +12,7 @@ from pytest_skim.scan import facts, traits
 from pytest_skim.scan.hazards import Hazards, is_class, is_test_case
 from pytest_skim.scan.imports import absolute
 from pytest_skim.scan.library import Library
-from pytest_skim.scan.locate import Location, Locator
+from pytest_skim.scan.locate import Location, Locator, attributes
 from pytest_skim.scan.naming import Naming, is_unittest_method
 from pytest_skim.scan.resolve import Definition, Module, Opaque, Resolver, Target, Unknown, Unresolved
 
@@ -145,7 +145,9 @@ class Surveyor:
             if isinstance(source, Opaque):
                 if "test" in source.name.lower() and source.name != "pytest":
                     raise Unknown(f"it imports * from {source.name}")
-            elif source.facts.exported is not None:
+                continue
+            self._check_as_written(source)
+            if source.facts.exported is not None:
                 names.update(dict.fromkeys(source.facts.exported))
             elif source not in seen:
                 if not source.installed:
@@ -183,12 +185,12 @@ class Surveyor:
             if named_as_test:
                 yield path
             return
-        module, binding, attributes = target
+        module, binding, members = target
         self._check_not_flagged(target)
         if is_class(target):
             yield from self._class_tests(path, target)
-        elif attributes or binding.kind not in _NOT_CALLABLE:
-            if binding.kind == facts.FUNCTION and not attributes:
+        elif members or binding.kind not in _NOT_CALLABLE:
+            if binding.kind == facts.FUNCTION and not members:
                 if any(decorator in _FIXTURES for decorator in binding.refs):
                     return
                 made = self._hazards.of_names(module, binding.refs, called=True)
@@ -235,6 +237,11 @@ class Surveyor:
         for ancestor in lineage.classes:
             self._check_not_extended(ancestor, name)
             for member, bindings in ancestor.binding.members.items():
+                makers = [
+                    ref for b in bindings for ref in (*b.refs, b.target) if ref and b.kind != facts.IMPORT
+                ]
+                if self._hazards.of_names(ancestor.module, makers, called=True) & traits.EXTENDS_OWNER:
+                    raise Unknown(f"{member} may add tests to {name}")
                 is_test = (
                     is_unittest_method(member) if lineage.is_test_case else self._naming.is_function(member)
                 )
@@ -260,16 +267,31 @@ class Surveyor:
             if not isinstance(metaclass, Opaque):
                 raise Unknown(f"the metaclass of {name} may add tests")
         self._check_not_flagged(cls)
+        self._check_as_written(module)
         for neighbour in {module, self._surveyed}:
             self._check_no_tests_attached(neighbour)
             if any(self._may_extend(neighbour, used, binding) for used in _used(neighbour.facts)):
                 raise Unknown(f"code in {neighbour.name} may add tests to {name}")
 
-    def _check_no_tests_attached(self, module: Module) -> None:
-        own = module.facts
-        for stored in own.stored:
+    def _check_as_written(self, module: Module) -> None:
+        """Anything that has run so far may have added tests to a loaded module, or to its classes."""
+        for name, value in attributes(sys.modules.get(module.name)).items() if not module.installed else ():
+            written = module.facts.names.get(name, ())
+            is_own_class = any(b.kind == facts.CLASS for b in written)
+            added = [] if written or module.facts.stars else [name]
+            if is_own_class and isinstance(value, type):
+                added += vars(value).keys() - {member for binding in written for member in binding.members}
+            if any(self._naming.is_either(new) or new == "__test__" for new in added):
+                raise Unknown(f"a test has been added to {module.name}")
+
+    def _check_no_test_assigned(self, module: Module) -> None:
+        for stored in module.facts.stored:
             if self._naming.is_either(stored.rpartition(".")[2]) or stored.endswith(".__bases__"):
                 raise Unknown(f"{module.name} assigns {stored}")
+
+    def _check_no_tests_attached(self, module: Module) -> None:
+        own = module.facts
+        self._check_no_test_assigned(module)
         if own.traits & traits.WRITES_GLOBALS or "setattr" in own.called or "setattr" in own.passed:
             raise Unknown(f"{module.name} may generate names at import")
 
@@ -319,6 +341,9 @@ class Surveyor:
                 raise Unknown(f"it imports {module.name}, which {step.objection}")
             if module.facts.traits & traits.INJECTS:
                 raise Unknown(f"it imports {module.name}, which may write into its importer")
+            self._check_no_test_assigned(module)
+            if "setattr" in module.facts.called and module.supports_tests:
+                raise Unknown(f"it imports {module.name}, which may add tests to other modules")
             parts.append(_Closure(step.needs, step.may_skip, frozenset([module.name.partition(".")[0]])))
             pending += [imported for imported in step.imports if imported not in seen]
             seen.update(step.imports)

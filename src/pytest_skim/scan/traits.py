@@ -15,8 +15,9 @@ MAKES_TESTS = 16  # may produce something that pytest collects under any name
 SIDE_EFFECT = 32  # may change the environment, the import system or the working directory
 SKIPS = 64  # may skip the module that is being imported
 READS_OUTSIDE = 128  # may read files or run programs
-INJECTS_VIA_ARGUMENT = 512  # may bind names in the module of a function or class that it is given
 SETS_TEST_FLAG = 256  # may set `__test__` on what it is given
+INJECTS_VIA_ARGUMENT = 512  # may bind names in the module of a function or class that it is given
+EXTENDS_OWNER = 1024  # may give a descriptor that adds to the class that it is put in
 
 _ASSIGNED = r"\s*[+|]?=(?!=)"
 _NOT_JUST_READ = r"(?![\"']|\.(?:get|copy|keys|items|values)\(|\[.__\w+__.\])"
@@ -46,6 +47,7 @@ _PATTERNS: list[tuple[int, tuple[str, ...], str]] = [
      r"\bsys\.modules(?:\[[^\n]*\]" + _ASSIGNED + r"|\.(?:setdefault|update)\b)"),
     (SIDE_EFFECT, ("putenv", "setenv", "chdir", "dotenv", "addsitedir", "register_assert_rewrite"),
      r"\b(?:putenv|(?:un)?setenv|chdir|load_dotenv|addsitedir|register_assert_rewrite)\("),
+    (EXTENDS_OWNER, ("__set_name__",), r"def __set_name__\((?s:.*?)(?:setattr\(|\.test\w* =)"),
     (SKIPS, ("importorskip", "allow_module_level", "SkipTest"), r"importorskip|allow_module_level|SkipTest"),
     (READS_OUTSIDE, ("",),
      r"\b(?:open|read_text|read_bytes|r?glob|iterdir|listdir|scandir|walk|exists|is_?file|is_?dir"

@@ -16,6 +16,7 @@ from pytest_skim.store.hashes import digest
 DATABASE = "cache.db"
 DEFAULT_LIMIT_MB = 256
 LOCK_WAIT_SECONDS = 2.0
+_LAYERS_THAT_CACHE = ("collect", "compat", "plan", "record", "scan", "store")
 _RAW_ROW = "SELECT value FROM Cache WHERE key = ? AND raw = 1 AND mode = 1"
 
 
@@ -23,7 +24,8 @@ _RAW_ROW = "SELECT value FROM Cache WHERE key = ? AND raw = 1 AND mode = 1"
 def build_id() -> str:
     """Names this exact build of skim. Two installs from git can share a version number."""
     package = Path(__file__).parents[1]
-    return digest(b"".join(path.read_bytes() for path in sorted(package.glob("*/*.py"))))[:8]
+    files = sorted(path for layer in _LAYERS_THAT_CACHE for path in (package / layer).rglob("*.py"))
+    return digest(b"".join(path.read_bytes() for path in files))[:8]
 
 
 class Store:

@@ -1,0 +1,1 @@
+"""Spares a checkout without `__pycache__` most of its compiling and assertion rewriting."""

@@ -1,0 +1,109 @@
+"""pytest's assertion rewriting."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import functools
+import importlib.util
+import os
+import sys
+import types
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_NAMES = ("_read_pyc", "_write_pyc", "_rewrite_test", "rewrite_asserts", "AssertionRewriter")
+
+
+def _module() -> Any:
+    return importlib.import_module("_pytest.assertion.rewrite")
+
+
+def is_stock() -> bool:
+    """Whether the names are all there, and nobody has changed what they make of a source."""
+    rewrite = vars(_module())
+    if not all(name in rewrite for name in _NAMES) or "exec" in rewrite or "compile" in rewrite:
+        return False
+    parts = [
+        rewrite["_rewrite_test"],
+        rewrite["rewrite_asserts"],
+        *filter(callable, vars(rewrite["AssertionRewriter"]).values()),
+    ]
+    files = {getattr(getattr(part, "__func__", part), "__code__", None) for part in parts}
+    is_unpatched = all(code is not None and code.co_filename == _home() for code in files)
+    return is_unpatched and isinstance(builtins.compile, types.BuiltinFunctionType)
+
+
+def _home() -> str:
+    return str(_module().get_cache_dir.__code__.co_filename)
+
+
+def rewrite_tree(tree: ast.Module, source: bytes, filename: str, pass_hook: bool) -> None:
+    config = types.SimpleNamespace(getini={"enable_assertion_pass_hook": pass_hook}.__getitem__)
+    _module().rewrite_asserts(tree, source, filename, config)
+
+
+@functools.cache
+def rewriter_globals() -> dict[str, object]:
+    """The names that rewriting adds to a module."""
+    tree = ast.parse("pass")
+    rewrite_tree(tree, b"pass", "<skim>", False)
+    names: dict[str, object] = {}
+    exec(compile(tree, "<skim>", "exec"), {}, names)
+    return names
+
+
+class Miss(NamedTuple):
+    """A module that pytest is about to rewrite, as `__pycache__` does not have it."""
+
+    module: types.ModuleType
+    path: str
+    source: bytes
+    write_pyc: Callable[[types.CodeType], None]  # for completely rewritten code only
+
+
+@contextlib.contextmanager
+def before_rewriting(config: object, supply: Callable[[Miss], types.CodeType | None]) -> Iterator[None]:
+    """Let `supply` give a module's code. When it gives None pytest goes on, with no frame of ours."""
+    rewrite = _module()
+    stock = getattr(rewrite, "_read_pyc", None)
+    if stock is None:
+        yield
+        return
+
+    def read_pyc(path: Path, pyc: Path, *more: object) -> object:
+        code = stock(path, pyc, *more)
+        if code is None and is_active and (miss := _miss(sys._getframe(1), config, path, pyc)):
+            return supply(miss)
+        return code
+
+    is_active = True
+    rewrite._read_pyc = read_pyc
+    try:
+        yield
+    finally:
+        is_active = False
+        if rewrite._read_pyc is read_pyc:
+            rewrite._read_pyc = stock
+
+
+def _miss(loading: types.FrameType, config: object, path: Path, pyc: Path) -> Miss | None:
+    try:
+        loader, module, state, may_write = map(
+            loading.f_locals.__getitem__, ("self", "module", "state", "write")
+        )
+        if loader.config is not config or not is_stock():
+            return None
+        write = _module()._write_pyc
+        status, source = os.stat(path), path.read_bytes()
+        stamp = importlib.util.source_hash(source) if "source_hash" in write.__code__.co_varnames else status
+    except (KeyError, AttributeError, OSError):
+        return None
+
+    def write_pyc(code: types.CodeType) -> None:
+        if may_write:
+            write(state, code, stamp, pyc)
+
+    return Miss(module, str(path), source, write_pyc)
