@@ -294,6 +294,20 @@ def test_only_what_runs_is_rewritten(forms):
     assert rewritten(forms) == ["test_other"]
 
 
+def test_beside_a_plugin_that_wraps_the_same_function(forms):
+    forms.write(
+        counter=COUNTER,
+        conftest="""
+        from _pytest.assertion import rewrite
+        inner = rewrite._read_pyc
+        rewrite._read_pyc = lambda *arguments: inner(*arguments)
+        """,
+    )
+    forms.skim("-p", "counter", "--collect-only")
+
+    assert "test_other" not in rewritten(forms)
+
+
 def test_each_file_is_rewritten_once_under_xdist(project):
     project.use("pytest-xdist")
     body = "import pytest\n@pytest.mark.parametrize('x', range(20))\ndef test_{}(x):\n    assert x < 19"

@@ -12,6 +12,7 @@ from pytest_skim.collect.surroundings import Setting
 from pytest_skim.compat.collection import is_doctest_module
 from pytest_skim.plan.verdict import Reason, Verdict
 from pytest_skim.record.model import Record, Tests
+from pytest_skim.store.hashes import digest_text
 
 
 class File:
@@ -45,6 +46,16 @@ class File:
         self.collected = 0
         self.deselected = 0
         self.tests: Tests | None = None  # as deselection saw them
+
+    def names_digest(self) -> str:
+        return digest_text(*[item.name for item in self.items])[:16]
+
+    def repeats_its_record(self) -> bool:
+        """A quick look, enough where the same files were imported before it."""
+        record = self.record
+        if record is None or self.reports:
+            return False
+        return (record.predecessors, record.names) == (self.predecessors, self.names_digest())
 
     @functools.cached_property
     def node(self) -> pytest.Module:

@@ -9,7 +9,9 @@ import gc
 import io
 import itertools
 import types
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
 
 # A high threshold and not `gc.disable`: it bounds the garbage, `gc.isenabled` stays the project's
 # to set, and a threshold that the project sets meanwhile can be told from this one.
@@ -19,6 +21,7 @@ _ONLY_NEED_FLUSHING = (
     io.TextIOWrapper, io.BufferedWriter, io.BufferedReader, io.BufferedRandom,
     io.FileIO, io.BytesIO, io.StringIO,
 )  # fmt: skip
+_frozen_files: list[Callable[[], Any]] = []  # weak references
 
 
 @contextlib.contextmanager
@@ -52,20 +55,46 @@ def hasten_exit() -> None:
     atexit.register(_abandon_objects)
 
 
+def spare_second_pass() -> None:
+    """pytest has just made a full pass in search of failing finalisers, and is about to make another."""
+    _freeze_unless_noticed(is_exiting=False)
+
+
 def _abandon_objects() -> None:
-    """Keep the interpreter from taking every object apart on its way out, unless one would notice."""
+    """Keep the interpreter from taking every object apart on its way out."""
+    if not _freeze_unless_noticed(is_exiting=True):
+        if _frozen_files:
+            gc.unfreeze()
+        return
+    for reference in _frozen_files:
+        with contextlib.suppress(Exception):
+            reference().flush()
+
+
+def _freeze_unless_noticed(is_exiting: bool) -> bool:
+    """Take all objects out of the collector's sight, unless one has a finaliser that must run."""
     objects = gc.get_objects()
     try:
         finalised = set(filter(_has_finaliser, set(map(type, objects))))
     except Exception:  # a metaclass can make its classes unhashable
-        return
+        return False
+    files = []
     for candidate in itertools.compress(objects, map(finalised.__contains__, map(type, objects))):
         if isinstance(candidate, _ONLY_NEED_FLUSHING):
-            with contextlib.suppress(Exception):
-                candidate.flush()
-        elif not isinstance(candidate, types.GeneratorType) or candidate.gi_suspended:
-            return
+            files.append(weakref.ref(candidate))
+        elif not isinstance(candidate, types.GeneratorType) or (
+            candidate.gi_suspended and (is_exiting or not _is_pytests(candidate))
+        ):
+            return False
+    _frozen_files.extend(files)
     gc.freeze()
+    return True
+
+
+def _is_pytests(generator: types.GeneratorType[Any, Any, Any]) -> bool:
+    """These are its context managers and hook wrappers, which it is about to finish."""
+    frame = generator.gi_frame
+    return frame is not None and str(frame.f_globals.get("__name__")).startswith("_pytest.")
 
 
 def _has_finaliser(kind: type) -> bool:

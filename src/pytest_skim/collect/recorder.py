@@ -89,6 +89,7 @@ class Recorder:
             outcome=outcome_of(file),
             tests=self._workspace.book.add_tests(file.tests),
             vocabulary=file.tests.vocabulary(),
+            names=file.names_digest(),
             collected=file.collected,
             deselected=file.deselected,
             skip_report=skip_report,

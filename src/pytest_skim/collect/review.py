@@ -141,7 +141,14 @@ class Review:
         added: dict[object, Items] = {}
         for item in (item for item in items if item not in original):
             added.setdefault(item.getparent(pytest.Module), []).append(item)
+        is_untouched = not self._has_skipped_tests() and not added and present >= original
         for file in (file for file in self._skipper.files if file.is_imported):
+            if (
+                is_untouched
+                and file.repeats_its_record()
+                and not self._workspace.graph.file(file.path).effect
+            ):
+                continue
             own = [*file.items, *added.get(file.node, ())]
             file.tests = describe(own, present)
             file.deselected = sum(item in present or item in self._deselected_early for item in own)

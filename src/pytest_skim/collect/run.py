@@ -14,7 +14,7 @@ import pytest
 from pytest_skim.collect import objections, report
 from pytest_skim.collect.bytecode.misses import Misses
 from pytest_skim.collect.context import neutral_option_reads
-from pytest_skim.collect.gcpause import hasten_exit, paused_gc
+from pytest_skim.collect.gcpause import hasten_exit, paused_gc, spare_second_pass
 from pytest_skim.collect.recorder import Recorder
 from pytest_skim.collect.restart import Restart
 from pytest_skim.collect.review import Abandoned, Review
@@ -24,6 +24,7 @@ from pytest_skim.collect.skipper import Skipper
 from pytest_skim.collect.static import StaticScan
 from pytest_skim.collect.workspace import Workspace
 from pytest_skim.compat import collection as compat
+from pytest_skim.compat.config import collects_garbage_twice, is_started_from_command_line
 from pytest_skim.plan.expression import ExpressionError
 
 
@@ -44,12 +45,14 @@ class Run:
         self._idle_because = "" if in_time else "skim was loaded after the first conftest"
         self._until_collected = contextlib.ExitStack()
         self._misses = Misses(config, self._store, self._note_fault)
+        self._owns_process = is_started_from_command_line()
         hasten_exit()
         config.add_cleanup(self._store.close)
         config.add_cleanup(self._misses.close)
         config.add_cleanup(self._until_collected.close)
         self._until_collected.enter_context(paused_gc())
         if options.skim is not False:
+            self._until_collected.enter_context(compat.quicker_reordering())
             self._until_collected.enter_context(self._misses.listening())
         if in_time:
             with self._contained():
@@ -207,6 +210,11 @@ class Run:
         self._outcome = {**outcome, **self._outcome}
         if "restart" in outcome:
             self._restart.request(outcome["restart"])
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_unconfigure(self) -> None:
+        if self._owns_process and collects_garbage_twice():
+            spare_second_pass()
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._outcome.get("explanation"):

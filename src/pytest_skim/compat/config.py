@@ -97,6 +97,11 @@ def has_own_test_loop(config: pytest.Config) -> bool:
     return not homes <= {"_pytest.main", "xdist.dsession", "xdist.remote", "__channelexec__"}
 
 
+def collects_garbage_twice() -> bool:
+    """Whether pytest makes a full pass in `pytest_unconfigure`, besides the one in its cleanup."""
+    return hasattr(sys.modules.get("_pytest.unraisableexception"), "pytest_unconfigure")
+
+
 def is_started_from_command_line() -> bool:
     """Whether this process exists only to run pytest, as opposed to a call of `pytest.main`."""
     frame: Any = sys._getframe()

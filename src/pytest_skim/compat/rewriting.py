@@ -90,6 +90,8 @@ def before_rewriting(config: object, supply: Callable[[Miss], types.CodeType | N
 
 
 def _miss(loading: types.FrameType, config: object, path: Path, pyc: Path) -> Miss | None:
+    while loading.f_code.co_name != "exec_module" and loading.f_back:  # other plugins wrap it too
+        loading = loading.f_back
     try:
         loader, module, state, may_write = map(
             loading.f_locals.__getitem__, ("self", "module", "state", "write")

@@ -80,6 +80,7 @@ class Record(NamedTuple):
     outcome: str
     tests: str  # the key of its Tests
     vocabulary: str  # of its Tests: most files are ruled out by this alone
+    names: str  # a digest of its tests' names, in order
     collected: int
     deselected: int  # how many of those a run reports as deselected when it selects none
     skip_report: list[str | int] | None  # path, line and message of a module-level skip
