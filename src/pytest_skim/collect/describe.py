@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+import inspect
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 import pytest
 
 from pytest_skim.collect.selecting import plain_names
-from pytest_skim.compat.collection import keywords_of
-from pytest_skim.record.model import Group, Tests
-
-# No -m expression can name this. It tells the self-check which tests a hook has taken out.
-_REMOVED = " removed"
+from pytest_skim.compat.collection import has_wide_parameters, keywords_of
+from pytest_skim.record.model import REMOVED, Group, Tests
 
 
-def describe(items: Iterable[pytest.Item], present: Container[pytest.Item]) -> Tests:
+def describe(
+    items: Iterable[pytest.Item], present: Container[pytest.Item], place: Callable[[str, int], list[Any]]
+) -> tuple[Tests, bool]:
+    """With whether any has session- or package-wide parameters. `place` makes a `Group.definition`."""
     groups: list[Group] = []
     previous: Any = None
+    interleaves = False
     for item in items:
         name, node_id = item.name, item.nodeid
         # All that `-k` and `-m` see, bar the name. Asking pytest for each item would cost far more.
@@ -36,7 +38,22 @@ def describe(items: Iterable[pytest.Item], present: Container[pytest.Item]) -> T
             keywords = keywords_of(item)
             if "[" in name:
                 keywords.discard(name)
-            marks += [] if item in present else [_REMOVED]
-            groups.append(Group(likeness[5], plain_names(item), sorted(keywords), marks, []))
+            marks += [] if item in present else [REMOVED]
+            interleaves = interleaves or has_wide_parameters(item)
+            definition = place(*definition_of(item))
+            groups.append(Group(likeness[5], plain_names(item), sorted(keywords), marks, [], definition))
         groups[-1].names.append(name)
-    return Tests.of(groups)
+    return Tests.of(groups), interleaves
+
+
+def definition_of(item: pytest.Item) -> tuple[str, int]:
+    """As `item.location`, which is slow, but with lines from 1. Line 0 is unknown."""
+    code = (
+        getattr(inspect.unwrap(item.function), "__code__", None)
+        if isinstance(item, pytest.Function)
+        else None
+    )
+    if code is not None:
+        return code.co_filename, code.co_firstlineno
+    path, line, _ = item.reportinfo()
+    return str(path), 0 if line is None else line + 1

@@ -11,6 +11,7 @@ import pytest
 from pytest_skim.collect.surroundings import Setting
 from pytest_skim.compat.collection import is_doctest_module
 from pytest_skim.plan.verdict import Reason, Verdict
+from pytest_skim.record.freshness import Staleness
 from pytest_skim.record.model import Record, Tests
 from pytest_skim.store.hashes import digest_text
 
@@ -35,6 +36,7 @@ class File:
         self.setting: Setting | None = None
         self.verdict = Verdict(Reason.STOOD_DOWN, "")
         self.record: Record | None = None  # a valid one
+        self.outdated: Staleness | None = None  # what has changed, where only confirmed facts keep it valid
         self.claims: dict[str, str] = {}  # where each top-level module that it loads first comes from
         self.position = 0  # how many items come before its own
 
@@ -43,6 +45,7 @@ class File:
         self.loaded_first: list[str] = []  # top-level project modules
         self.items: list[pytest.Item] = []
         self.reports: list[pytest.CollectReport] = []  # those that did not pass
+        self.interleaves = False
         self.collected = 0
         self.deselected = 0
         self.tests: Tests | None = None  # as deselection saw them
@@ -53,7 +56,7 @@ class File:
     def repeats_its_record(self) -> bool:
         """A quick look, enough where the same files were imported before it."""
         record = self.record
-        if record is None or self.reports:
+        if record is None or self.reports or self.outdated:
             return False
         return (record.predecessors, record.names) == (self.predecessors, self.names_digest())
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from pytest_skim.collect.files import File
 from pytest_skim.collect.static import StaticScan
 from pytest_skim.collect.workspace import Workspace
@@ -9,14 +11,23 @@ from pytest_skim.compat.config import files_that_failed_to_collect
 from pytest_skim.plan.selection import Selection
 from pytest_skim.plan.verdict import Reason, Verdict, from_record, from_source
 from pytest_skim.record import inputs, lessons
+from pytest_skim.record.edits import Impact
 from pytest_skim.record.freshness import Staleness
 from pytest_skim.record.model import Record
+from pytest_skim.scan.source import read_text
+
+# With these, code under test can make or skip tests, or affect the files after it.
+_ALARMING = re.compile(
+    r"Test|__test__|pytest|importorskip|environ|putenv|chdir|dotenv|meta_path|f_globals|f_locals|^exit$"
+)
 
 
 class Judge:
     def __init__(self, workspace: Workspace, static: StaticScan) -> None:
         self._workspace = workspace
         self._static = static
+        self.tolerance = Impact.IMPORT_TIME
+        self._could_make_tests: dict[frozenset[str], bool] = {}
         self._generation = 0
         self._failed = files_that_failed_to_collect(workspace.config)
 
@@ -29,14 +40,33 @@ class Judge:
         if self._generation != workspace.locator.generation:
             self._generation = workspace.locator.generation
             workspace.freshness.forget()
-        file.record, problems = None, []
+        file.record, file.outdated, problems = None, None, []
         for record in workspace.book.records(file.key):
             problem = self._problem(file, record, hooks)
             if problem is None:
-                file.record = record
+                file.record, file.outdated = record, None
                 return None
+            if file.record is None and self._is_out_of_reach(file, record, problem):
+                file.record, file.outdated = record, problem
             problems.append(problem)
-        return problems[0] if problems else None
+        return problems[0] if problems and file.record is None else None
+
+    def _is_out_of_reach(self, file: File, record: Record, edits: Staleness) -> bool:
+        """Whether the record's confirmed facts outlast these edits to the code under test."""
+        if (
+            record.definers is None
+            or edits.impact > self.tolerance
+            or not edits.modules.isdisjoint(record.definers)
+        ):
+            return False
+        if edits.words not in self._could_make_tests:
+            is_test_name = self._workspace.naming().is_either
+            self._could_make_tests[edits.words] = any(
+                is_test_name(w) or _ALARMING.search(w) for w in edits.words
+            )
+        if self._could_make_tests[edits.words]:
+            return False
+        return not edits.rebound or edits.rebound.isdisjoint(re.findall(r"\w+", read_text(file.path)))
 
     def _problem(self, file: File, record: Record, hooks: str | None) -> Staleness | None:
         if record.source != file.source_hash:
@@ -62,6 +92,10 @@ class Judge:
             verdict = from_record(file.record, workspace.book.tests, selection)
             if verdict.reason is Reason.STALE:
                 file.record = None
+            elif verdict.skip and file.outdated:
+                return verdict._replace(
+                    detail=f"{verdict.detail}; {file.outdated.why}, which cannot affect them"
+                )
             return verdict
         return self._without_record(file, staleness, selection)
 

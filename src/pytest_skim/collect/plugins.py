@@ -94,7 +94,7 @@ class Plugins:
         """One of these hooks that applies within the folder and that skim does not know, if any."""
         key = (folder, *names)
         if key not in self._unknown_hooks:
-            found = ((name, hook) for name in names for hook in _unknown(hooks_within(folder, name)))
+            found = ((name, hook) for name in names for hook in self.unknown(hooks_within(folder, name)))
             self._unknown_hooks[key] = next((f"{name} in {self.describe(hook)}" for name, hook in found), "")
         return self._unknown_hooks[key]
 
@@ -105,16 +105,19 @@ class Plugins:
             if any(hasattr(conftest, name) for name in _IGNORE_LISTS)
         )
 
+    def unknown(self, hooks: Iterable[pluggy.HookImpl]) -> list[pluggy.HookImpl]:
+        return [hook for hook in hooks if _home(hook.plugin)[0].partition(".")[0] not in _UNDERSTOOD]
+
     def early_hooks(self) -> list[pluggy.HookImpl]:
         """Hooks that change the list before deselection, and that skim does not know."""
-        return _unknown(split_item_hooks(self._config)[0])
+        return self.unknown(split_item_hooks(self._config)[0])
 
     def late_hooks(self) -> list[pluggy.HookImpl]:
         """Hooks that get the list after deselection, and that skim does not know."""
         relay = self._config.hook
         finishing = relay.pytest_collection_finish.get_hookimpls()
         wrapping = [h for h in relay.pytest_collection.get_hookimpls() if h.wrapper or h.hookwrapper]
-        return _unknown([*split_item_hooks(self._config)[1], *finishing, *wrapping])
+        return self.unknown([*split_item_hooks(self._config)[1], *finishing, *wrapping])
 
     def describe(self, hook: pluggy.HookImpl) -> str:
         name, file = _home(hook.plugin)
@@ -130,7 +133,3 @@ def _home(plugin: object) -> tuple[str, str]:
         return plugin.__name__, location_of(plugin).file
     name = (plugin if isinstance(plugin, type) else type(plugin)).__module__
     return name, location_of(sys.modules.get(name)).file
-
-
-def _unknown(hooks: Iterable[pluggy.HookImpl]) -> list[pluggy.HookImpl]:
-    return [hook for hook in hooks if _home(hook.plugin)[0].partition(".")[0] not in _UNDERSTOOD]

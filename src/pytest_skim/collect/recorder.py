@@ -47,30 +47,41 @@ class Recorder:
         ]
         if not new:
             return
+        from pytest_skim.collect.confirm import Confirmer
+
         workspace.locator.follow_sys_path()
         linker = Linker(
-            workspace.graph, workspace.inputs, workspace.started_ns, {file.path for file in files}
+            workspace.graph,
+            workspace.inputs,
+            workspace.freshness.edits,
+            workspace.watcher.executed.by_file(),
+            workspace.started_ns,
+            {file.path for file in files},
         )
         writer = GraphWriter(workspace.store, linker.link)
+        confirmer = Confirmer(workspace)
         common = writer.save(self._common_node(linker))
         for file in new:
             assert file.setting is not None and file.tests is not None
             node = workspace.graph.file(file.path)
+            node.reads_docstrings |= file.is_doctest
             if workspace.places.root.encode("utf-8", "surrogatepass") in file.tests.encoded:
                 node.inputs[inputs.ROOT] = workspace.inputs.value(inputs.ROOT)
         for file in new:
             assert file.setting is not None
             roots = [common, writer.save(file.setting.node), writer.save(workspace.graph.file(file.path))]
-            workspace.book.add(file.key, self._record(file, hooks, roots), replacing=file.record)
+            record = self._record(file, hooks, roots, confirmer.definers(file))
+            workspace.book.add(file.key, record, replacing=None if file.outdated else file.record)
+            file.record, file.outdated = record, None
         workspace.book.save()
 
     def _is_news(self, file: File) -> bool:
         node = self._workspace.graph.file(file.path)
         if file.record is None:
             return not (node.taint and file.verdict.detail == node.taint)
-        return bool(node.effect) and not file.record.must_import
+        return bool(file.outdated) or (bool(node.effect) and not file.record.must_import)
 
-    def _record(self, file: File, hooks: str, roots: list[str]) -> Record:
+    def _record(self, file: File, hooks: str, roots: list[str], definers: list[str] | None) -> Record:
         assert file.setting is not None and file.tests is not None
         must_import = self._workspace.graph.file(file.path).effect
         skip_report: list[str | int] | None = None
@@ -86,6 +97,7 @@ class Recorder:
             surroundings=file.setting.digest,
             hooks=hooks,
             inputs=roots,
+            definers=definers,
             outcome=outcome_of(file),
             tests=self._workspace.book.add_tests(file.tests),
             vocabulary=file.tests.vocabulary(),
@@ -94,6 +106,7 @@ class Recorder:
             deselected=file.deselected,
             skip_report=skip_report,
             must_import=must_import,
+            interleaves=file.interleaves,
             claims=file.loaded_first,
             predecessors=file.predecessors,
             stored_at=time.time(),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import sys
 from collections.abc import Callable, Iterable
 
@@ -17,7 +19,7 @@ from pytest_skim.collect.skipper import Skipper
 from pytest_skim.compat import collection as compat
 from pytest_skim.compat.collection import CallHooks, Items
 from pytest_skim.plan.verdict import Reason, Verdict
-from pytest_skim.record import lessons
+from pytest_skim.record import inputs, lessons
 from pytest_skim.store.hashes import digest_text
 
 
@@ -38,6 +40,7 @@ class Review:
         self._workspace = skipper.workspace
         self._config = skipper.session.config
         self._start_again = start_again
+        self.order: list[tuple[File | None, Items]] = []  # as deselection saw it, in runs from one file
         self._has_begun = False
         self._hooks = ""
         self._differing: list[File] = []
@@ -138,20 +141,31 @@ class Review:
         original = set(collected)
         if not present >= original:
             self._item_hooks.saw_removal()
-        added: dict[object, Items] = {}
-        for item in (item for item in items if item not in original):
-            added.setdefault(item.getparent(pytest.Module), []).append(item)
-        is_untouched = not self._has_skipped_tests() and not added and present >= original
-        for file in (file for file in self._skipper.files if file.is_imported):
+        imported = [file for file in self._skipper.files if file.is_imported]
+        by_node: dict[object, File] = {file.node: file for file in imported}
+        homes = {item: file for file in imported for item in file.items}
+        homes.update({item: by_node.get(item.getparent(pytest.Module)) for item in present - original})  # type: ignore[misc]
+        self.order = [(file, list(run)) for file, run in itertools.groupby(items, homes.get)]
+        arranged: dict[File | None, Items] = {file: [] for file in imported}
+        for file, run in self.order:
+            arranged.setdefault(file, []).extend(run)
+        is_untouched = not self._has_skipped_tests() and present == original
+        for file in imported:
             if (
                 is_untouched
                 and file.repeats_its_record()
                 and not self._workspace.graph.file(file.path).effect
             ):
                 continue
-            own = [*file.items, *added.get(file.node, ())]
-            file.tests = describe(own, present)
+            own = arranged[file] + [item for item in file.items if item not in present]
+            file.tests, file.interleaves = describe(own, present, functools.partial(self._place, file))
             file.deselected = sum(item in present or item in self._deselected_early for item in own)
+
+    def _place(self, file: File, path: str, line: int) -> list[object]:
+        if path == file.path:
+            return ["", line, ""]
+        name = self._workspace.places.portable(path)
+        return [name, line, self._workspace.inputs.value(inputs.MODULE + name)]
 
     def _check(self, items: Items) -> str:
         skipper = self._skipper

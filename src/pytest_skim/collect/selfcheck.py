@@ -54,6 +54,8 @@ def _differs(workspace: Workspace, file: File) -> bool:
         recorded.encoded == file.tests.encoded or recorded.signature() == file.tests.signature()
     ):
         return False
+    if file.outdated:
+        return True
     if record.predecessors == file.predecessors:
         known.learn(lessons.RANDOM, file.key, file.source_hash)
         known.forget(lessons.ORDER, file.key)

@@ -70,10 +70,9 @@ class StaticScan:
         self._library = self._surveyor = None
 
     def _rules(self) -> Naming:
-        setting = self._workspace.config.getini
-        patterns = tuple(setting("python_classes")), tuple(setting("python_functions"))
-        if self._naming is None or self._naming.patterns != patterns:
-            self._naming, self._surveyor = Naming(*patterns), None
+        if self._naming is not self._workspace.naming():
+            self._naming, self._surveyor = self._workspace.naming(), None
+        assert self._naming is not None
         return self._naming
 
     def _facts(self) -> Library:

@@ -24,6 +24,7 @@ from pytest_skim.record.lessons import Lessons
 from pytest_skim.record.places import Places
 from pytest_skim.record.watch import Watcher
 from pytest_skim.scan.locate import Locator
+from pytest_skim.scan.naming import Naming
 from pytest_skim.store.database import Store
 from pytest_skim.store.files import FileHashes
 
@@ -39,6 +40,7 @@ class Workspace:
         self.store = store
         self.started_ns = time.time_ns()
         self._environment = environment
+        self._naming: Naming | None = None
         self._options: dict[str, object] = {}
         self.hashes = FileHashes(store)
         self.places = Places(os.fspath(config.rootpath), Installed(self.hashes))
@@ -60,6 +62,12 @@ class Workspace:
         self.surroundings = Surroundings(
             config, self.places, self.plugins, self.graph, self.watcher, self.locator
         )
+
+    def naming(self) -> Naming:
+        patterns = tuple(self.config.getini("python_classes")), tuple(self.config.getini("python_functions"))
+        if self._naming is None or self._naming.patterns != patterns:
+            self._naming = Naming(*patterns)
+        return self._naming
 
     def _option(self, name: str) -> object:
         """An option's value, or for a flag such as "-k", how the command line spells it."""

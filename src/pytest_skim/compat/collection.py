@@ -88,6 +88,22 @@ def hooks_within(folder: pytest.Collector, name: str) -> list[pluggy.HookImpl]:
     return list(getattr(caller, "__wrapped__", caller).get_hookimpls())
 
 
+def fixtures_of(item: pytest.Function) -> dict[str, list[Callable[..., object]]]:
+    """The functions behind each fixture that a test uses. Direct parameters have none."""
+    return {
+        name: [
+            fixture.func for fixture in fixtures if fixture.func.__name__ != "get_direct_param_fixture_func"
+        ]
+        for name, fixtures in item._fixtureinfo.name2fixturedefs.items()
+    }
+
+
+def has_wide_parameters(item: pytest.Item) -> bool:
+    """Whether pytest may group it with tests of other files."""
+    scopes = getattr(getattr(item, "callspec", None), "_arg2scope", {}).values()
+    return any(scope.value in ("session", "package") for scope in scopes)
+
+
 def is_doctest_module(node: object) -> bool:
     return type(node).__name__ == "DoctestModule" and type(node).__module__ == "_pytest.doctest"
 

@@ -6,18 +6,44 @@ records from different runs share the nodes that they have in common, and each i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+from pytest_skim.record.edits import Edits, Impact, hash_in
 from pytest_skim.record.graph import Node
-from pytest_skim.record.inputs import Inputs, describe
+from pytest_skim.record.inputs import MODULE, Inputs, describe
 from pytest_skim.store.database import Store, to_json
 from pytest_skim.store.hashes import digest
 
 
 class Staleness(NamedTuple):
+    """What has changed among a record's inputs. Some changes leave some records valid."""
+
     why: str
     permanent: bool = False  # recording again will not help
+    impact: Impact = Impact.UNKNOWN
+    modules: frozenset[str] = frozenset()  # those with an impact
+    words: frozenset[str] = frozenset()
+    rebound: frozenset[str] = frozenset()
+    reads_docstrings: bool = False
+
+    @property
+    def is_harmless(self) -> bool:
+        return self.impact <= (Impact.NONE if self.reads_docstrings else Impact.DOCSTRINGS)
+
+
+_READS_DOCSTRINGS = Staleness("", impact=Impact.NONE, reads_docstrings=True)
+
+
+def merged(first: Staleness | None, second: Staleness | None) -> Staleness | None:
+    if first is None or second is None or first == second:
+        return first or second
+    return max(first, second, key=lambda staleness: staleness.impact)._replace(
+        modules=first.modules | second.modules,
+        words=first.words | second.words,
+        rebound=first.rebound | second.rebound,
+        reads_docstrings=first.reads_docstrings or second.reads_docstrings,
+    )
 
 
 class GraphWriter:
@@ -63,7 +89,8 @@ class GraphWriter:
         values = {key: value for node in members for key, value in node.inputs.items()}
         children = {self._ids[edge] for node in members for edge in node.edges if edge in self._ids}
         taint = max(node.taint for node in members)
-        encoded = to_json([taint, dict(sorted(values.items())), sorted(children)])
+        reads_docstrings = any(node.reads_docstrings for node in members)
+        encoded = to_json([taint, reads_docstrings, dict(sorted(values.items())), sorted(children)])
         node_id = digest(encoded)[:20]
         self._store.put("node:" + node_id, encoded)
         self._ids.update(dict.fromkeys(members, node_id))
@@ -71,8 +98,10 @@ class GraphWriter:
 
 class Freshness:
     def __init__(self, store: Store, values: Inputs) -> None:
+        self.edits = Edits(store, values)
         self._store = store
         self._inputs = values
+        self._nodes: dict[str, Any] = {}
         self._checked: dict[str, Staleness | None] = {}
 
     def forget(self) -> None:
@@ -80,30 +109,67 @@ class Freshness:
         self._checked.clear()
 
     def check(self, roots: Iterable[str]) -> Staleness | None:
+        """None unless something has changed that may matter."""
         path: list[tuple[str, Iterator[str]]] = [("", iter(roots))]
+        self._checked[""] = None
         while path:
-            child = next(path[-1][1], None)
-            if child is None:
-                self._checked[path.pop()[0]] = None
-                continue
-            if child in self._checked:
-                staleness = self._checked[child]
+            node_id, children = path[-1]
+            found = self._checked[node_id]
+            for child in children if found is None or found.impact < Impact.UNKNOWN else ():
+                if child not in self._checked:
+                    self._checked[child], grandchildren = self._check_own_inputs(child)
+                    path.append((child, iter(grandchildren)))
+                    break
+                if self._checked[child] is not found:
+                    found = self._checked[node_id] = merged(found, self._checked[child])
             else:
-                staleness, children = self._check_own_inputs(child)
-                path.append((child, iter(children)))
-            if staleness is not None:
-                self._checked.update({node_id: staleness for node_id, _ in path})
-                return staleness
-        return None
+                path.pop()
+                if path:
+                    self._checked[path[-1][0]] = merged(self._checked[path[-1][0]], found)
+        return None if found is None or found.is_harmless else found
+
+    def _node(self, node_id: str) -> Any:
+        if self._nodes.get(node_id) is None:
+            self._nodes[node_id] = self._store.get_json("node:" + node_id)
+        return self._nodes[node_id]
 
     def _check_own_inputs(self, node_id: str) -> tuple[Staleness | None, list[str]]:
-        stored = self._store.get_json("node:" + node_id)
+        stored = self._node(node_id)
         if stored is None:
             return Staleness("part of its record has left the cache"), []
-        taint, values, children = stored
+        taint, reads_docstrings, values, children = stored
         if taint:
             return Staleness(taint, permanent=True), []
-        for key, value in values.items():
-            if self._inputs.value(key) != value:
-                return Staleness(describe(key)), []
-        return None, children
+        return self.check_values(values.items(), reads_docstrings), children
+
+    def check_values(self, values: Iterable[Sequence[str]], reads_docstrings: bool) -> Staleness | None:
+        found = _READS_DOCSTRINGS if reads_docstrings else None
+        for key, value in values:
+            now = self._inputs.value(key)
+            if not key.startswith(MODULE):
+                if now != value:
+                    return Staleness(describe(key))
+            elif now != hash_in(value):
+                name = key.removeprefix(MODULE)
+                impact, words, rebound = self.edits.since(name, value)
+                if impact is Impact.UNKNOWN:
+                    return Staleness(describe(key))
+                if impact:
+                    found = merged(
+                        found, Staleness(describe(key), False, impact, frozenset([name]), words, rebound)
+                    )
+        return found
+
+    def flattened(self, roots: Iterable[str]) -> tuple[set[tuple[str, str]], bool] | None:
+        """Every input that the roots lead to, and whether docstrings are read. None if one is unwatchable."""
+        pending, values, reads_docstrings = list(set(roots)), set(), False
+        seen = set(pending)
+        while pending:
+            stored = self._node(pending.pop())
+            if stored is None or stored[0]:
+                return None
+            reads_docstrings |= stored[1]
+            values.update(stored[2].items())
+            pending += (new := set(stored[3]) - seen)
+            seen |= new
+        return values, reads_docstrings

@@ -6,7 +6,16 @@ from __future__ import annotations
 class Node:
     """A project file, a library, or a phase of the run."""
 
-    __slots__ = ("edges", "effect", "imports", "inputs", "lists_environment", "path", "taint")
+    __slots__ = (
+        "edges",
+        "effect",
+        "imports",
+        "inputs",
+        "lists_environment",
+        "path",
+        "reads_docstrings",
+        "taint",
+    )
 
     def __init__(self, path: str = "") -> None:
         self.path = path
@@ -16,6 +25,7 @@ class Node:
         self.taint = ""  # something that it depends on and that cannot be checked again
         self.effect = ""  # why other files need it to be imported
         self.lists_environment = False
+        self.reads_docstrings = False
 
 
 class Graph:

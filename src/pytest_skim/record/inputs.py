@@ -24,7 +24,7 @@ PROBE = "probe:"  # whether a path is a file, a program, a folder or absent, and
 LISTING = "listing:"
 LONG_LISTING = "long listing:"  # with sizes and modes
 VARIABLE = "variable:"
-ENVIRONMENT = "environment:"  # all variables at once
+ENVIRONMENT = "environment:"  # all variables with a prefix, which may be empty
 COMMAND = "command:"
 OPTION = "option:"  # a selecting or reporting option that project code looked at
 WORKING_FOLDER = "cwd:"
@@ -39,7 +39,7 @@ _DESCRIPTIONS = {
     LISTING: "the folder {} has other entries",
     LONG_LISTING: "the folder {} changed",
     VARIABLE: "the environment variable {} changed",
-    ENVIRONMENT: "the environment changed, and project code reads all of it",
+    ENVIRONMENT: "the environment changed, and project code reads all of {}*",
     COMMAND: "the output of {} changed",
     OPTION: "the option {} changed, and project code reads it",
     WORKING_FOLDER: "pytest runs in another folder",
@@ -152,10 +152,11 @@ class Inputs:
             self._described[found] = " ".join(sorted({self.places.portable(path) for path in own}))
         return self._described[found]
 
-    def _whole_environment(self, _: str) -> str:
-        names = (
-            n for n in self._environment if not INCIDENTAL_VARIABLE.fullmatch(n) and not self.is_ignored(n)
-        )
+    def _whole_environment(self, prefix: str) -> str:
+        names = [
+            n for n in self._environment if n.upper().startswith(prefix.upper()) and not self.is_ignored(n)
+        ]
+        names = [name for name in names if prefix or not INCIDENTAL_VARIABLE.fullmatch(name)]
         return digest_text(*(f"{name}={self._environment[name]}" for name in sorted(names)))
 
 

@@ -6,27 +6,45 @@ statements are read, and those that name a loaded module become edges.
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import os
 import re
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from types import CodeType
 
 from pytest_skim.record import inputs
+from pytest_skim.record.edits import Edits, module_value
 from pytest_skim.record.graph import Graph, Node
 from pytest_skim.record.inputs import Inputs
 from pytest_skim.record.places import Owner
+from pytest_skim.scan.docstrings import reads_docstrings
 from pytest_skim.scan.imports import absolute, imports_in
 from pytest_skim.scan.locate import location_of
 from pytest_skim.scan.source import read_text
 
 _COMPUTED_IMPORT = re.compile(r"""__import__\((?!\s*["'][\w.]+["']\s*[,)])""")
+_FIELD = re.compile(r"(?m)^ +(\w+): ")
+_PREFIX = re.compile(r"""prefix\s*=\s*["'](\w+)["']""")
 _FLAG = re.compile(r"""["'](--?[\w-]+)""")
 _TOP_LEVEL_ARGV = re.compile(r"(?m)^\S.*sys\.argv(?!\[0\])")
 _VARIABLE_NAME = re.compile(r"""["']([A-Za-z_]\w*)["']""")
 
 
 class Linker:
-    def __init__(self, graph: Graph, values: Inputs, started_ns: int, test_files: Collection[str]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        values: Inputs,
+        edits: Edits,
+        ran: Mapping[str, Sequence[CodeType]],
+        started_ns: int,
+        test_files: Collection[str],
+    ) -> None:
+        self._edits = edits
+        self._ran = {values.places.owner(file)[1]: codes for file, codes in ran.items()}
+        self._modules: dict[str, tuple[str, bool]] = {}
         self._graph = graph
         self._inputs = values
         self._places = values.places
@@ -79,21 +97,36 @@ class Linker:
             found.inputs.update({key: self._inputs.value(key) for key in keys})
         file = self._locations[name].file if name in self._locations else ""
         if file and self._places.is_project(file):
-            found.edges.add(self._graph.file(self._places.owner(file)[1]))
+            path = self._places.owner(file)[1]
+            found.edges.add(self._graph.file(path))
+            if path in self._test_files:
+                self._edits.keep_source(path, self._inputs.value(inputs.MODULE + self._places.portable(path)))
         return found
 
     def _add_file(self, node: Node, path: str) -> None:
         name = self._places.portable(path)
-        if self._inputs.is_ignored(name):
-            return
-        node.inputs[inputs.MODULE + name] = self._inputs.value(inputs.MODULE + name)
-        try:
-            changed_ns = os.stat(path).st_ctime_ns
-        except OSError:
-            return
-        if changed_ns > self._started_ns and name not in self._graph.written:
-            # The hash may not be that of the code that ran. No later hash will equal this.
-            node.inputs[inputs.MODULE + name] = "changed during the run"
+        if not self._inputs.is_ignored(name):
+            if path not in self._modules:
+                self._modules[path] = self._module_value(path, name), self._reads_docstrings(path, name)
+            node.inputs[inputs.MODULE + name], reads = self._modules[path]
+            node.reads_docstrings |= reads
+
+    def _module_value(self, path: str, name: str) -> str:
+        content_hash = self._inputs.value(inputs.MODULE + name)
+        with contextlib.suppress(OSError):
+            if os.stat(path).st_ctime_ns > self._started_ns and name not in self._graph.written:
+                # The hash may not be that of the code that ran. No later hash will equal this.
+                return "changed-during-the-run"
+        if path.endswith(".py") and path not in self._test_files:
+            self._edits.keep_source(path, content_hash)
+        if path not in self._ran:
+            return module_value(content_hash, None)
+        functions = (code for code in self._ran[path] if code.co_flags & inspect.CO_NEWLOCALS)
+        return module_value(content_hash, (code.co_firstlineno for code in functions))
+
+    def _reads_docstrings(self, path: str, name: str) -> bool:
+        supports_tests = "test" in name
+        return any(reads_docstrings(code, supports_tests) for code in self._ran.get(path, ()))
 
     def _read_source(self, node: Node) -> set[str]:
         package = self._packages.get(os.path.dirname(node.path), "")
@@ -119,6 +152,9 @@ class Linker:
 
     def add_named_variables(self, node: Node, text: str) -> None:
         """Depend on every variable that the text could name, where its reads were not seen."""
-        for name in set(_VARIABLE_NAME.findall(text)):
-            if name.isupper() and not self._inputs.is_ignored(name):
-                node.inputs[inputs.VARIABLE + name] = self._inputs.value(inputs.VARIABLE + name)
+        names = {name for name in _VARIABLE_NAME.findall(text) if name.isupper()}
+        # Settings libraries take a field's name, in any letter case, and put a prefix before it.
+        names.update(field.upper() for field in _FIELD.findall(text) if node.lists_environment)
+        keys = [inputs.VARIABLE + name for name in names if not self._inputs.is_ignored(name)]
+        keys += [inputs.ENVIRONMENT + prefix.upper() for prefix in _PREFIX.findall(text)]
+        node.inputs.update({key: self._inputs.value(key) for key in keys})

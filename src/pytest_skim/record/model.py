@@ -7,10 +7,12 @@ import functools
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_skim.store.hashes import digest
 
+# No -m expression can name this mark. It is on the tests that a hook has taken out.
+REMOVED = " removed"
 _WORD = re.compile(r"\w+")
 _ADDRESS = re.compile(r"0x[0-9a-f]{8,}")
 
@@ -29,6 +31,7 @@ class Group(NamedTuple):
     keywords: Sequence[str]  # what -k matches, besides each test's name
     marks: Sequence[str]
     names: list[str]
+    definition: Sequence[Any] = ()  # path ("" for the file itself), first line, and the path's content hash
 
 
 class Tests:
@@ -56,6 +59,10 @@ class Tests:
     def groups(self) -> list[Group]:
         return [Group(*fields) for fields in json.loads(self._text)]
 
+    def present(self) -> list[Group]:
+        """Those that reached deselection, in the order that the hooks gave them."""
+        return [group for group in self.groups() if REMOVED not in group.marks]
+
     def signature(self) -> str:
         """Equal for the same tests, in any order and at any memory addresses."""
         lines = []
@@ -77,6 +84,7 @@ class Record(NamedTuple):
     surroundings: str  # its folders, its conftests, and the plugins and side effects before it
     hooks: str  # the plugins and conftests whose hooks saw every item
     inputs: list[str]  # the roots of its dependency graph
+    definers: list[str] | None  # where its facts are confirmed: the modules that can change its tests
     outcome: str
     tests: str  # the key of its Tests
     vocabulary: str  # of its Tests: most files are ruled out by this alone
@@ -85,6 +93,7 @@ class Record(NamedTuple):
     deselected: int  # how many of those a run reports as deselected when it selects none
     skip_report: list[str | int] | None  # path, line and message of a module-level skip
     must_import: str  # why other files need it imported, if they do
+    interleaves: bool  # pytest may group some of its tests with those of other files
     claims: list[str]  # top-level project modules that it was the first to import
     predecessors: str  # the files that were imported before it
     stored_at: float

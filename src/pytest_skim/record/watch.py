@@ -12,6 +12,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from pytest_skim.record import inputs, taps
+from pytest_skim.record.executed import Executed
 from pytest_skim.record.graph import Graph, Node
 from pytest_skim.record.inputs import Inputs
 from pytest_skim.record.places import Owner
@@ -63,10 +64,12 @@ class Watcher:
         self.fault: Exception | None = None
         # Variables that project code has set in this scope: their earlier value, and who set them.
         self.assigned: dict[str, tuple[str | None, str]] = {}
+        self.executed = Executed()
         self._graph = graph
         self._inputs = values
         self._places = values.places
         self._files_read: set[str] = set()
+        self._prefixes: dict[tuple[str, int], str] = {}
         self._scratch: tuple[str, ...] = ()
         self._taps = contextlib.ExitStack()
 
@@ -77,6 +80,7 @@ class Watcher:
             "os.scandir": self._listed,
             "exec": self._executed,
             "compile": self._compiled,
+            "code.__new__": lambda _, arguments: self.executed.code_copied(arguments[0]),
             "subprocess.Popen": self._ran,
             "sqlite3.connect": self._opened_database,
             "tempfile.mkdtemp": self._made_scratch,
@@ -84,6 +88,7 @@ class Watcher:
             **{event: functools.partial(self._unwatchable, what) for event, what in _UNWATCHABLE.items()},
         }
         safely = self._safely
+        self._taps.enter_context(self.executed.watching())
         self._taps.enter_context(taps.audit_events({name: safely(f) for name, f in handlers.items()}))
         self._taps.enter_context(taps.path_probes(safely(self._probed)))
         self._taps.enter_context(taps.environment_access(safely(self._read), safely(self._wrote)))
@@ -223,14 +228,27 @@ class Watcher:
             return
         if name is None:
             if askers.project and "subprocess" not in askers.modules:
-                self._depend(askers._replace(libraries=[]), inputs.ENVIRONMENT)
-                self._graph.file(askers.project[0]).lists_environment = True
+                prefix = self._wanted_prefix(frame)
+                self._depend(askers._replace(libraries=[]), inputs.ENVIRONMENT + prefix)
+                for file in () if prefix else askers.project:
+                    self._graph.file(file).lists_environment = True
         elif not self._inputs.is_ignored(name):
             # The standard library reads these to find programs, temporary folders and the terminal.
             on_own_account = not askers.project or not set(askers.modules) <= _ENVIRON_HELPERS
             if not (on_own_account and inputs.INCIDENTAL_VARIABLE.fullmatch(name)):
                 self._follow_writer(askers, f"${name}", f"the environment variable {name}")
                 self._depend(askers, inputs.VARIABLE + name)
+
+    def _wanted_prefix(self, frame: FrameType) -> str:
+        from pytest_skim.scan.environ import prefix_at
+
+        while frame.f_back and frame.f_globals.get("__name__") in _ENVIRON_HELPERS:
+            frame = frame.f_back
+        place = frame.f_code.co_filename, frame.f_lineno
+        if place not in self._prefixes:
+            text = read_text(place[0]) if self._places.is_project(place[0]) else ""
+            self._prefixes[place] = prefix_at(text, place[1]) if "startswith" in text else ""
+        return self._prefixes[place]
 
     def _wrote(self, frame: FrameType, name: str) -> None:
         askers = self._askers(frame)
@@ -249,7 +267,10 @@ class Watcher:
 
     def _executed(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         if isinstance(arguments[0], CodeType):
-            self._loaded(frame, arguments[0].co_filename)
+            path = arguments[0].co_filename
+            if not path.startswith("<") and self._places.is_project(path):
+                self.executed.module_started(arguments[0])
+            self._loaded(frame, path)
 
     def _compiled(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         if isinstance(arguments[1], str) and _within_import(frame):  # it may fail, and never run

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import copy
+import enum
 import functools
 import inspect
+import re
 import textwrap
 from collections.abc import Callable, Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 from pytest_skim.scan.source import read_text
@@ -28,7 +31,17 @@ _READERS = {
     "map",
 }
 _COPIERS = {"list", "tuple", "sorted", "reversed"}
+_HANDING_ON = (ast.Call, ast.keyword, ast.Assign, ast.AugAssign, ast.NamedExpr, ast.Tuple, ast.List)
+_OPTION_READ = re.compile(
+    r"(?:session\.)?config\.(?:get(?:option|value)\('(?P<name>[\w-]+)'\)|option\.(?P<dest>\w+)|(?P<attribute>\w+))"
+)
 _NOT_ADDING = {"sort", "reverse", "remove", "pop", "clear", "copy", "index", "count"}
+
+
+class Changes(enum.IntEnum):
+    NONE = 0
+    REMOVES = 1
+    REORDERS = 2
 
 
 def may_add_tests(hook: Callable[..., Any]) -> bool:
@@ -78,6 +91,65 @@ def marks_by_position(hook: Callable[..., Any]) -> bool:
         or (isinstance(parent, ast.Subscript) and ast.unparse(parent.slice) != ":")
         for _, parent, _ in _uses(function)
     )
+
+
+def live_part(function: ast.AST, config: object) -> ast.AST:
+    """The function without its outermost branches that the options rule out."""
+    live = copy.copy(function)
+    assert isinstance(live, ast.FunctionDef | ast.AsyncFunctionDef)
+    pending, live.body = live.body[::-1], []
+    while pending and not (live.body and isinstance(live.body[-1], ast.Return)):
+        statement = pending.pop()
+        if isinstance(statement, ast.If) and (truth := _option_truth(statement.test, config)) is not None:
+            pending += (statement.body if truth else statement.orelse)[::-1]
+        else:
+            live.body.append(statement)
+    return live
+
+
+def _option_truth(test: ast.expr, config: Any) -> bool | None:
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        truth = _option_truth(test.operand, config)
+        return None if truth is None else not truth
+    match = _OPTION_READ.fullmatch(ast.unparse(test))
+    try:
+        if match is None:
+            return None
+        return bool(
+            vars(config)[match["attribute"]]
+            if match["attribute"]
+            else config.getoption(match["name"] or match["dest"])
+        )
+    except (KeyError, ValueError):
+        return None
+
+
+def changes_to_list(hook: Callable[..., Any], config: object, depth: int = 0) -> Changes:
+    """The most that it could do to the list, in the functions of its module too."""
+    function = _parsed(hook)
+    if function is None or depth > 3:
+        return Changes.REORDERS
+    worst = Changes.NONE
+    for use, parent, grandparent in _uses(live_part(function, config)):
+        helper = getattr(inspect.unwrap(hook), "__globals__", {}).get(_name_of_callee(parent))
+        if isinstance(helper, FunctionType) and ast.unparse(use) in helper.__code__.co_varnames:
+            worst = max(worst, changes_to_list(helper, config, depth + 1))
+        else:
+            worst = max(worst, _change(use, parent, grandparent))
+    return worst
+
+
+def _change(use: ast.expr, parent: ast.AST, grandparent: ast.AST | None) -> Changes:
+    if isinstance(parent, ast.Attribute):
+        if parent.attr in ("remove", "pop", "clear"):
+            return Changes.REMOVES
+        return Changes.NONE if parent.attr in ("copy", "index", "count") else Changes.REORDERS
+    if isinstance(parent, ast.Subscript) and not isinstance(parent.ctx, ast.Load):
+        is_filter = isinstance(grandparent, ast.Assign) and _is_subset(grandparent.value)
+        is_in_order = is_filter and not re.search(r"sorted|reversed|:-1]", ast.unparse(grandparent or use))
+        return Changes.REMOVES if is_in_order or isinstance(parent.ctx, ast.Del) else Changes.REORDERS
+    is_read = _name_of_callee(parent) in _READERS or not isinstance(parent, _HANDING_ON)
+    return Changes.NONE if is_read else Changes.REORDERS
 
 
 def _cannot_add(use: ast.expr, parent: ast.AST, grandparent: ast.AST | None) -> bool:

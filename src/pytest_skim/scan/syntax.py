@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import sys
 import warnings
@@ -10,7 +11,7 @@ from importlib.util import MAGIC_NUMBER, source_hash
 from pytest_skim.scan.extract import PARSE_ERRORS
 
 
-def compiles_cleanly(source: bytes) -> bool:
+def compiles_cleanly(source: bytes | ast.Module) -> bool:
     """A warning counts as a failure, since the project's filters may turn it into one."""
     try:
         with warnings.catch_warnings(action="error"):

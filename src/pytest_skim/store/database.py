@@ -57,21 +57,24 @@ class Store:
     def get(self, key: str) -> bytes | None:
         if key in self._pending:
             return self._pending[key]
-        if not self._tried_to_open:
-            self._open()
-        if self._reader is None:
-            return None
-        try:
-            row = self._reader.execute(_RAW_ROW, (self._prefix + key,)).fetchone()
-        except (sqlite3.Error, UnicodeError) as error:
-            self._give_up_reading(error)
-            return None
-        if row is None:
+        if (row := self._row(key)) is None:
             return None
         value = _unseal(key, row[0])
         if value is None:
             self._note("an entry is damaged")
         return value
+
+    def _row(self, key: str) -> Any:
+        if not self._tried_to_open:
+            self._open()
+        try:
+            return self._reader and self._reader.execute(_RAW_ROW, (self._prefix + key,)).fetchone()
+        except (sqlite3.Error, UnicodeError) as error:
+            self._give_up_reading(error)
+            return None
+
+    def has(self, key: str) -> bool:
+        return key in self._pending or self._row(key) is not None
 
     def get_json(self, key: str) -> Any:
         value = self.get(key)

@@ -1,0 +1,169 @@
+"""Confirmed facts: finds the files whose source explains all that their collection gave."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import sys
+import unittest
+from collections.abc import Callable, Iterator
+from types import FunctionType
+from typing import Any
+
+import pytest
+
+from pytest_skim.collect.files import File
+from pytest_skim.collect.workspace import Workspace
+from pytest_skim.compat.collection import fixtures_of, hooks_within
+from pytest_skim.scan.imports import absolute
+from pytest_skim.scan.independence import Dependent, Independence, Source
+from pytest_skim.scan.item_hooks import live_part
+from pytest_skim.scan.locate import attributes
+from pytest_skim.scan.shape import Shape
+
+# They can make anything of any object.
+_SHAPING_HOOKS = ("pytest_pycollect_makeitem", "pytest_pycollect_makemodule", "pytest_make_parametrize_id")
+_READABLE_HOOKS = ("pytest_generate_tests", "pytest_itemcollected")
+
+
+class Confirmer:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._naming = workspace.naming()
+        places = workspace.places
+        self._independence = Independence(
+            lambda path: places.owner(path)[1] if places.is_project(path) else ""
+        )
+        self._known: dict[object, Any] = {}
+
+    def definers(self, file: File) -> list[str] | None:
+        """The project files that its tests depend on, or None if that may be any that it reaches."""
+        if file.is_doctest or file.reports:
+            return None
+        try:
+            return sorted(map(self._workspace.places.portable, self._definers(file)))
+        except (Dependent, RecursionError):
+            return None
+
+    def _definers(self, file: File) -> set[str]:
+        found: set[str] = set(self._once(file.parent, functools.partial(self._of_plugins, file.parent)))
+        shapes = [self._shape_of(module, classes) for module, classes in self._homes(file.node.obj).items()]
+        functions = {name for shape in shapes for name in shape.functions}
+        parameters = {pair for shape in shapes for pair in shape.parameters}
+        has_generating_hook = bool(self._workspace.plugins.unknown_hook(file.parent, _READABLE_HOOKS[:1]))
+        previous = None
+        for item in file.items:
+            if not isinstance(item, pytest.Function) or item.originalname not in functions:
+                raise Dependent
+            if previous == (previous := (item.parent, item.originalname)):
+                continue
+            fixtures = fixtures_of(item)
+            for function in (function for functions_ in fixtures.values() for function in functions_):
+                found |= self._once(function, functools.partial(self._of_fixture, function))
+            for name in getattr(getattr(item, "callspec", None), "params", ()):
+                is_shown = not parameters.isdisjoint([("", name), (item.originalname, name)])
+                if not (is_shown or fixtures.get(name) or has_generating_hook):
+                    raise Dependent
+        return found.union(*(shape.definers for shape in shapes))
+
+    def _once(self, key: object, find: Callable[[], Any]) -> Any:
+        if key not in self._known:
+            self._known[key] = None
+            self._known[key] = find()
+        if self._known[key] is None:
+            raise Dependent
+        return self._known[key]
+
+    def _new_shape(self, source: Source) -> Shape:
+        return Shape(source, self._independence, self._naming)
+
+    def _source_of(self, thing: object) -> Source | None:
+        return self._independence.source_of(sys.modules.get(str(getattr(thing, "__module__", ""))))
+
+    def _homes(self, module: object) -> dict[Source, frozenset[str]]:
+        """The project modules that define what is, or could become, a test of this one; and those classes."""
+        own = self._independence.source_of(module)
+        if own is None:
+            raise Dependent
+        homes: dict[Source, set[str]] = {own: set()}
+        for value in self._test_like(attributes(module)):
+            for part in value.__mro__ if isinstance(value, type) else [inspect.unwrap(value)]:
+                if (home := self._source_of(part)) is not None:
+                    if "<locals>" in getattr(part, "__qualname__", "") or self._has_own_metaclass(part):
+                        raise Dependent
+                    homes.setdefault(home, set()).add(part.__name__)
+        pending = list(homes)
+        for source in pending:
+            for star in self._star_sources(source):
+                pending += [star] * (star not in homes)
+                homes.setdefault(star, set())
+        return {source: frozenset(names) for source, names in homes.items()}
+
+    def _test_like(self, namespace: dict[str, Any], depth: int = 0) -> Iterator[Any]:
+        for name, value in list(namespace.items()):
+            kind = type(value)
+            if issubclass(kind, type):
+                is_flagged = any("__test__" in vars(base) for base in value.__mro__)
+                if self._naming.is_class(name) or is_flagged or unittest.TestCase in value.__mro__:
+                    yield value
+                    for base in value.__mro__ if depth < 5 else ():
+                        yield from (
+                            self._test_like(dict(vars(base)), depth + 1) if self._source_of(base) else ()
+                        )
+            elif kind is FunctionType and (self._naming.is_either(name) or "__test__" in vars(value)):
+                yield value
+
+    def _has_own_metaclass(self, part: object) -> bool:
+        is_class = isinstance(part, type)
+        return is_class and ("__init_subclass__" in vars(part) or self._source_of(type(part)) is not None)
+
+    def _star_sources(self, source: Source) -> Iterator[Source]:
+        for node, _ in source.names.get("*", ()):
+            assert isinstance(node, ast.ImportFrom)
+            name = absolute("." * node.level + (node.module or ""), source.package)
+            yield from filter(None, [self._independence.source_of(sys.modules.get(name))])
+
+    def _shape_of(self, source: Source, classes: frozenset[str]) -> Shape:
+        def check() -> Shape:
+            shape = self._new_shape(source)
+            shape.check_tests(classes)
+            return shape
+
+        shape: Shape = self._once((source, classes), check)
+        return shape
+
+    def _of_fixture(self, function: Any) -> set[str]:
+        function = inspect.unwrap(getattr(function, "__func__", function))
+        if (source := self._source_of(function)) is None:
+            return set()
+        shape = self._new_shape(source)
+        shape.check_fixture(function.__name__)
+        return shape.definers
+
+    def _of_plugins(self, folder: pytest.Collector) -> set[str]:
+        workspace = self._workspace
+        if workspace.plugins.unknown_hook(folder, _SHAPING_HOOKS):
+            raise Dependent
+        found: set[str] = set(self._once("every plugin", self._of_every_plugin))
+        hooks = [hook for name in _READABLE_HOOKS for hook in hooks_within(folder, name)]
+        for hook in (*workspace.plugins.unknown(hooks), *workspace.plugins.early_hooks()):
+            if (source := self._source_of(hook.function)) is not None:
+                found |= self._once(hook, functools.partial(self._of_hook, source, hook.function))
+            elif hook in hooks and hook.function.__name__ == "pytest_generate_tests":
+                raise Dependent
+        return found
+
+    def _of_every_plugin(self) -> set[str]:
+        found = set()
+        for plugin in self._workspace.config.pluginmanager.get_plugins():
+            if (source := self._independence.source_of(plugin)) is not None:
+                shape = self._new_shape(source)
+                shape.check_plugin()
+                found |= shape.definers
+        return found
+
+    def _of_hook(self, source: Source, function: Callable[..., object]) -> set[str]:
+        shape = self._new_shape(source)
+        shape.check_hook(function.__name__, lambda tree: live_part(tree, self._workspace.config))
+        return shape.definers

@@ -1,0 +1,97 @@
+"""What the edits to project modules mean for a record that was made before them.
+
+A record holds a module as its content hash and the first lines of its functions that ran. The
+source is kept in the cache, and is parsed only when the hash differs.
+"""
+
+from __future__ import annotations
+
+import enum
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from pytest_skim.record import inputs
+from pytest_skim.record.inputs import Inputs
+from pytest_skim.scan.source import MAX_SOURCE_BYTES, read_whole
+from pytest_skim.store.database import Store
+from pytest_skim.store.hashes import digest
+
+if TYPE_CHECKING:
+    from pytest_skim.scan.changes import Change
+
+_ALL_RAN = "*"
+
+
+class Impact(enum.IntEnum):
+    NONE = 0
+    DOCSTRINGS = 1
+    NEW_FUNCTIONS = 2
+    IMPORT_TIME = 3
+    UNKNOWN = 4  # it may change any file's tests
+
+
+class Edit(NamedTuple):
+    impact: Impact
+    words: frozenset[str] = frozenset()  # new in the code that runs at import
+    rebound: frozenset[str] = frozenset()
+
+
+def module_value(content_hash: str, ran: Iterable[int] | None) -> str:
+    return f"{content_hash} {_ALL_RAN if ran is None else ','.join(map(str, sorted(set(ran))))}"
+
+
+def hash_in(value: str) -> str:
+    return value.partition(" ")[0]
+
+
+class Edits:
+    def __init__(self, store: Store, values: Inputs) -> None:
+        self._store = store
+        self._inputs = values
+        self._changes: dict[tuple[str, str], Change | None] = {}
+
+    def keep_source(self, path: str, content_hash: str) -> None:
+        if not self._store.has("source:" + content_hash):
+            source = read_whole(path)
+            if source is not None and len(source) <= MAX_SOURCE_BYTES and digest(source) == content_hash:
+                self._store.put("source:" + content_hash, source)
+
+    def since(self, name: str, recorded: str) -> Edit:
+        """`name` is a portable path, and `recorded` its `module_value` then."""
+        old_hash, _, ran = recorded.partition(" ")
+        change = self._change(name, old_hash)
+        if change is None or change.is_broken:
+            return Edit(Impact.UNKNOWN)
+        lines = ran.split(",")
+        bodies = [words for line, words in change.bodies if ran == _ALL_RAN or str(line) in lines]
+        if change.top_level or bodies or (change.docstrings and ran == _ALL_RAN):
+            impact = Impact.IMPORT_TIME
+        else:
+            impact = Impact.NEW_FUNCTIONS if change.adds_functions else Impact(change.docstrings)
+        return Edit(impact, frozenset(change.words).union(*bodies), frozenset(change.rebound))
+
+    def line_now(self, name: str, old_hash: str, line: int) -> int:
+        """Where the function that began on this line is now."""
+        is_same = self._inputs.value(inputs.MODULE + name) == old_hash
+        change = None if is_same else self._change(name, old_hash)
+        return line if change is None else dict(change.moved).get(line, line)
+
+    def _change(self, name: str, old_hash: str) -> Change | None:
+        if (name, old_hash) not in self._changes:
+            self._changes[name, old_hash] = self._compare(name, old_hash)
+        return self._changes[name, old_hash]
+
+    def _compare(self, name: str, old_hash: str) -> Change | None:
+        from pytest_skim.scan.changes import Change, compare
+
+        new_hash = self._inputs.value(inputs.MODULE + name)
+        key = f"change:{sys.implementation.cache_tag}:{old_hash}:{new_hash}"
+        if (known := self._store.get_json(key)) is not None:
+            return Change(*known)
+        old, new = self._store.get("source:" + old_hash), read_whole(self._inputs.places.local(name))
+        if old is None or new is None or len(new) > MAX_SOURCE_BYTES or digest(new) != new_hash:
+            return None
+        change = compare(old, new)
+        self._store.put_json(key, change)
+        return change

@@ -1,0 +1,267 @@
+"""Whether a module's own source fixes the names, parameters and marks of its tests."""
+
+from __future__ import annotations
+
+import ast
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+
+from pytest_skim.scan.extract import dotted
+from pytest_skim.scan.independence import (
+    Definition,
+    Dependent,
+    Function,
+    Independence,
+    Source,
+    bound_by,
+    definitions,
+    mentioned_in,
+)
+from pytest_skim.scan.naming import Naming
+from pytest_skim.scan.skeleton import strip_bodies
+from pytest_skim.scan.traits import without_prose
+
+_GENERATING = re.compile(
+    r"(?<![.\w])(?:globals|locals|setattr|exec|vars)\(|__dict__\s*[\[.]|_getframe|modules\["
+)
+# Their arguments cannot change an id, and no hook is likely to read them.
+_INERT_MARK = re.compile(r"(?:pytest\.)?mark\.(?:skip|skipif|xfail|filterwarnings|timeout|xdist_group)")
+_INERT_DECORATOR = re.compile(
+    r"(?:\w+\.)*(?:patch(?:\.\w+)?|skip(?:If|Unless)?|given|settings|example|override_settings|modify_settings)"
+)
+_USED_NAME = re.compile(r"def (?!__)\w+|(\w+)")
+_DEFINED_NAME = re.compile(r"def (\w+)")
+_PARAMETRIZE = re.compile(r"(?:pytest\.)?mark\.parametrize")
+# pytest makes their ids from the argument's name and position, whatever they hold.
+_NAMELESS = (ast.List, ast.Tuple, ast.Set, ast.Dict, ast.ListComp, ast.SetComp, ast.DictComp, ast.Lambda)
+_ITEM_INSIDES = re.compile(r"\.(?:module|cls|function|obj|instance|definition|callspec)\b")
+
+
+class Shape:
+    """Raises Dependent, or else gathers the project files that the answer rests on."""
+
+    def __init__(self, source: Source, independence: Independence, naming: Naming) -> None:
+        self.definers = {source.path}
+        self.functions: set[str] = set()
+        self.parameters: set[tuple[str, str]] = set()  # function ("" for all) and argument
+        self._test_classes: set[str] = set()
+        self._source = source
+        self._independence = independence
+        self._naming = naming
+
+    def check_tests(self, test_classes: Iterable[str] = ()) -> None:
+        """`test_classes` names those that are collected or inherited from, whatever they are called."""
+        self._test_classes = set(test_classes)
+        if _GENERATING.search(self._source.text) and _GENERATING.search(self._import_time_code()):
+            raise Dependent
+        self._scope(self._source.definitions)
+
+    def _import_time_code(self) -> str:
+        """The top level, with the functions that it names."""
+        code = without_prose(self._source.skeleton)
+        idle = set(_DEFINED_NAME.findall(code))
+        while not idle.isdisjoint(used := _USED_NAME.findall(code)):
+            idle.difference_update(used)
+            code = without_prose(strip_bodies(self._source.text, idle.__contains__)[0])
+        return code
+
+    def check_plugin(self) -> None:
+        """Which fixtures and hooks a conftest or plugin has."""
+        for node, guards in self._source.definitions:
+            if any(name.startswith("pytest_") for name in bound_by(node)) or _is_fixture(node):
+                self._require(*guards, *_keywords(node, "autouse", "name"))
+
+    def check_fixture(self, name: str) -> None:
+        found = list(_functions(self._source.definitions, name))
+        if not found:
+            raise Dependent
+        for node in found:
+            if not _is_fixture(node):
+                raise Dependent
+            for decorator in node.decorator_list:
+                self._require_names(_callee(decorator), any_library=True)
+            self._require(*_keywords(node, "scope", "autouse", "name"))
+            for values in _keywords(node, "params"):
+                self._values(values, True, next(iter(_keywords(node, "ids")), None))
+
+    def check_hook(self, name: str, live_part: Callable[[ast.AST], ast.AST]) -> None:
+        found = list(_functions(self._source.definitions, name))
+        if not found or _ITEM_INSIDES.search(self._hook_text(found)):
+            raise Dependent
+        for node in found:
+            try:
+                body = live_part(ast.parse(textwrap.dedent(self._source.text_of(node))).body[0])
+            except SyntaxError:
+                raise Dependent from None
+            assert isinstance(body, Function)
+            self._require(*body.body)
+
+    def _hook_text(self, hooks: Sequence[Function]) -> str:
+        """With the functions that they call, which may be handed an item."""
+        texts = [self._source.text_of(hook) for hook in hooks]
+        for text in texts:
+            for name in set(re.findall(r"(\w+)\(", text)):
+                called = (d.node for d in self._source.names.get(name, ()) if isinstance(d.node, Function))
+                texts += [new for new in map(self._source.text_of, called) if new not in texts]
+        return without_prose("".join(texts))
+
+    def _is_special(self, name: str) -> bool:
+        return (
+            self._naming.is_either(name)
+            or name in self._test_classes
+            or name == "__test__"
+            or name.startswith("pytest")
+        )
+
+    def _scope(self, statements: Iterable[Definition]) -> None:
+        for node, guards in statements:
+            special = [name for name in bound_by(node) if self._is_special(name) and name != "pytest"]
+            if isinstance(node, ast.ClassDef):
+                self._class(node, guards)
+            elif isinstance(node, Function):
+                self._function(node, guards, bool(special))
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                self._require(*(guards if special or node.names[0].name == "*" else ()))
+            elif special:
+                self._require(*guards)
+                self._assignment(node, special)
+            else:
+                self._other(node)
+
+    def _class(self, node: ast.ClassDef, guards: Sequence[ast.AST]) -> None:
+        members = list(definitions(node.body))
+        words = [name for member, _ in members for name in bound_by(member)]
+        bases = [name for base in node.bases for name in mentioned_in(base)]
+        is_test_like = any(map(self._is_special, (node.name, *words, *bases))) or "Test" in " ".join(bases)
+        if is_test_like:
+            self._require(*guards, *node.keywords, *(base for base in node.bases if not dotted(base)))
+            self._decorators(node, "")
+            self._scope(members)
+
+    def _function(self, node: Function, guards: Sequence[ast.AST], is_special: bool) -> None:
+        if node.name.startswith("pytest_"):
+            raise Dependent
+        if _is_fixture(node):
+            self._require(*guards, *_keywords(node, "autouse", "name"))
+        elif is_special:
+            self.functions.add(node.name)
+            self._require(*guards)
+            self._decorators(node, node.name)
+
+    def _assignment(self, node: ast.stmt, names: Sequence[str]) -> None:
+        value = getattr(node, "value", None)
+        if names == ["pytestmark"] and isinstance(node, ast.Assign):
+            for mark in value.elts if isinstance(value, ast.List | ast.Tuple) else [node.value]:
+                self._decorator(mark, "")
+        elif "pytest_plugins" in names or not isinstance(value, _NAMELESS[:-1]):
+            self._require(node)
+
+    def _other(self, node: ast.stmt) -> None:
+        """A statement that is handed a test, or this module's name, may add to it."""
+        for part in ast.walk(node):
+            if isinstance(part, ast.Call):
+                given = [dotted(a) for a in (*part.args, *(keyword.value for keyword in part.keywords))]
+                is_logger = dotted(part.func).endswith("getLogger")
+                if any(self._is_own_test(name) or (name == "__name__" and not is_logger) for name in given):
+                    raise Dependent
+            elif isinstance(part, ast.Attribute) and not isinstance(part.ctx, ast.Load):
+                owner = dotted(part).partition(".")[0]
+                if self._is_special(part.attr) or self._is_own_test(owner):
+                    raise Dependent
+
+    def _is_own_test(self, name: str) -> bool:
+        nodes = (definition.node for definition in self._source.names.get(name, ()))
+        return self._is_special(name) and any(isinstance(node, Function | ast.ClassDef) for node in nodes)
+
+    def _decorators(self, node: Function | ast.ClassDef, function: str) -> None:
+        for decorator in node.decorator_list:
+            self._decorator(decorator, function)
+
+    def _decorator(self, node: ast.expr, function: str) -> None:
+        name = _callee(node)
+        if not name:
+            self._require(node)
+            return
+        self._require_names(name, any_library=True)
+        if not isinstance(node, ast.Call) or _INERT_MARK.fullmatch(name):
+            return
+        if _PARAMETRIZE.fullmatch(name):
+            self._parametrize(node, function)
+        elif not (_INERT_DECORATOR.fullmatch(name) and self._is_from_library(name)):
+            self._require(*node.args, *node.keywords)
+
+    def _is_from_library(self, name: str) -> bool:
+        nodes = (definition.node for definition in self._source.names.get(name.partition(".")[0], ()))
+        is_imported = all(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes)
+        return is_imported and self._independence.check(self._source, [name], True) == {self._source.path}
+
+    def _parametrize(self, call: ast.Call, function: str) -> None:
+        given = dict(zip(("argnames", "argvalues", "indirect", "ids"), call.args, strict=False))
+        given |= {keyword.arg or "": keyword.value for keyword in call.keywords}
+        try:
+            names = ast.literal_eval(given.pop("argnames"))
+            values = given.pop("argvalues")
+        except (KeyError, ValueError):
+            raise Dependent from None
+        is_single = isinstance(names, str) and "," not in names
+        names = names.replace(",", " ").split() if isinstance(names, str) else names
+        self.parameters.update((function, name) for name in names)
+        self._values(values, is_single, given.pop("ids", None))
+        self._require(*given.values())
+
+    def _values(self, values: ast.expr, is_single: bool, ids: ast.expr | None) -> None:
+        """`is_single`: each element is one value, and not a tuple of them."""
+        rows = self._source.literal(values)
+        if rows is None or (ids is not None and not isinstance(ids, ast.List | ast.Tuple)):
+            self._require(values, *filter(None, [ids]))
+            return
+        self._require(*filter(None, [ids]))
+        for row in rows:
+            cells = [row]
+            if isinstance(row, ast.Call) and dotted(row.func) in ("pytest.param", "param"):
+                self._require_names(dotted(row.func))
+                cells = [] if any(keyword.arg == "id" for keyword in row.keywords) else row.args
+                for keyword in row.keywords:
+                    marks = (
+                        keyword.value.elts
+                        if isinstance(keyword.value, ast.List | ast.Tuple)
+                        else [keyword.value]
+                    )
+                    for mark in marks:
+                        self._decorator(mark, "") if keyword.arg == "marks" else self._require(mark)
+            elif not is_single and isinstance(row, ast.List | ast.Tuple):
+                cells = row.elts
+            elif not is_single:
+                self._require(row)
+            self._require(*(cell for cell in cells if not isinstance(cell, (ast.Constant, *_NAMELESS))))
+
+    def _require(self, *nodes: ast.AST) -> None:
+        for node in nodes:
+            if not isinstance(node, ast.Constant):
+                self.definers |= self._independence.check_node(self._source, node)
+
+    def _require_names(self, name: str, any_library: bool = False) -> None:
+        self.definers |= self._independence.check(self._source, [name], any_library)
+
+
+def _is_fixture(node: ast.stmt) -> bool:
+    return any(_callee(decorator).endswith("fixture") for decorator in getattr(node, "decorator_list", ()))
+
+
+def _callee(decorator: ast.expr) -> str:
+    return dotted(decorator.func if isinstance(decorator, ast.Call) else decorator)
+
+
+def _keywords(node: ast.stmt, *names: str) -> list[ast.expr]:
+    """The values of these keywords in its decorators, and any `**` argument."""
+    calls = (d for d in getattr(node, "decorator_list", ()) if isinstance(d, ast.Call))
+    return [keyword.value for call in calls for keyword in call.keywords if keyword.arg in (*names, None)]
+
+
+def _functions(statements: Iterable[Definition], name: str) -> Iterable[Function]:
+    for node, _ in statements:
+        if isinstance(node, ast.ClassDef):
+            yield from _functions(definitions(node.body), name)
+        elif isinstance(node, Function) and node.name == name:
+            yield node
