@@ -8,7 +8,19 @@ import pytest
 import pytest_skim
 
 PACKAGE = Path(pytest_skim.__file__).parent
-LAYERS = ["__main__", "cli", "plugin", "collect", "plan", "record", "scan", "store", "compat", "__init__"]
+LAYERS = [
+    "__main__",
+    "cli",
+    "plugin",
+    "profile",
+    "collect",
+    "plan",
+    "record",
+    "scan",
+    "store",
+    "compat",
+    "__init__",
+]
 WITHOUT_PYTEST = {"plan", "record", "scan", "store"}
 MODULES = sorted(PACKAGE.rglob("*.py"))
 

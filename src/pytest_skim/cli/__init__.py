@@ -11,7 +11,12 @@ from typing import NoReturn
 from pytest_skim import __version__
 
 OK, CHECK_FAILED, USAGE_ERROR = 0, 1, 4
-_COMMANDS = {"cache": "show, prune or clear the cache"}
+_COMMANDS = {
+    "cache": "show, prune or clear the cache",
+    "compare": "set saved profiles side by side",
+    "defer": "move imports into the functions that use them",
+    "profile": "show where start-up goes, and which line is to blame",
+}
 
 
 class Parser(argparse.ArgumentParser):
