@@ -1,0 +1,1 @@
+"""The start-up profiler: measure -> Profile (data) -> renderers; baselines; defer."""

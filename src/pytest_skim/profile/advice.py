@@ -1,0 +1,121 @@
+"""Changes that would shorten start-up, each with what it would save."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from pytest_skim.profile.defer.plan import plan
+from pytest_skim.profile.errors import ProfileError
+from pytest_skim.profile.folders import Walk
+from pytest_skim.profile.graph import ImportGraph
+from pytest_skim.profile.model import Advice
+from pytest_skim.profile.text import count, duration, some
+from pytest_skim.profile.trace import Site, Trace, short_path
+
+_MOST_CANDIDATES = 40
+_MOST_PATHS = 3
+
+
+def advise(trace: Trace, graph: ImportGraph, walk: Walk) -> list[Advice]:
+    found = [
+        *_imports(trace, graph),
+        *_plugins(trace, graph),
+        *walk.advice(),
+        *_bytecode(trace),
+        *_skim(trace, graph),
+    ]
+    return sorted((one for one in found if one.saves >= 2 * trace.noticeable), key=lambda one: -one.saves)
+
+
+def _imports(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
+    """Modules that would stay unloaded if `skim defer` moved each of the project's imports of them."""
+    spans = [span for span in trace.spans if span.kind == "import" and trace.in_project(span.site)]
+    spans = [span for span in spans if span.seconds >= 2 * trace.noticeable]
+    spans.sort(key=lambda span: -span.seconds)
+    candidates = dict.fromkeys(name for span in spans for name in (span.name.partition(".")[0], span.name))
+    spoken_for: set[str] = set()
+    for module in list(candidates)[:_MOST_CANDIDATES]:
+        edges = [edge for edge in graph.edges_into(module) if trace.in_project(edge.site)]
+        sites = sorted({edge.site for edge in edges if edge.site})
+        freed = set() if module in spoken_for else graph.freed_by(edges)
+        if module in freed and _can_defer(module, sites):
+            spoken_for |= freed
+            command = ["skim", "defer", "--write", "--module", module, *_paths(trace, sites)]
+            reason = f"only functions use {module}, but it is imported at {some([*map(str, sites)], 2)}"
+            yield Advice("defer", graph.seconds(freed), reason, shlex.join(command))
+
+
+def _can_defer(module: str, sites: list[Site]) -> bool:
+    for path in dict.fromkeys(site.path for site in sites):
+        try:
+            moved = {move.binding.line for move in plan(Path(path), [module]).moves}
+        except ProfileError:
+            return False
+        if any(site.path == path and site.line not in moved for site in sites):
+            return False
+    return True
+
+
+def _paths(trace: Trace, sites: list[Site]) -> list[str]:
+    paths = sorted({site.path for site in sites})
+    tests = [path for path in paths if path in trace.collected or path.endswith("conftest.py")]
+    if len(tests) > _MOST_PATHS:
+        paths = [os.path.commonpath(tests), *(path for path in paths if path not in tests)]
+    return [short_path(path) for path in paths]
+
+
+def _plugins(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
+    for name, module in (trace.settings.idle_plugins or {}).items():
+        freed = graph.freed_by(graph.edges_from([f"plugin {name}"]))
+        is_imported = any(trace.in_project(edge.site) for edge in graph.edges_into(module.partition(".")[0]))
+        if name == "skim" or is_imported or trace.errors or not trace.selected:
+            continue
+        spent = sum(trace.accounts.get((phase, name), [0])[0] for phase in ("plugins", "hooks"))
+        spans = [
+            span
+            for span in trace.spans
+            if span.kind in ("plugin", "hook") and span.name.partition("::")[0] == name
+        ]
+        loaded = {below.name for span in spans for below in span.walk() if below.kind == "import"}
+        reason = f"no test has a fixture or mark of the plugin {name}; unless you need its options or hooks"
+        yield Advice(
+            "plugin", spent - graph.seconds(loaded - freed), reason, f"-p {shlex.quote(f'no:{name}')}"
+        )
+
+
+def _bytecode(trace: Trace) -> Iterator[Advice]:
+    if trace.is_warm:
+        return
+    seconds = trace.phase_seconds("rewriting", "compiling")
+    reason = f"{count(trace.compiled + trace.rewritten, 'file')} had no bytecode"
+    if trace.writes_bytecode:
+        yield Advice(
+            "bytecode", seconds, f"{reason}; the next run here will", "in CI, cache the __pycache__ folders"
+        )
+    else:
+        yield Advice(
+            "bytecode", seconds, f"{reason}, and none is being written", "unset PYTHONDONTWRITEBYTECODE"
+        )
+
+
+def _skim(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
+    """An upper limit: skim has costs of its own, and imports any file that it is unsure about."""
+    if trace.settings.is_skimming or not trace.collected:
+        return
+    idle = trace.collected.keys() - trace.selected.keys() - trace.errors.keys()
+    files = [span for span in trace.spans if span.kind == "file"]
+    bodies = sum(
+        span.seconds - sum(one.seconds for one in span.imports()) for span in files if span.name in idle
+    )
+    imports = graph.seconds(graph.freed_by(graph.edges_from(f"file {path}" for path in idle)))
+    reason = "skim pauses gc during collection"
+    if idle:
+        reason += f", and can skip {count(len(idle), 'file')} with no selected test"
+    if len(idle) < len(trace.selected) > 1:
+        reason += (
+            f"; with -k, up to {duration(sum(span.seconds for span in files if span.name not in idle))} more"
+        )
+    yield Advice("skim", bodies + imports + trace.phase_seconds("gc"), reason, "pytest --skim")

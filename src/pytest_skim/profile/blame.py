@@ -1,0 +1,158 @@
+"""Ranks the project's lines by the time behind them."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from pytest_skim.profile.graph import ImportGraph
+from pytest_skim.profile.model import Blame, Cost
+from pytest_skim.profile.trace import Edge, Site, Span, Trace, short_path
+
+_MOST_ENTRIES = 50
+
+
+@dataclass
+class _Step:
+    """A line, plugin or hook, with all the time spent beneath it."""
+
+    kind: str
+    site: Site | None
+    name: str = ""
+    seconds: float = 0
+    modules: list[str] = field(default_factory=list)
+    children: list[_Step] = field(default_factory=list)
+
+    @property
+    def where(self) -> str:
+        return str(self.site or self.kind)
+
+    @property
+    def code(self) -> str:
+        if self.kind == "parameters":
+            return f"the parameters of {self.name}"
+        return (self.site.source if self.site else short_path(self.name)) or ", ".join(self.modules)
+
+
+def blame(trace: Trace, graph: ImportGraph) -> list[Blame]:
+    """A line that is in another entry's chain gets no entry of its own: it is the same cause."""
+    found = list(_entries(trace, _merged(_steps(trace.root)), within=None, chained=[]))
+    found.sort(key=lambda entry: -entry[0].seconds)
+    edges_at: dict[Site | None, list[Edge]] = defaultdict(list)
+    for edge in trace.edges:
+        edges_at[edge.site].append(edge)
+    entries = []
+    for step, chain, within in found[:_MOST_ENTRIES]:
+        is_import = step.kind == "import"
+        entry = Blame(
+            kind="parameters"
+            if step.kind == "code" and step.site and _makes_parameters(step.site)
+            else step.kind,
+            where=step.where,
+            code=step.code,
+            seconds=step.seconds,
+            chain=[Cost(link.where, link.code, link.seconds) for link in chain],
+            within=within.where if within else "",
+            also_imported_by=_other_importers(trace, graph, step) if is_import else [],
+            saves=graph.seconds(graph.freed_by(edges_at[step.site])) if is_import else None,
+        )
+        entries.append(entry)
+    return entries
+
+
+def _steps(span: Span) -> Iterator[_Step]:
+    for outer, inner, seconds in span.lines:
+        below = [_Step("code", inner, seconds=seconds)] if inner != outer else []
+        yield _Step("code", outer, seconds=seconds, children=below)
+    for child in span.children:
+        below = list(_steps(child))
+        if child.kind in ("import", "failed import") and child.site:
+            yield _Step("import", child.site, "", child.seconds, [child.name], below)
+        elif child.kind == "parameters" and child.site:
+            yield _Step("parameters", child.site, child.name, child.seconds, children=below)
+        elif child.kind in ("plugin", "hook") and not any(step.kind == "plugin" for step in below):
+            yield _Step(child.kind, None, child.name, child.seconds, children=below)
+        else:
+            yield from below
+
+
+def _merged(steps: Iterable[_Step]) -> list[_Step]:
+    """One step for each line, the costliest first."""
+    merged: dict[object, _Step] = {}
+    for step in steps:
+        one = merged.setdefault((step.kind, step.site or step.name), _Step(step.kind, step.site, step.name))
+        one.seconds += step.seconds
+        one.modules += step.modules
+        one.children += step.children
+    for one in merged.values():
+        one.children = _merged(one.children)
+    return sorted(merged.values(), key=lambda step: -step.seconds)
+
+
+def _entries(
+    trace: Trace, steps: list[_Step], within: _Step | None, chained: list[_Step]
+) -> Iterator[tuple[_Step, list[_Step], _Step | None]]:
+    for step in steps:
+        if step.seconds < trace.noticeable:
+            return
+        # A plugin or hook is to blame as a whole only when its code is not the project's.
+        is_foreign_plugin = step.site is None and not (
+            step.children and trace.in_project(step.children[0].site)
+        )
+        if (trace.in_project(step.site) or is_foreign_plugin) and not any(step is link for link in chained):
+            chain = _chain(step)
+            yield step, chain, within
+            yield from _entries(trace, step.children, step, chain)
+        else:
+            yield from _entries(trace, step.children, within, chained)
+
+
+def _chain(step: _Step) -> list[_Step]:
+    """The way down, for as long as one step holds most of the time."""
+    chain = [step]
+    while chain[-1].children and chain[-1].children[0].seconds > step.seconds / 2:
+        chain.append(chain[-1].children[0])
+    return [link for link in chain[1:] if link.site != step.site]
+
+
+def _other_importers(trace: Trace, graph: ImportGraph, step: _Step) -> list[str]:
+    """The project's other lines that import the same, and then the libraries that do."""
+    edges = [edge for module in step.modules for edge in graph.edges_into(module)]
+    sites = {edge.site for edge in edges if edge.site and edge.site != step.site}
+    own_packages = {module.partition(".")[0] for module in step.modules}
+    libraries = {
+        edge.importer.partition(".")[0]
+        for edge in edges
+        if edge.importer in trace.loaded and not trace.in_project(edge.site)
+    }
+    return [*map(str, sorted(filter(trace.in_project, sites))), *sorted(libraries - own_packages)]
+
+
+def _makes_parameters(site: Site) -> bool:
+    return site.line in _parameter_lines(site.path)
+
+
+@functools.cache
+def _parameter_lines(path: str) -> set[int]:
+    """The lines of `parametrize(...)` and `fixture(params=...)` calls."""
+    try:
+        tree = ast.parse("".join(linecache.getlines(path)))
+    except (SyntaxError, ValueError):
+        return set()
+    return {
+        line
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call) and _takes_parameters(node)
+        for line in range(node.lineno, (node.end_lineno or node.lineno) + 1)
+    }
+
+
+def _takes_parameters(call: ast.Call) -> bool:
+    name = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
+    return name == "parametrize" or (
+        name == "fixture" and any(word.arg == "params" for word in call.keywords)
+    )

@@ -1,0 +1,1 @@
+"""Moves module-level imports into the functions that use them. `ast` decides, and libcst rewrites."""

@@ -1,0 +1,118 @@
+"""What the project's other files say about a file's imports."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import fnmatch
+import os
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from pytest_skim.profile.defer.usage import Binding, Function, Import, patched_names
+from pytest_skim.profile.trace import short_path
+
+_DEFINITION = re.compile(r"^(?:async def|def|class) (\w+)", re.MULTILINE)
+
+
+def python_files(folder: Path) -> Iterator[Path]:
+    """Without hidden folders and virtual environments."""
+    for parent, folders, names in os.walk(folder):
+        is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
+        folders[:] = (
+            [] if is_environment else sorted(f for f in folders if f[0] != "." and f != "node_modules")
+        )
+        yield from (Path(parent, name) for name in sorted(names) if name.endswith(".py"))
+
+
+def parse(source: bytes) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):  # about the project's escape sequences, say
+        return ast.parse(source)
+
+
+class Neighbours:
+    """Files are matched by the last part of their module name, so a namesake can only hold an import back."""
+
+    def __init__(self, root: Path, targets: Collection[Path], test_patterns: Sequence[str]) -> None:
+        self._test_patterns = test_patterns
+        self._mentioning: dict[str, list[Path]] = defaultdict(list)
+        self._defining: dict[str, list[Path]] = defaultdict(list)
+        self._trees: dict[Path, ast.Module] = {}
+        self._reached: dict[str, dict[str, Path]] = {}
+        self._patched: set[str] = set()
+        stems = {target.stem for target in targets}
+        for path in python_files(root):
+            with contextlib.suppress(OSError):
+                text = path.read_text("utf-8", errors="replace")
+                for stem in stems.intersection(re.findall(r"\w+", text)):
+                    self._mentioning[stem].append(path)
+                for name in _DEFINITION.findall(text):
+                    self._defining[name].append(path)
+                if path.name == "conftest.py":
+                    self._patched |= patched_names(ast.walk(self._tree(path)))
+
+    def objection(self, path: Path, binding: Binding) -> str:
+        if path.stem not in self._reached:
+            files = self._mentioning[path.stem]
+            self._reached[path.stem] = {
+                name: file for file in files for name in _taken_from(path.stem, self._tree(file))
+            }
+        if user := self._reached[path.stem].get(binding.name) or self._reached[path.stem].get("*"):
+            return f"{short_path(str(user))} imports or patches it through this file"
+        if not binding.is_member:
+            return ""
+        if binding.original_name in self._patched:
+            return "a conftest patches it by name"
+        is_test = any(
+            binding.name.startswith(one) or fnmatch.fnmatch(binding.name, one) for one in self._test_patterns
+        )
+        return (
+            "it is a fixture or a test"
+            if is_test or self._is_for_pytest(binding.original_name, set())
+            else ""
+        )
+
+    def _is_for_pytest(self, name: str, seen: set[str]) -> bool:
+        """Whether the project defines a fixture or a `TestCase` of this name."""
+        seen.add(name)
+        for node in (node for path in self._defining.get(name, ()) for node in self._tree(path).body):
+            if isinstance(node, Function) and node.name == name:
+                if any("fixture" in ast.unparse(decorator) for decorator in node.decorator_list):
+                    return True
+            elif isinstance(node, ast.ClassDef) and node.name == name:
+                bases = {ast.unparse(base).rpartition(".")[2] for base in node.bases} - seen
+                if any("TestCase" in base or self._is_for_pytest(base, seen) for base in bases):
+                    return True
+        return False
+
+    def _tree(self, path: Path) -> ast.Module:
+        if path not in self._trees:
+            try:
+                self._trees[path] = parse(path.read_bytes())
+            except (OSError, SyntaxError, ValueError):
+                self._trees[path] = ast.Module([], [])
+        return self._trees[path]
+
+
+def _taken_from(stem: str, tree: ast.Module) -> Iterator[str]:
+    """The names that a file takes from the module `stem`: by import, as attributes, or in strings."""
+    nodes = list(ast.walk(tree))
+    bindings = [binding for node in nodes if isinstance(node, Import) for binding in Binding.all_of(node)]
+    yield from (
+        one.original_name for one in bindings if one.is_member and one.imported.split(".")[-2] == stem
+    )
+    aliases = {stem, *(one.name for one in bindings if one.original_name == stem)}
+
+    def is_the_module(node: ast.expr) -> bool:
+        return getattr(node, "id", None) in aliases or getattr(node, "attr", None) == stem
+
+    for node in nodes:
+        if isinstance(node, ast.Attribute) and is_the_module(node.value):
+            yield node.attr
+        elif isinstance(node, ast.Call) and node.args and is_the_module(node.args[0]):
+            yield from (str(argument.value) for argument in node.args if isinstance(argument, ast.Constant))
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield from re.findall(rf"\b{re.escape(stem)}[.:](\w+)", node.value)

@@ -1,0 +1,115 @@
+"""Decides which of a file's imports move, and says why the others stay."""
+
+from __future__ import annotations
+
+import ast
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_skim.profile.defer.neighbours import Neighbours, parse
+from pytest_skim.profile.defer.usage import Binding, Usage
+from pytest_skim.profile.errors import ProfileError
+from pytest_skim.profile.graph import is_within
+
+_CHEAP = {*sys.stdlib_module_names, "pytest", "_pytest"}
+
+
+@dataclass
+class Move:
+    binding: Binding
+    functions: list[int]  # numbered as in `Usage`
+
+
+@dataclass
+class Plan:
+    source: bytes
+    moves: list[Move]
+    declined: dict[Binding, str]
+
+
+def plan(path: Path, modules: Sequence[str] = (), neighbours: Neighbours | None = None) -> Plan:
+    """For the imports of `modules`. With none named: for all but pytest and the standard library."""
+    try:
+        source = path.read_bytes()
+        usage = Usage(parse(source))
+    except OSError as error:
+        raise ProfileError(f"cannot read it: {error.strerror}") from None
+    except (SyntaxError, ValueError, RecursionError) as error:
+        raise ProfileError(f"cannot parse it: {error}") from None
+
+    def is_wanted(binding: Binding) -> bool:
+        return _is_of(binding, modules, path) if modules else binding.imported.partition(".")[0] not in _CHEAP
+
+    # `import a.b` and `import a.c` both bind `a`, so they move together or not at all.
+    names = {binding.name for binding in usage.bindings if is_wanted(binding)}
+    wanted = [binding for binding in usage.bindings if binding.name in names]
+    lines = source.splitlines()
+    declined = {binding: "it is conditional" for binding in usage.conditional if is_wanted(binding)}
+    for binding in wanted:
+        reason = next(_objections(binding, usage, path, lines[binding.line - 1]), "")
+        if reason := reason or (neighbours.objection(path, binding) if neighbours else ""):
+            declined[binding] = reason
+    for staying in list(declined):
+        for binding in wanted:
+            if binding.name == staying.name or (binding.is_member and binding.line == staying.line):
+                declined.setdefault(binding, f"{staying.imported} has to stay, and loads the same module")
+    moves = [Move(binding, usage.users[binding.name]) for binding in wanted if binding not in declined]
+    return Plan(source, moves, dict(sorted(declined.items(), key=lambda item: item[0].line)))
+
+
+def _is_of(binding: Binding, modules: Sequence[str], path: Path) -> bool:
+    name = binding.imported.lstrip(".")
+    if level := len(binding.imported) - len(name):
+        folders = path.absolute().parts[:-level]
+        return any(f".{module}." in f".{'.'.join(folders)}.{name}." for module in modules)
+    return any(is_within(name, module) for module in modules)
+
+
+def _objections(binding: Binding, usage: Usage, path: Path, line: bytes) -> Iterator[str]:
+    name, users = binding.name, usage.users.get(binding.name, [])
+    if name == "*" or binding.imported.startswith("__future__."):
+        yield "Python allows it only at module level"
+    if name in usage.at_import:
+        yield f"it is used at import time, on line {usage.at_import[name]}"
+    if binding.is_member and re.match(
+        r"test|Test|pytest_|pytestmark|(setup|teardown)_|(setUp|tearDown)Module|.*TestCase", name
+    ):
+        yield "it is a fixture or a test"
+    if binding.is_member and not users and name in usage.parameters:
+        yield "it is a fixture or a test"
+    if path.name == "__init__.py" or name in usage.exported:
+        yield "it is re-exported"
+    if name in usage.in_annotations:
+        yield "an annotation names it"
+    submodule_is_unused = (
+        not binding.is_member
+        and name != binding.original_name
+        and binding.imported.startswith(f"{name}.")
+        and binding.original_name not in usage.attributes
+    )
+    if not users or submodule_is_unused or re.search(rb"#\s*noqa(?!:)|F401|unused-import", line):
+        yield "it is there for its effect, or for other files"
+    if name in usage.rebound:
+        yield "the name is bound again"
+    own_path = re.compile(rf"(^|\b{re.escape(path.stem)})\.{re.escape(name)}\b")
+    if (
+        binding.original_name in usage.patched
+        or name in usage.patched
+        or any(map(own_path.search, usage.strings))
+    ):
+        yield "it is patched by name"
+    if "globals" in usage.names or (name in usage.evaluated_words):
+        yield "it may be looked up by name"
+    if usage.last_state_change > binding.line:
+        yield f"line {usage.last_state_change} changes what a later import would find"
+    for number in users:
+        function = usage.functions[number]
+        if number in usage.called_at_import:
+            yield f"it is used by {function.name}, which runs during collection"
+        if number in usage.users.get("locals", ()) or any(
+            "jit" in ast.unparse(one) for one in function.decorator_list
+        ):
+            yield f"an import would disturb {function.name}"

@@ -1,0 +1,132 @@
+"""The checks of `--compare-fail` and `--forbid`."""
+
+from __future__ import annotations
+
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from pytest_skim.profile.comparison import Comparison
+from pytest_skim.profile.errors import ProfileError
+from pytest_skim.profile.graph import is_within
+from pytest_skim.profile.model import Summary
+from pytest_skim.profile.text import MEGABYTE, count, duration, megabytes, some
+
+_STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
+    "min": min,
+    "max": max,
+    "mean": statistics.mean,
+    "median": statistics.median,
+}
+_FIELDS = [*_STATISTICS, "modules", "memory"]
+_MOST_CAUSES = 3
+
+
+@dataclass
+class Check:
+    name: str
+    passed: bool
+    message: str
+    causes: list[str]
+
+
+@dataclass
+class Gate:
+    """A limit on growth: in percent of the baseline, or in seconds, modules or megabytes."""
+
+    field: str
+    limit: float
+    is_relative: bool
+
+    @classmethod
+    def parse(cls, text: str) -> Gate:
+        match = re.fullmatch(r"(\w+):(\d+\.?\d*|\.\d+)(%?)", text)
+        if not match or match[1] not in _FIELDS:
+            raise ProfileError(
+                f"--compare-fail takes FIELD:LIMIT or FIELD:PERCENT%, not {text!r}; the fields are {', '.join(_FIELDS)}"
+            )
+        return cls(match[1], float(match[2]), bool(match[3]))
+
+    def __str__(self) -> str:
+        return f"{self.field}:{self.limit:g}{'%' * self.is_relative}"
+
+    @property
+    def is_timing(self) -> bool:
+        return self.field in _STATISTICS
+
+    def check(self, before: Summary, after: Summary, comparison: Comparison) -> Check:
+        if self.is_timing:
+            return self._check_time(before, after, comparison)
+        if self.field == "memory":
+            return self._check_memory(before, after, comparison)
+        new = sum(map(len, comparison.new_modules.values()))
+        passed = new <= self._allowance(len(before.origins))
+        return Check(
+            str(self), passed, count(new, "new module"), [] if passed else _brought(comparison.new_modules)
+        )
+
+    def is_exceeded(self, before: Sequence[float], after: Sequence[float]) -> bool:
+        """Noise only ever adds time, so growth is real only if the fastest round shows it too."""
+        return all(
+            self._grew(statistic(before), statistic(after)) for statistic in (_STATISTICS[self.field], min)
+        )
+
+    def _allowance(self, before: float, unit: int = 1) -> float:
+        return self.limit * (before / 100 if self.is_relative else unit)
+
+    def _grew(self, before: float, after: float, unit: int = 1) -> bool:
+        return after - before > self._allowance(before, unit)
+
+    def _check_time(self, before: Summary, after: Summary, comparison: Comparison) -> Check:
+        old, new = (_STATISTICS[self.field](summary.rounds) for summary in (before, after))
+        message = f"{duration(old)} -> {duration(new)} ({new / old - 1:+.0%})"
+        if not self.is_exceeded(before.rounds, after.rounds):
+            noise = ", taken for noise as the fastest round is within the limit" * self._grew(old, new)
+            return Check(str(self), True, message + noise, [])
+        notable = (new - old) / 5
+        lines = [
+            f"{line.name} grew by {duration(line.growth)}: {line.code}"
+            for line in comparison.lines
+            if line.growth > notable
+        ]
+        phases = sorted(
+            (phase for phase in comparison.phases if phase.growth > notable), key=lambda phase: -phase.growth
+        )
+        causes = lines[:_MOST_CAUSES] + [
+            f"the phase '{phase.name}' grew by {duration(phase.growth)}" for phase in phases
+        ]
+        return Check(str(self), False, message, causes)
+
+    def _check_memory(self, before: Summary, after: Summary, comparison: Comparison) -> Check:
+        if not before.memory or not after.memory:
+            raise ProfileError(f"{self} cannot be checked: memory is not measured on Windows")
+        message = f"{megabytes(before.memory)} -> {megabytes(after.memory)} ({after.memory / before.memory - 1:+.0%})"
+        if not self._grew(before.memory, after.memory, MEGABYTE):
+            return Check(str(self), True, message, [])
+        growth = {
+            place: size - before.memory_by_file.get(place, 0) for place, size in after.memory_by_file.items()
+        }
+        notable = [place for place in growth if growth[place] > (after.memory - before.memory) / 5]
+        causes = [f"{place} grew by {megabytes(growth[place])}" for place in notable]
+        return Check(str(self), False, message, causes + _brought(comparison.new_modules))
+
+
+def forbid(package: str, summary: Summary) -> Check:
+    found = defaultdict(list)
+    for module, place in summary.origins.items():
+        if is_within(module, package):
+            found[place].append(module)
+    return Check(
+        f"forbid {package}", not found, "it was imported" if found else "it was not imported", _brought(found)
+    )
+
+
+def _brought(modules: Mapping[str, list[str]]) -> list[str]:
+    causes = [
+        f"{place} brought in {some(sorted(names, key=lambda name: (name.count('.'), name[0] == '_')))}"
+        for place, names in modules.items()
+    ]
+    rest = len(causes) - _MOST_CAUSES
+    return causes[:_MOST_CAUSES] + [f"and {count(rest, 'more place')}"] * (rest > 0)

@@ -1,0 +1,104 @@
+"""Times each module's first import, and notes every line that asks for a module."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import sys
+
+from pytest_skim.compat import seams
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from pytest_skim.profile.probe.ledger import Ledger, Site
+    from pytest_skim.profile.probe.places import Owners
+
+
+class ImportWatch:
+    def __init__(self, ledger: Ledger, owners: Owners) -> None:
+        self._ledger, self._owners = ledger, owners
+        self.loaded: dict[str, str] = {}  # each module's file
+        self.compiled = 0
+        self._requests: set[tuple[str, Site | None, str, tuple[str, ...]]] = set()
+
+    def install(self, patches: seams.Patches) -> None:
+        patches.wrap(builtins, "__import__", self._on_statement)
+        seams.around_module_loading(patches, self._on_load)
+        seams.around_compiling(patches, self._on_compile)
+
+    def edges(self) -> Iterator[tuple[str, str, Site | None]]:
+        """Importer, module and line. `from a import b` asks for `a`, and for `a.b` if that is a module."""
+        for importer, site, name, members in self._requests:
+            for module in (name, *(f"{name}.{member}" for member in members)):
+                if module in self.loaded:
+                    yield importer, module, site
+
+    def _note(self, name: str, members: tuple[str, ...] = ()) -> Site | None:
+        span = self._ledger.stack[-1]
+        site = self._owners.nearest(sys._getframe(2), span.frame)
+        self._requests.add((span.importer, site, name, members))
+        return site
+
+    @seams.as_importlib
+    def _on_statement(
+        self,
+        stock: Any,
+        name: str,
+        globals: Any = None,
+        locals: Any = None,
+        fromlist: Any = (),
+        level: int = 0,
+    ) -> Any:
+        module = stock(name, globals, locals, fromlist, level)
+        if self._ledger.is_main_thread():
+            if level:
+                package = (globals.get("__package__") or "").rsplit(".", level - 1)[0]
+                name = f"{package}.{name}" if name else package
+            self._note(name, fromlist if type(fromlist) is tuple else ())
+        return module
+
+    @seams.as_importlib
+    def _on_load(self, stock: Any, name: str, *rest: Any, **options: Any) -> Any:
+        ledger = self._ledger
+        if not ledger.is_main_thread():
+            return stock(name, *rest, **options)
+        site, parent = self._note(name), ledger.stack[-1]
+        is_the_file_itself = site is None and parent.name.endswith(f"{os.sep}{name.rpartition('.')[2]}.py")
+        if name in sys.modules or is_the_file_itself:
+            return stock(name, *rest, **options)
+        span = ledger.enter(
+            "import", name, ("imports", "") if parent.kind == "file" else parent.account, name
+        )
+        span.site = site
+        try:
+            module = stock(name, *rest, **options)
+            self.loaded[name] = _file_of(module)
+            return module
+        except BaseException:
+            span.kind = "failed import"
+            raise
+        finally:
+            ledger.leave(span, keep=span.kind == "import")
+
+    @seams.as_importlib
+    def _on_compile(self, stock: Any, *arguments: Any, **options: Any) -> Any:
+        if not self._ledger.is_main_thread():
+            return stock(*arguments, **options)
+        span = self._ledger.enter("compile", "", ("compiling", ""))
+        try:
+            code = stock(*arguments, **options)
+            self.compiled += 1
+            return code
+        finally:
+            self._ledger.leave(span)
+
+
+def _file_of(module: object) -> str:
+    try:  # `getattr` would wake a lazy module
+        file = object.__getattribute__(module, "__dict__").get("__file__")
+    except AttributeError:
+        return ""
+    return file if isinstance(file, str) else ""

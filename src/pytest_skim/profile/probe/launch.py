@@ -1,0 +1,28 @@
+"""The script that stands in for `python -m pytest`: launch.py TRACE_FILE PATH_ENTRY [PYTEST ARGS]."""
+
+import os
+import sys
+import time
+
+
+def main() -> None:
+    started = time.perf_counter()
+    already_loaded = set(sys.modules)
+    trace_file, path_entry = sys.argv[1:3]
+    del sys.argv[1:3]
+
+    # This interpreter need not have skim installed.
+    sys.path.insert(0, os.path.abspath(os.path.join(__file__, *[os.pardir] * 4)))
+    from pytest_skim.profile.probe.run import Probe
+
+    del sys.path[0]
+    # The probe lives on through its references, and the project pays for its own imports.
+    for name in set(sys.modules) - already_loaded:
+        del sys.modules[name]
+    if path_entry:
+        sys.path.insert(0, path_entry)
+    Probe(started).run_pytest(trace_file)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""Sentences that several formats share."""
+
+from __future__ import annotations
+
+from pytest_skim.profile.comparison import Change, Comparison
+from pytest_skim.profile.model import Blame, Effect, Profile, Share
+from pytest_skim.profile.text import MEGABYTE, count, duration, megabytes, some
+
+_NOTICEABLE = 0.01
+
+
+def headline(profile: Profile) -> str:
+    summary = profile.summary
+    rounds = f" (median of {len(summary.rounds)} rounds)" * (len(summary.rounds) > 1)
+    return f"{'The run' if summary.runs_tests else 'Start-up'} took {duration(summary.median)}{rounds}"
+
+
+def totals(profile: Profile) -> str:
+    summary = profile.summary
+    facts = [
+        f"{count(summary.tests, 'test')} from {count(len(profile.files), 'file')}",
+        count(sum(phase.modules for phase in profile.account), "module"),
+        *[megabytes(summary.memory)] * bool(summary.memory),
+    ]
+    return f"{', '.join(facts)}; {profile.caches}"
+
+
+def problems(profile: Profile) -> list[str]:
+    lines = [f"{path}: {message}" for path, message in profile.errors.items()]
+    if code := profile.summary.exit_code:
+        errors = f", after {count(len(lines), 'collection error')}" * bool(lines)
+        lines.insert(0, f"pytest exited with code {code}{errors}.")
+    return lines
+
+
+def largest_parts(phase: Share) -> str:
+    return ", ".join(
+        f"{part.name} {part.seconds:.2f}" for part in phase.parts[:3] if part.seconds >= _NOTICEABLE
+    )
+
+
+def sharing(entry: Blame) -> str:
+    """Whether fixing this line alone is worth it."""
+    if entry.saves is None or (not entry.also_imported_by and entry.saves > 0.8 * entry.seconds):
+        return ""
+    others = (
+        f"also imported by {some(entry.also_imported_by, 2)}"
+        if entry.also_imported_by
+        else "others need the rest"
+    )
+    return f"alone it saves {duration(entry.saves) if entry.saves >= _NOTICEABLE else 'nothing'}: {others}"
+
+
+def effect(one: Effect) -> str:
+    action = {"socket": "opens a socket to", "subprocess": "starts", "sleep": "sleeps"}[one.kind]
+    return f"{action} {one.detail}".strip() + f" ({one.count} times)" * (one.count > 1)
+
+
+def differences(comparison: Comparison) -> str:
+    median, new = comparison.median, sum(map(len, comparison.new_modules.values()))
+    return (
+        f"{duration(median.before)} -> {duration(median.after)} ({median.growth / median.before:+.0%}), "
+        f"{count(new, 'new module')}, {len(comparison.dropped_modules):,} dropped, "
+        f"{round(comparison.memory.growth / MEGABYTE):+,} MB"
+    )
+
+
+def notable(changes: list[Change]) -> list[Change]:
+    return [change for change in changes if abs(change.growth) >= _NOTICEABLE]

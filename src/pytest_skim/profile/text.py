@@ -1,0 +1,29 @@
+"""How figures and names are put into words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+MEGABYTE = 2**20
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s"
+
+
+def megabytes(size: float) -> str:
+    return f"{size / MEGABYTE:,.0f} MB"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def some(names: Sequence[str], limit: int = 3) -> str:
+    rest = len(names) - limit
+    return ", ".join(names[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def printable(text: str) -> str:
+    """Names must not steer the terminal. The plugin's twin of this would load pytest, which is slow."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
