@@ -31,10 +31,10 @@ class Patches:
 
     def __init__(self) -> None:
         self.active = True
-        self._made: list[tuple[object, str, object, object]] = []
+        self._made: list[tuple[Any, str, object, object]] = []
 
     def replace(self, owner: object, name: str, stand_in: object) -> None:
-        self._made.append((owner, name, getattr(owner, name), stand_in))
+        self._made.append((owner, name, vars(owner).get(name), stand_in))
         setattr(owner, name, stand_in)
 
     def wrap(self, owner: object, name: str, around: Around) -> None:
@@ -47,12 +47,18 @@ class Patches:
             __tracebackhide__ = True
             return around(stock, *arguments, **options) if self.active else stock(*arguments, **options)
 
-        self.replace(owner, name, stand_in)
+        stand_in.__name__, stand_in.__dict__["__wrapped__"] = name, stock
+        # A built-in function such as `time.sleep` does not turn into a method when a class holds it.
+        self.replace(owner, name, staticmethod(stand_in) if isinstance(stock, type(len)) else stand_in)
 
     def undo(self) -> None:
         self.active = False
         for owner, name, stock, stand_in in reversed(self._made):
-            if getattr(owner, name) is stand_in:
+            if vars(owner).get(name) is not stand_in:
+                continue
+            if stock is None:  # it was inherited
+                delattr(owner, name)
+            else:
                 setattr(owner, name, stock)
 
 

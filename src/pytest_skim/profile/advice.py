@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import shlex
 from collections.abc import Iterator
@@ -49,7 +50,10 @@ def _imports(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
 
 
 def _can_defer(module: str, sites: list[Site]) -> bool:
-    for path in dict.fromkeys(site.path for site in sites):
+    if not all(linecache.getline(*site).startswith(("import ", "from ")) for site in sites):
+        return False
+    # One line that has to stay settles it, and the short files are the quickest to tell.
+    for path in sorted({site.path for site in sites}, key=lambda path: len(linecache.getlines(path))):
         try:
             moved = {move.binding.line for move in plan(Path(path), [module]).moves}
         except ProfileError:

@@ -121,9 +121,15 @@ def _memory_by_file(trace: Trace) -> dict[str, int]:
 
 
 def _effects(trace: Trace) -> list[Effect]:
-    """The project's own first."""
-    effects = sorted(trace.effects, key=lambda effect: not trace.in_project(effect[2]))
-    return [Effect(kind, detail, str(site or "pytest"), times) for kind, detail, site, times in effects]
+    """The project's own first. A line that waits for its subprocess may sleep, which is no news."""
+    waiting = {site for kind, _, site, _ in trace.effects if kind == "subprocess"}
+    return [
+        Effect(kind, detail, str(site or "pytest"), times)
+        for kind, detail, site, times in sorted(
+            trace.effects, key=lambda effect: not trace.in_project(effect[2])
+        )
+        if kind != "sleep" or site not in waiting
+    ]
 
 
 def _modules(trace: Trace) -> dict[str, list[str]]:

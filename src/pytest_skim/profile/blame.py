@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import ast
-import functools
 import linecache
+import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -81,10 +81,10 @@ def _steps(span: Span) -> Iterator[_Step]:
 
 
 def _merged(steps: Iterable[_Step]) -> list[_Step]:
-    """One step for each line, the costliest first."""
+    """One step for each line, of the kind that costs most there. The costliest comes first."""
     merged: dict[object, _Step] = {}
-    for step in steps:
-        one = merged.setdefault((step.kind, step.site or step.name), _Step(step.kind, step.site, step.name))
+    for step in sorted(steps, key=lambda step: -step.seconds):
+        one = merged.setdefault(step.site or step.name, _Step(step.kind, step.site, step.name))
         one.seconds += step.seconds
         one.modules += step.modules
         one.children += step.children
@@ -133,26 +133,14 @@ def _other_importers(trace: Trace, graph: ImportGraph, step: _Step) -> list[str]
 
 
 def _makes_parameters(site: Site) -> bool:
-    return site.line in _parameter_lines(site.path)
-
-
-@functools.cache
-def _parameter_lines(path: str) -> set[int]:
-    """The lines of `parametrize(...)` and `fixture(params=...)` calls."""
-    try:
-        tree = ast.parse("".join(linecache.getlines(path)))
-    except (SyntaxError, ValueError):
-        return set()
-    return {
-        line
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Call) and _takes_parameters(node)
-        for line in range(node.lineno, (node.end_lineno or node.lineno) + 1)
-    }
-
-
-def _takes_parameters(call: ast.Call) -> bool:
-    name = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
-    return name == "parametrize" or (
-        name == "fixture" and any(word.arg == "params" for word in call.keywords)
-    )
+    """Whether the line is part of a `parametrize(...)` or `params=`. Indentation tells, without a parse."""
+    depth = math.inf
+    for line in reversed(linecache.getlines(site.path)[: site.line]):
+        code = line.lstrip()
+        if code and len(line) - len(code) < depth:
+            depth = len(line) - len(code)
+            if re.search(r"\bparametrize\(|\bparams=", code):
+                return True
+            if depth == 0:
+                break
+    return False

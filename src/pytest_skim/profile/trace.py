@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import linecache
 import os
@@ -141,6 +142,7 @@ def _span(raw: list[Any], origin: float) -> Span:
     )
 
 
+@functools.cache
 def short_path(path: str) -> str:
     """From the current folder, or for a library from where it is installed. Other names stay as they are."""
     if not os.path.isabs(path):

@@ -33,9 +33,9 @@ class Edit:
 
     @property
     def diff(self) -> bytes:
-        names = [f"{side}/{self.name}".encode(errors="surrogateescape") for side in "ab"]
+        old, new = (f"{side}/{self.name}".encode(errors="surrogateescape") for side in "ab")
         lines = difflib.diff_bytes(
-            difflib.unified_diff, self.before.splitlines(True), self.after.splitlines(True), *names
+            difflib.unified_diff, self.before.splitlines(True), self.after.splitlines(True), old, new
         )
         return b"".join(
             line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines

@@ -15,6 +15,10 @@ from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.graph import is_within
 
 _CHEAP = {*sys.stdlib_module_names, "pytest", "_pytest"}
+_FOR_PYTEST = re.compile(
+    r"test|Test|pytest_|pytestmark|(setup|teardown)_(module|function)|(setUp|tearDown)Module|.*TestCase"
+)
+_MARKED_UNUSED = re.compile(rb"#\s*noqa(?!:)|F401|unused-import")
 
 
 @dataclass
@@ -56,7 +60,7 @@ def plan(path: Path, modules: Sequence[str] = (), neighbours: Neighbours | None 
         for binding in wanted:
             if binding.name == staying.name or (binding.is_member and binding.line == staying.line):
                 declined.setdefault(binding, f"{staying.imported} has to stay, and loads the same module")
-    moves = [Move(binding, usage.users[binding.name]) for binding in wanted if binding not in declined]
+    moves = [Move(binding, usage.users(binding.name)) for binding in wanted if binding not in declined]
     return Plan(source, moves, dict(sorted(declined.items(), key=lambda item: item[0].line)))
 
 
@@ -69,39 +73,32 @@ def _is_of(binding: Binding, modules: Sequence[str], path: Path) -> bool:
 
 
 def _objections(binding: Binding, usage: Usage, path: Path, line: bytes) -> Iterator[str]:
-    name, users = binding.name, usage.users.get(binding.name, [])
+    """Only the first is asked for, so the cheap ones come first."""
+    name = binding.name
     if name == "*" or binding.imported.startswith("__future__."):
         yield "Python allows it only at module level"
     if name in usage.at_import:
         yield f"it is used at import time, on line {usage.at_import[name]}"
-    if binding.is_member and re.match(
-        r"test|Test|pytest_|pytestmark|(setup|teardown)_|(setUp|tearDown)Module|.*TestCase", name
-    ):
-        yield "it is a fixture or a test"
-    if binding.is_member and not users and name in usage.parameters:
+    users = usage.users(name)
+    if binding.is_member and (_FOR_PYTEST.match(name) or (name in usage.parameters and not users)):
         yield "it is a fixture or a test"
     if path.name == "__init__.py" or name in usage.exported:
         yield "it is re-exported"
     if name in usage.in_annotations:
         yield "an annotation names it"
-    submodule_is_unused = (
-        not binding.is_member
-        and name != binding.original_name
-        and binding.imported.startswith(f"{name}.")
-        and binding.original_name not in usage.attributes
-    )
-    if not users or submodule_is_unused or re.search(rb"#\s*noqa(?!:)|F401|unused-import", line):
+    is_submodule = not binding.is_member and binding.imported.startswith(f"{name}.")
+    if (
+        not users
+        or _MARKED_UNUSED.search(line)
+        or (is_submodule and binding.original_name not in usage.attributes)
+    ):
         yield "it is there for its effect, or for other files"
     if name in usage.rebound:
         yield "the name is bound again"
     own_path = re.compile(rf"(^|\b{re.escape(path.stem)})\.{re.escape(name)}\b")
-    if (
-        binding.original_name in usage.patched
-        or name in usage.patched
-        or any(map(own_path.search, usage.strings))
-    ):
+    if usage.patched & {name, binding.original_name} or any(map(own_path.search, usage.strings)):
         yield "it is patched by name"
-    if "globals" in usage.names or (name in usage.evaluated_words):
+    if "globals" in usage.names or name in usage.evaluated_words:
         yield "it may be looked up by name"
     if usage.last_state_change > binding.line:
         yield f"line {usage.last_state_change} changes what a later import would find"
@@ -109,7 +106,6 @@ def _objections(binding: Binding, usage: Usage, path: Path, line: bytes) -> Iter
         function = usage.functions[number]
         if number in usage.called_at_import:
             yield f"it is used by {function.name}, which runs during collection"
-        if number in usage.users.get("locals", ()) or any(
-            "jit" in ast.unparse(one) for one in function.decorator_list
-        ):
+        is_compiled = any("jit" in ast.unparse(decorator) for decorator in function.decorator_list)
+        if is_compiled or number in usage.users("locals"):
             yield f"an import would disturb {function.name}"

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Import = ast.Import | ast.ImportFrom
 
 _PATCHERS = {"patch", "object", "multiple", "setattr", "delattr", "spy"}
+_EARLY_HOOKS = {"pytest_addoption", "pytest_configure", "pytest_sessionstart", "pytest_generate_tests"}
 _SCOPES = (Function, ast.ClassDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _IMPORT_STATE = re.compile(
     r"(sys\.(path|modules)|os\.environ)(\[.*|\.(insert|append|remove|pop|update|setdefault))?|os\.chdir"
@@ -48,60 +49,112 @@ class Usage:
     """
 
     def __init__(self, tree: ast.Module) -> None:
-        outside = list(_outside_functions(tree))
-        everything = list(ast.walk(tree))
-        self.functions = sorted(
-            (node for node in outside if isinstance(node, Function)), key=lambda node: node.lineno
-        )
+        self._tree = tree
+        self._outside = list(_outside_functions(tree))
+        self.functions = [node for node in self._outside if isinstance(node, Function)]
+        self.at_import = _first_lines(self._outside)
         self.bindings = [
             one for node in tree.body if isinstance(node, Import) for one in Binding.all_of(node)
         ]
-        nested = [node for node in outside if isinstance(node, Import) and node not in tree.body]
+        nested = [node for node in self._outside if isinstance(node, Import) and node not in tree.body]
         self.conditional = [binding for node in nested for binding in Binding.all_of(node)]
 
-        self.at_import = _first_lines(outside)
-        self.rebound = {
-            name
-            for node in outside
-            if node not in tree.body or not isinstance(node, Import)
-            for name in _bound_by(node)
-        }
-        self.rebound |= {name for node in everything if isinstance(node, ast.Global) for name in node.names}
-        self.in_annotations = _annotation_names(
-            everything, any(one.imported == "__future__.annotations" for one in self.bindings)
-        )
-        self.strings = _strings(everything)
-        self.exported = _strings(
-            part for node in tree.body if _mentions(node, "__all__") for part in ast.walk(node)
-        )
-        self.parameters = {node.arg for node in everything if isinstance(node, ast.arg)}
-        self.patched = patched_names(everything)
-        self.attributes = {node.attr for node in everything if isinstance(node, ast.Attribute)}
-        self.names = _first_lines(everything).keys()
-        self.evaluated_words = _evaluated_words(everything, self.strings, self.names)
-        self.last_state_change = max(
-            (
-                node.lineno
-                for node in outside
-                if isinstance(node, ast.Call | ast.Subscript | ast.Attribute) and _changes_import_state(node)
-            ),
-            default=0,
-        )
+    # The rest needs a walk through the functions' bodies, which most questions never come to.
 
-        self.users: dict[str, list[int]] = defaultdict(list)
-        reads = [_global_reads(function) for function in self.functions]
-        for number, names in enumerate(reads):
-            for name in names:
-                self.users[name].append(number)
-        self.called_at_import = self._called_at_import(reads)
+    @cached_property
+    def _nodes(self) -> list[ast.AST]:
+        return list(ast.walk(self._tree))
 
-    def _called_at_import(self, reads: list[set[str]]) -> set[int]:
+    @cached_property
+    def _reads(self) -> list[set[str]]:
+        return [_global_reads(function) for function in self.functions]
+
+    def users(self, name: str) -> list[int]:
+        return [number for number, names in enumerate(self._reads) if name in names]
+
+    @cached_property
+    def called_at_import(self) -> set[int]:
         called: set[int] = set()
-        mentioned = {*self.at_import, "pytest_addoption", "pytest_configure", "pytest_generate_tests"}
+        mentioned = {*self.at_import, *_EARLY_HOOKS}
         while more := {n for n, function in enumerate(self.functions) if function.name in mentioned} - called:
             called |= more
-            mentioned.update(*(reads[number] for number in more))
+            mentioned.update(*(self._reads[number] for number in more))
         return called
+
+    @cached_property
+    def names(self) -> set[str]:
+        return {node.id for node in self._nodes if isinstance(node, ast.Name)}
+
+    @cached_property
+    def attributes(self) -> set[str]:
+        return {node.attr for node in self._nodes if isinstance(node, ast.Attribute)}
+
+    @cached_property
+    def parameters(self) -> set[str]:
+        return {node.arg for node in self._nodes if isinstance(node, ast.arg)}
+
+    @cached_property
+    def strings(self) -> set[str]:
+        return _strings(self._nodes)
+
+    @cached_property
+    def patched(self) -> set[str]:
+        return patched_names(self._nodes)
+
+    @cached_property
+    def rebound(self) -> set[str]:
+        others = [
+            node for node in self._outside if not (isinstance(node, Import) and node in self._tree.body)
+        ]
+        declared = {name for node in self._nodes if isinstance(node, ast.Global) for name in node.names}
+        return declared | {name for node in others for name in _bound_by(node)}
+
+    @cached_property
+    def exported(self) -> set[str]:
+        simple = [
+            node
+            for node in self._tree.body
+            if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr)
+        ]
+        statements = [list(ast.walk(node)) for node in simple]
+        return _strings(
+            node
+            for nodes in statements
+            if any(getattr(one, "id", "") == "__all__" for one in nodes)
+            for node in nodes
+        )
+
+    @cached_property
+    def in_annotations(self) -> set[str]:
+        """Names that `typing.get_type_hints` would look for among the module's globals."""
+        annotations = [
+            getattr(node, field, None) for node in self._nodes for field in ("annotation", "returns")
+        ]
+        parts = [part for annotation in annotations if annotation for part in ast.walk(annotation)]
+        are_postponed = any(binding.imported == "__future__.annotations" for binding in self.bindings)
+        return _words(_strings(parts)).union(_first_lines(parts) if are_postponed else ())
+
+    @cached_property
+    def evaluated_words(self) -> set[str]:
+        """Words in strings that may be run as code: by `eval`, as doctests, or as conditions of marks."""
+        if self.names & {"eval", "exec"}:
+            return _words(self.strings)
+        calls = [node for node in self._nodes if isinstance(node, ast.Call)]
+        conditions = _strings(
+            one for call in calls if _called_name(call) in ("skipif", "xfail") for one in call.args
+        )
+        return _words(conditions | {string for string in self.strings if ">>>" in string})
+
+    @cached_property
+    def last_state_change(self) -> int:
+        """The last line at module level that writes to `sys.path`, `sys.modules` or the environment."""
+        targets = [node.func for node in self._outside if isinstance(node, ast.Call)]
+        targets += [
+            node
+            for node in self._outside
+            if isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load)
+        ]
+        return max((node.lineno for node in targets if _IMPORT_STATE.fullmatch(ast.unparse(node))), default=0)
 
 
 def patched_names(nodes: Iterable[ast.AST]) -> set[str]:
@@ -111,7 +164,7 @@ def patched_names(nodes: Iterable[ast.AST]) -> set[str]:
         if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
             if ast.unparse(node.value) not in ("self", "cls"):
                 names.add(node.attr)
-        elif isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] in _PATCHERS:
+        elif isinstance(node, ast.Call) and _called_name(node) in _PATCHERS:
             targets = [part for argument in node.args[:2] for part in ast.walk(argument)]
             names |= {
                 str(part.value).rpartition(".")[2] for part in targets if isinstance(part, ast.Constant)
@@ -148,22 +201,8 @@ def _words(strings: Iterable[str]) -> set[str]:
     return {word for string in strings for word in re.findall(r"\w+", string)}
 
 
-def _mentions(statement: ast.stmt, name: str) -> bool:
-    is_simple = isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Expr)
-    return is_simple and any(getattr(node, "id", None) == name for node in ast.walk(statement))
-
-
-def _evaluated_words(nodes: list[ast.AST], strings: set[str], names: Collection[str]) -> set[str]:
-    """Words in strings that may be run as code: by `eval`, as doctests, or as conditions of marks."""
-    if "eval" in names or "exec" in names:
-        return _words(strings)
-    marks = [
-        node
-        for node in nodes
-        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("skipif", "xfail")
-    ]
-    conditions = _strings(argument for mark in marks for argument in mark.args)
-    return _words(conditions | {string for string in strings if ">>>" in string})
+def _called_name(call: ast.Call) -> str:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
 
 
 def _bound_by(node: ast.AST) -> list[str]:
@@ -182,17 +221,3 @@ def _global_reads(function: Function) -> set[str]:
         node.arg for node in own if isinstance(node, ast.arg)
     }
     return _first_lines(node for statement in function.body for node in ast.walk(statement)).keys() - local
-
-
-def _annotation_names(nodes: list[ast.AST], are_postponed: bool) -> set[str]:
-    """Names that `typing.get_type_hints` would look for among the module's globals."""
-    annotations = [getattr(node, field, None) for node in nodes for field in ("annotation", "returns")]
-    parts = [part for annotation in annotations if annotation for part in ast.walk(annotation)]
-    quoted = _words(_strings(parts))
-    return quoted | _first_lines(parts).keys() if are_postponed else quoted
-
-
-def _changes_import_state(node: ast.Call | ast.Subscript | ast.Attribute) -> bool:
-    if isinstance(node, ast.Call):
-        return isinstance(node.func, ast.Attribute) and bool(_IMPORT_STATE.fullmatch(ast.unparse(node.func)))
-    return not isinstance(node.ctx, ast.Load) and bool(_IMPORT_STATE.fullmatch(ast.unparse(node)))

@@ -1,4 +1,7 @@
-"""Notes what should not happen at import: sockets, subprocesses and sleeps."""
+"""Notes what should not happen at import: sockets, subprocesses and sleeps.
+
+An audit hook would see the same, but can never be removed, and slows down every call of `id`.
+"""
 
 from __future__ import annotations
 
@@ -16,62 +19,57 @@ if TYPE_CHECKING:
     from pytest_skim.profile.probe.places import Owners
 
 
-def _program(command: Any) -> str:
+def _program(command: Any, *_: object, **__: object) -> str:
     """Only the name: arguments, and assignments before it, may hold secrets."""
-    first = command[0] if isinstance(command, list | tuple) else command
-    word = os.fsdecode(first).split()[0]
+    word = os.fsdecode(command[0] if isinstance(command, list | tuple) else command).split()[0]
     return "a command" if "=" in word else os.path.basename(word)
 
 
-def _address(address: Any) -> str:
-    return ":".join(map(str, address[:2])) if isinstance(address, tuple) else str(address)
+def _child(_: object, args: Any, *rest: object, **__: object) -> str:
+    return _program(args)
 
 
-_EVENTS: dict[str, tuple[str, Callable[[Any], str]]] = {
-    "socket.connect": ("socket", lambda arguments: _address(arguments[1])),
-    "socket.sendto": ("socket", lambda arguments: _address(arguments[1])),
-    "socket.getaddrinfo": ("socket", _address),
-    "socket.gethostbyname": ("socket", _address),
-    "socket.gethostbyaddr": ("socket", _address),
-    "subprocess.Popen": ("subprocess", lambda arguments: _program(arguments[1])),
-    "os.system": ("subprocess", lambda arguments: _program(arguments[0])),
-    "os.fork": ("subprocess", lambda arguments: "a fork"),
-}
+def _peer(_: object, address: Any) -> str:
+    return str(address[0] if isinstance(address, tuple) else address)
+
+
+def _host(host: object, *_: object, **__: object) -> str:
+    return str(host)
 
 
 class EffectWatch:
-    def __init__(self, ledger: Ledger, owners: Owners) -> None:
-        self._ledger, self._owners = ledger, owners
+    def __init__(self, ledger: Ledger, owners: Owners, patches: Patches) -> None:
+        self._ledger, self._owners, self._patches = ledger, owners, patches
         self.counts: dict[tuple[str, str, Site | None], int] = {}  # by kind, detail and line
 
-    def install(self, patches: Patches) -> None:
-        def on_event(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in _EVENTS and patches.active:
-                kind, describe = _EVENTS[event]
-                try:
-                    detail = describe(arguments)
-                except (TypeError, IndexError):  # the call itself will say what is wrong with them
-                    return
-                self.note(kind, detail)
+    def install(self) -> None:
+        self._watch(time, "sleep", "sleep", lambda _: "")
+        self._watch(os, "system", "subprocess", _program)
+        for name in list(sys.modules):
+            self.on_loaded(name)
 
-        sys.addaudithook(on_event)
-        patches.replace(time, "sleep", _Sleep(self, patches))  # it has no audit event before Python 3.13
+    def on_loaded(self, name: str) -> None:
+        module = sys.modules.get(name)
+        if name == "subprocess":
+            self._watch(getattr(module, "Popen", None), "__init__", "subprocess", _child)
+        elif name == "socket":
+            self._watch(getattr(module, "socket", None), "connect", "socket", _peer)
+            self._watch(getattr(module, "socket", None), "connect_ex", "socket", _peer)
+            for lookup in ("getaddrinfo", "gethostbyname", "gethostbyaddr"):
+                self._watch(module, lookup, "socket", _host)
 
-    def note(self, kind: str, detail: str) -> None:
+    def _watch(self, owner: object, name: str, kind: str, describe: Callable[..., str]) -> None:
+        def around(stock: Any, /, *arguments: Any, **options: Any) -> Any:
+            __tracebackhide__ = True
+            try:  # noqa: SIM105  (contextlib is not ours to import)
+                self._note(kind, describe(*arguments, **options))
+            except (TypeError, IndexError):
+                pass  # the call itself will say what is wrong with its arguments
+            return stock(*arguments, **options)
+
+        self._patches.wrap(owner, name, around)
+
+    def _note(self, kind: str, detail: str) -> None:
         if self._ledger.is_main_thread():
-            key = kind, detail, self._owners.nearest(sys._getframe(1), None)
-            self.counts[key] = self.counts.get(key, 0) + 1
-
-
-class _Sleep:
-    """Stands for `time.sleep`. Unlike a function, it does not turn into a method in a class body."""
-
-    def __init__(self, watch: EffectWatch, patches: Patches) -> None:
-        self._watch, self._patches, self.__wrapped__ = watch, patches, time.sleep
-        self.__name__ = self.__qualname__ = "sleep"
-
-    def __call__(self, seconds: float, /) -> None:
-        # `subprocess` sleeps while it waits for a child, which has been noted already.
-        if self._patches.active and sys._getframe(1).f_globals.get("__name__") != "subprocess":
-            self._watch.note("sleep", "")
-        self.__wrapped__(seconds)
+            site = self._owners.nearest(sys._getframe(), None)
+            self.counts[kind, detail, site] = self.counts.get((kind, detail, site), 0) + 1

@@ -10,7 +10,7 @@ from pytest_skim.compat import seams
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any
 
     from pytest_skim.profile.probe.ledger import Ledger, Site
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 
 class ImportWatch:
-    def __init__(self, ledger: Ledger, owners: Owners) -> None:
-        self._ledger, self._owners = ledger, owners
+    def __init__(self, ledger: Ledger, owners: Owners, on_loaded: Callable[[str], None]) -> None:
+        self._ledger, self._owners, self._on_loaded = ledger, owners, on_loaded
         self.loaded: dict[str, str] = {}  # each module's file
         self.compiled = 0
         self._requests: set[tuple[str, Site | None, str, tuple[str, ...]]] = set()
 
     def install(self, patches: seams.Patches) -> None:
-        patches.wrap(builtins, "__import__", self._on_statement)
+        patches.replace(builtins, "__import__", self._noting(builtins.__import__, patches))
         seams.around_module_loading(patches, self._on_load)
         seams.around_compiling(patches, self._on_compile)
 
@@ -38,27 +38,37 @@ class ImportWatch:
 
     def _note(self, name: str, members: tuple[str, ...] = ()) -> Site | None:
         span = self._ledger.stack[-1]
-        site = self._owners.nearest(sys._getframe(2), span.frame)
+        site = self._owners.nearest(sys._getframe(1), span.frame)
         self._requests.add((span.importer, site, name, members))
         return site
 
-    @seams.as_importlib
-    def _on_statement(
-        self,
-        stock: Any,
-        name: str,
-        globals: Any = None,
-        locals: Any = None,
-        fromlist: Any = (),
-        level: int = 0,
-    ) -> Any:
-        module = stock(name, globals, locals, fromlist, level)
-        if self._ledger.is_main_thread():
-            if level:
-                package = (globals.get("__package__") or "").rsplit(".", level - 1)[0]
-                name = f"{package}.{name}" if name else package
-            self._note(name, fromlist if type(fromlist) is tuple else ())
-        return module
+    def _noting(self, stock: Any, patches: seams.Patches) -> Any:
+        """`__import__`. A statement inside a function can run a million times, so a repeat has to be cheap."""
+        stack, seen = self._ledger.stack, set()
+
+        @seams.as_importlib
+        def __import__(
+            name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+        ) -> Any:
+            module = stock(name, globals, locals, fromlist, level)
+            if name.startswith("_pytest."):  # nine calls in ten, and never worth a line in the report
+                return module
+            members = fromlist if type(fromlist) is tuple else ()
+            statement = (
+                stack[-1].importer,
+                name,
+                members,
+                globals.get("__name__") if type(globals) is dict else "",
+            )
+            if statement not in seen and patches.active and self._ledger.is_main_thread():
+                seen.add(statement)
+                if level:
+                    package = (globals.get("__package__") or "").rsplit(".", level - 1)[0]
+                    name = f"{package}.{name}" if name else package
+                self._note(name, members)
+            return module
+
+        return __import__
 
     @seams.as_importlib
     def _on_load(self, stock: Any, name: str, *rest: Any, **options: Any) -> Any:
@@ -76,6 +86,7 @@ class ImportWatch:
         try:
             module = stock(name, *rest, **options)
             self.loaded[name] = _file_of(module)
+            self._on_loaded(name)
             return module
         except BaseException:
             span.kind = "failed import"

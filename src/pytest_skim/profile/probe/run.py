@@ -31,7 +31,8 @@ class Probe:
         self._ledger, self._owners = ledger, owners = Ledger(), Owners()
         self._patches = seams.Patches()
         self._sampler = Sampler(ledger, owners)
-        self._imports, self._effects = ImportWatch(ledger, owners), EffectWatch(ledger, owners)
+        self._effects = EffectWatch(ledger, owners, self._patches)
+        self._imports = ImportWatch(ledger, owners, self._effects.on_loaded)
         self._plugins, self._collection = PluginWatch(ledger), CollectionWatch(ledger)
         self._is_testing = False
         self._settings: dict[str, object] = {}
@@ -48,7 +49,7 @@ class Probe:
         process = os.getpid()
         gc.callbacks.append(self._ledger.on_gc)
         self._imports.install(self._patches)
-        self._effects.install(self._patches)
+        self._effects.install()
         self._sampler.start()
         import runpy
 
