@@ -28,7 +28,7 @@ def _parser() -> Parser:
     parser = Parser(
         prog="skim profile",
         usage="%(prog)s [OPTIONS] [-- PYTEST ARGS]",
-        description="Collect the tests in a fresh process, and show where the time goes and which line is to blame.",
+        description="Collect the tests in a fresh process. Show where the time goes, and what to change.",
         allow_abbrev=False,
     )
     add = parser.add_argument_group("measuring").add_argument

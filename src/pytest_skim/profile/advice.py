@@ -45,7 +45,7 @@ def _imports(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
         if module in freed and _can_defer(module, sites):
             spoken_for |= freed
             command = ["skim", "defer", "--write", "--module", module, *_paths(trace, sites)]
-            reason = f"only functions use {module}, but it is imported at {some([*map(str, sites)], 2)}"
+            reason = f"only functions use what is imported at {some([*map(str, sites)], 1)}"
             yield Advice("defer", graph.seconds(freed), reason, shlex.join(command))
 
 
@@ -72,37 +72,31 @@ def _paths(trace: Trace, sites: list[Site]) -> list[str]:
 
 
 def _plugins(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
-    for name, module in (trace.settings.idle_plugins or {}).items():
-        freed = graph.freed_by(graph.edges_from([f"plugin {name}"]))
+    if trace.errors or not trace.selected:
+        return  # the tests that need a plugin may be missing
+    for name, module in trace.settings.idle_plugins.items():
         is_imported = any(trace.in_project(edge.site) for edge in graph.edges_into(module.partition(".")[0]))
-        if name == "skim" or is_imported or trace.errors or not trace.selected:
+        if name == "skim" or is_imported:
             continue
         spent = sum(trace.accounts.get((phase, name), [0])[0] for phase in ("plugins", "hooks"))
-        spans = [
-            span
-            for span in trace.spans
-            if span.kind in ("plugin", "hook") and span.name.partition("::")[0] == name
-        ]
-        loaded = {below.name for span in spans for below in span.walk() if below.kind == "import"}
-        reason = f"no test has a fixture or mark of the plugin {name}; unless you need its options or hooks"
-        yield Advice(
-            "plugin", spent - graph.seconds(loaded - freed), reason, f"-p {shlex.quote(f'no:{name}')}"
-        )
+        spans = [span for span in trace.spans if span.kind in ("plugin", "hook")]
+        loaded = {
+            below.name for span in spans if span.name.partition("::")[0] == name for below in span.walk()
+        }
+        still_needed = loaded - graph.freed_by(graph.edges_from([f"plugin {name}"]))
+        reason = "no test has its fixtures or marks: check that you need none of its options or hooks"
+        yield Advice("plugin", spent - graph.seconds(still_needed), reason, shlex.join(["-p", f"no:{name}"]))
 
 
 def _bytecode(trace: Trace) -> Iterator[Advice]:
     if trace.is_warm:
         return
-    seconds = trace.phase_seconds("rewriting", "compiling")
     reason = f"{count(trace.compiled + trace.rewritten, 'file')} had no bytecode"
     if trace.writes_bytecode:
-        yield Advice(
-            "bytecode", seconds, f"{reason}; the next run here will", "in CI, cache the __pycache__ folders"
-        )
+        reason, change = f"{reason}; the next run here has", "in CI, cache the __pycache__ folders"
     else:
-        yield Advice(
-            "bytecode", seconds, f"{reason}, and none is being written", "unset PYTHONDONTWRITEBYTECODE"
-        )
+        reason, change = f"{reason}, and none is being written", "unset PYTHONDONTWRITEBYTECODE"
+    yield Advice("bytecode", trace.phase_seconds("rewriting", "compiling"), reason, change)
 
 
 def _skim(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
@@ -111,15 +105,12 @@ def _skim(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
         return
     idle = trace.collected.keys() - trace.selected.keys() - trace.errors.keys()
     files = [span for span in trace.spans if span.kind == "file"]
-    bodies = sum(
-        span.seconds - sum(one.seconds for one in span.imports()) for span in files if span.name in idle
-    )
+    bodies = sum(span.seconds_without_imports for span in files if span.name in idle)
     imports = graph.seconds(graph.freed_by(graph.edges_from(f"file {path}" for path in idle)))
-    reason = "skim pauses gc during collection"
+    reason = "skim pauses gc"
     if idle:
         reason += f", and can skip {count(len(idle), 'file')} with no selected test"
-    if len(idle) < len(trace.selected) > 1:
-        reason += (
-            f"; with -k, up to {duration(sum(span.seconds for span in files if span.name not in idle))} more"
-        )
+    if len(trace.selected) > max(len(idle), 1):
+        rest = sum(span.seconds for span in files if span.name not in idle)
+        reason += f"; with -k, up to {duration(rest)} more"
     yield Advice("skim", bodies + imports + trace.phase_seconds("gc"), reason, "pytest --skim")

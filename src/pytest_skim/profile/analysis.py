@@ -106,7 +106,7 @@ def _files(trace: Trace) -> list[FileCost]:
     for span in trace.spans:
         if span.kind == "file" and (file := files.get(span.name)):  # its classes have spans of their own
             file.seconds += span.seconds
-            file.import_seconds += sum(child.seconds for child in span.imports())
+            file.import_seconds += span.import_seconds
             file.modules += span.modules
             file.memory += span.memory
     return sorted(files.values(), key=lambda file: -file.seconds)
@@ -168,7 +168,7 @@ def _timeline(trace: Trace) -> Iterator[Stretch]:
         Stretch("interpreter", "", 0, trace.root.start),
         *(stretch for stretch in visit(trace.root) if stretch.name != "collection"),
         *(Stretch("gc", "", start, end) for start, end in trace.gc_pauses),
-        Stretch("exit", "", trace.root.end, trace.seconds),
+        Stretch("exit", "", max(span.end for span in trace.root.children), trace.seconds),
     ]
     # Brief neighbours are joined, or ten thousand quick files would leave no mark.
     brief, last = trace.seconds / _RESOLUTION, dict[str, Stretch]()

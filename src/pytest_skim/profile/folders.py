@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import shlex
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_skim.profile.model import Advice, BarrenFolder
@@ -12,6 +13,7 @@ from pytest_skim.profile.text import count, some
 from pytest_skim.profile.trace import Trace, short_path
 
 _MOST_TESTPATHS = 5
+_WORTH_LISTING = 0.005  # seconds
 
 
 class Walk:
@@ -22,52 +24,60 @@ class Walk:
         self._root = Path(trace.settings.root)
         conftests = [span.name for span in trace.spans if span.kind == "conftest"]
         self._files = {Path(path) for path in (*trace.offered, *trace.collected, *conftests)}
-        self._fruitful = {
-            folder for parent in {file.parent for file in self._files} for folder in (parent, *parent.parents)
-        }
-        self._barren: dict[Path, list[float]] = defaultdict(list)
-        if trace.settings.is_skimming:  # skim hides the files that it skips
-            return
+        parents = {file.parent for file in self._files}
+        self._fruitful = parents.union(*(parent.parents for parent in parents))
+        walked: dict[Path, list[float]] = defaultdict(list)
         for span in trace.spans:
-            if span.kind == "folder" and (folder := Path(span.name)) not in self._fruitful:
-                below_root = [above for above in (folder, *folder.parents) if self._root in above.parents]
-                if tops := [above for above in below_root if above not in self._fruitful]:
-                    self._barren[tops[-1]].append(span.seconds)
+            # Under skim, a folder whose files are all skipped would look barren.
+            if (
+                span.kind == "folder"
+                and not trace.settings.is_skimming
+                and (top := self._barren_top(Path(span.name)))
+            ):
+                walked[top].append(span.seconds)
+        self._barren = {
+            top: BarrenFolder(short_path(str(top)), sum(times), len(times))
+            for top, times in sorted(walked.items(), key=lambda item: -sum(item[1]))
+        }
 
     def barren_folders(self) -> list[BarrenFolder]:
-        found = [
-            BarrenFolder(short_path(str(top)), sum(times), len(times)) for top, times in self._barren.items()
-        ]
-        return sorted(
-            (folder for folder in found if folder.seconds > 0.001), key=lambda folder: -folder.seconds
-        )
+        return [folder for folder in self._barren.values() if folder.seconds >= _WORTH_LISTING]
 
-    def advice(self) -> list[Advice]:
-        costly = [top for top, times in self._barren.items() if sum(times) > self._trace.noticeable / 2]
-        costly.sort(key=lambda top: -sum(self._barren[top]))
+    def advice(self) -> Iterator[Advice]:
         if self._trace.errors or not any(self._trace.collected.values()):
-            return []  # the walk may have been cut short
+            return  # the walk may have been cut short
+        costly = [top for top, folder in self._barren.items() if folder.seconds > self._trace.noticeable / 2]
         if (testpaths := self._testpaths()) and all(top.parent == self._root for top in costly):
-            spared, setting = (
-                [top for top in self._barren if top.parent == self._root],
-                ["testpaths", *testpaths],
+            yield self._advice(
+                "testpaths", testpaths, [top for top in self._barren if top.parent == self._root]
             )
         else:
             spared = [top for top in costly if self._is_safe(self._pattern(top))]
             # The setting replaces pytest's default list, so that has to be repeated.
-            setting = ["norecursedirs", *self._trace.settings.norecursedirs, *map(self._pattern, spared)]
-        spared.sort(key=lambda top: -sum(self._barren[top]))
-        times = [seconds for top in spared for seconds in self._barren[top]]
-        reason = f"pytest walks {count(len(times), 'folder')} with no test: {some([short_path(str(top)) for top in spared])}"
-        values = [shlex.quote(value) if " " in value else value for value in setting[1:]]
-        return [Advice("folders", sum(times), reason, f"{setting[0]} = {' '.join(values)}")] if spared else []
+            patterns = [*self._trace.settings.norecursedirs, *map(self._pattern, spared)]
+            yield self._advice("norecursedirs", patterns, spared)
+
+    def _advice(self, setting: str, values: list[str], spared: list[Path]) -> Advice:
+        folders = [self._barren[top] for top in spared]
+        walked, names = sum(folder.folders for folder in folders), [folder.path for folder in folders]
+        return Advice(
+            kind="folders",
+            saves=sum(folder.seconds for folder in folders),
+            reason=f"pytest walks {count(walked, 'folder')} with no test: {some(names)}",
+            change=f"{setting} = {' '.join(shlex.quote(value) if ' ' in value else value for value in values)}",
+        )
+
+    def _barren_top(self, folder: Path) -> Path | None:
+        """The highest barren folder that holds this one."""
+        if folder in self._fruitful or self._root not in folder.parents:
+            return None
+        return self._barren_top(folder.parent) or folder
 
     def _testpaths(self) -> list[str]:
         """The few top folders that hold every test, if pytest was left to search the whole root."""
-        files = [file for file in self._files if file != self._root / "conftest.py"]
-        if not self._trace.settings.walks_everything or not all(
-            self._root in file.parent.parents for file in files
-        ):
+        files = self._files - {self._root / "conftest.py"}
+        are_in_folders = all(self._root in file.parent.parents for file in files)
+        if not self._trace.settings.walks_everything or not are_in_folders:
             return []
         tops = sorted({file.relative_to(self._root).parts[0] for file in files})
         return tops if len(tops) <= _MOST_TESTPATHS else []

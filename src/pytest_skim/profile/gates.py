@@ -12,7 +12,7 @@ from pytest_skim.profile.comparison import Comparison
 from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.graph import is_within
 from pytest_skim.profile.model import Summary
-from pytest_skim.profile.text import MEGABYTE, count, duration, megabytes, some
+from pytest_skim.profile.text import MEGABYTE, change, count, duration, megabytes, some
 
 _STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
     "min": min,
@@ -22,6 +22,7 @@ _STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
 }
 _FIELDS = [*_STATISTICS, "modules", "memory"]
 _MOST_CAUSES = 3
+_NOTABLE_SHARE = 0.2  # of the growth: less than this is not named as a cause
 
 
 @dataclass
@@ -44,9 +45,8 @@ class Gate:
     def parse(cls, text: str) -> Gate:
         match = re.fullmatch(r"(\w+):(\d+\.?\d*|\.\d+)(%?)", text)
         if not match or match[1] not in _FIELDS:
-            raise ProfileError(
-                f"--compare-fail takes FIELD:LIMIT or FIELD:PERCENT%, not {text!r}; the fields are {', '.join(_FIELDS)}"
-            )
+            fields = ", ".join(_FIELDS)
+            raise ProfileError(f"--compare-fail takes FIELD:N or FIELD:N%, not {text!r}; fields: {fields}")
         return cls(match[1], float(match[2]), bool(match[3]))
 
     def __str__(self) -> str:
@@ -81,35 +81,29 @@ class Gate:
 
     def _check_time(self, before: Summary, after: Summary, comparison: Comparison) -> Check:
         old, new = (_STATISTICS[self.field](summary.rounds) for summary in (before, after))
-        message = f"{duration(old)} -> {duration(new)} ({new / old - 1:+.0%})"
+        message = change(old, new, duration)
         if not self.is_exceeded(before.rounds, after.rounds):
             noise = ", taken for noise as the fastest round is within the limit" * self._grew(old, new)
             return Check(str(self), True, message + noise, [])
-        notable = (new - old) / 5
-        lines = [
-            f"{line.name} grew by {duration(line.growth)}: {line.code}"
-            for line in comparison.lines
-            if line.growth > notable
-        ]
-        phases = sorted(
-            (phase for phase in comparison.phases if phase.growth > notable), key=lambda phase: -phase.growth
-        )
-        causes = lines[:_MOST_CAUSES] + [
-            f"the phase '{phase.name}' grew by {duration(phase.growth)}" for phase in phases
-        ]
+        notable = (new - old) * _NOTABLE_SHARE
+        lines = [line for line in comparison.lines[:_MOST_CAUSES] if line.growth > notable]
+        phases = [phase for phase in comparison.phases if phase.growth > notable]
+        causes = [f"{line.name} grew by {duration(line.growth)}: {line.code}" for line in lines]
+        causes += [f"the phase '{phase.name}' grew by {duration(phase.growth)}" for phase in phases]
         return Check(str(self), False, message, causes)
 
     def _check_memory(self, before: Summary, after: Summary, comparison: Comparison) -> Check:
         if not before.memory or not after.memory:
             raise ProfileError(f"{self} cannot be checked: memory is not measured on Windows")
-        message = f"{megabytes(before.memory)} -> {megabytes(after.memory)} ({after.memory / before.memory - 1:+.0%})"
+        message = change(before.memory, after.memory, megabytes)
         if not self._grew(before.memory, after.memory, MEGABYTE):
             return Check(str(self), True, message, [])
-        growth = {
-            place: size - before.memory_by_file.get(place, 0) for place, size in after.memory_by_file.items()
-        }
-        notable = [place for place in growth if growth[place] > (after.memory - before.memory) / 5]
-        causes = [f"{place} grew by {megabytes(growth[place])}" for place in notable]
+        causes = [
+            f"{path} grew by {megabytes(growth)}"
+            for path, size in after.memory_by_file.items()
+            if (growth := size - before.memory_by_file.get(path, 0))
+            > (after.memory - before.memory) * _NOTABLE_SHARE
+        ]
         return Check(str(self), False, message, causes + _brought(comparison.new_modules))
 
 
@@ -125,8 +119,12 @@ def forbid(package: str, summary: Summary) -> Check:
 
 def _brought(modules: Mapping[str, list[str]]) -> list[str]:
     causes = [
-        f"{place} brought in {some(sorted(names, key=lambda name: (name.count('.'), name[0] == '_')))}"
-        for place, names in modules.items()
+        f"{place} brought in {some(sorted(names, key=_prominence))}" for place, names in modules.items()
     ]
-    rest = len(causes) - _MOST_CAUSES
-    return causes[:_MOST_CAUSES] + [f"and {count(rest, 'more place')}"] * (rest > 0)
+    if len(causes) > _MOST_CAUSES:
+        causes[_MOST_CAUSES:] = [f"and {count(len(causes) - _MOST_CAUSES, 'more place')}"]
+    return causes
+
+
+def _prominence(module: str) -> tuple[bool, int]:
+    return module.startswith("_"), module.count(".")

@@ -17,7 +17,7 @@ class ImportGraph:
         self._seconds: dict[str, float] = defaultdict(float)
         for span in trace.spans:
             if span.kind == "import":
-                self._seconds[span.name] += span.seconds - sum(child.seconds for child in span.imports())
+                self._seconds[span.name] += span.seconds_without_imports
         self._edges_from: dict[str, list[Edge]] = defaultdict(list)
         self._edges_to: dict[str, list[Edge]] = defaultdict(list)
         packages = [Edge(module, module.rpartition(".")[0], None) for module in trace.loaded if "." in module]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 MEGABYTE = 2**20
 
@@ -13,6 +13,10 @@ def duration(seconds: float) -> str:
 
 def megabytes(size: float) -> str:
     return f"{size / MEGABYTE:,.0f} MB"
+
+
+def change(before: float, after: float, unit: Callable[[float], str]) -> str:
+    return f"{unit(before)} -> {unit(after)} ({after / before - 1:+z.0%})"
 
 
 def count(number: int, noun: str) -> str:

@@ -8,7 +8,7 @@ import linecache
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 
@@ -54,10 +54,15 @@ class Span:
             yield (span := pending.pop())
             pending.extend(reversed(span.children))
 
-    def imports(self) -> Iterator[Span]:
-        """The imports made here, without those that they made in turn."""
-        for child in self.children:
-            yield from [child] if child.kind == "import" else child.imports()
+    @property
+    def import_seconds(self) -> float:
+        return sum(
+            child.seconds if child.kind == "import" else child.import_seconds for child in self.children
+        )
+
+    @property
+    def seconds_without_imports(self) -> float:
+        return self.seconds - self.import_seconds
 
 
 @dataclass
@@ -69,7 +74,8 @@ class Settings:
     walks_everything: bool = False
     is_skimming: bool = False
     is_distributed: bool = False
-    idle_plugins: dict[str, str] | None = None  # the module of each, if no test has its fixtures or marks
+    # The module of each installed plugin whose fixtures and marks no test has.
+    idle_plugins: dict[str, str] = field(default_factory=dict)
 
 
 class Trace:

@@ -102,6 +102,8 @@ def _objections(binding: Binding, usage: Usage, path: Path, line: bytes) -> Iter
         yield "it may be looked up by name"
     if usage.last_state_change > binding.line:
         yield f"line {usage.last_state_change} changes what a later import would find"
+    if 0 < usage.first_warning_filter < binding.line:
+        yield f"the warning filter on line {usage.first_warning_filter} would no longer cover it"
     for number in users:
         function = usage.functions[number]
         if number in usage.called_at_import:

@@ -13,6 +13,7 @@ Import = ast.Import | ast.ImportFrom
 
 _PATCHERS = {"patch", "object", "multiple", "setattr", "delattr", "spy"}
 _EARLY_HOOKS = {"pytest_addoption", "pytest_configure", "pytest_sessionstart", "pytest_generate_tests"}
+_WARNING_FILTER = re.compile(r"(warnings\.)?(filterwarnings|simplefilter)")
 _SCOPES = (Function, ast.ClassDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _IMPORT_STATE = re.compile(
     r"(sys\.(path|modules)|os\.environ)(\[.*|\.(insert|append|remove|pop|update|setdefault))?|os\.chdir"
@@ -155,6 +156,14 @@ class Usage:
             if isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load)
         ]
         return max((node.lineno for node in targets if _IMPORT_STATE.fullmatch(ast.unparse(node))), default=0)
+
+    @cached_property
+    def first_warning_filter(self) -> int:
+        """The first line at module level that filters warnings, or 0. pytest drops such filters after collection."""
+        calls = [node for node in self._outside if isinstance(node, ast.Call)]
+        return min(
+            (call.lineno for call in calls if _WARNING_FILTER.fullmatch(ast.unparse(call.func))), default=0
+        )
 
 
 def patched_names(nodes: Iterable[ast.AST]) -> set[str]:

@@ -71,5 +71,5 @@ class EffectWatch:
 
     def _note(self, kind: str, detail: str) -> None:
         if self._ledger.is_main_thread():
-            site = self._owners.nearest(sys._getframe(), None)
+            _, site = self._owners.extremes(sys._getframe(), None) or (None, None)
             self.counts[kind, detail, site] = self.counts.get((kind, detail, site), 0) + 1

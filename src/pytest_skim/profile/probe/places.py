@@ -20,7 +20,7 @@ class Owners(dict[str, str]):
 
     def __missing__(self, path: str) -> str:
         folders = path.split(os.sep)[:-1]
-        if not folders or path.startswith(("<", _SKIM)) or "_pytest" in folders or "pluggy" in folders:
+        if not folders or path.startswith(("<", _SKIM)) or _is_pytest(folders):
             owner = TOOLING
         elif "site-packages" in folders or "dist-packages" in folders:
             owner = LIBRARY
@@ -49,6 +49,11 @@ class Owners(dict[str, str]):
             frame = frame.f_back
         found = frames[PROJECT] or frames[LIBRARY]
         return (_site(found[-1]), _site(found[0])) if found else None
+
+
+def _is_pytest(folders: list[str]) -> bool:
+    is_installed = any(folder.endswith("-packages") for folder in folders[-2:-1])
+    return "_pytest" in folders or (is_installed and folders[-1] in ("pytest", "pluggy"))
 
 
 def _site(frame: FrameType) -> Site:

@@ -124,12 +124,21 @@ class Probe:
         }
 
     def _write(self, trace_file: str) -> None:
-        ledger, collection = self._ledger, self._collection
-        ledger.settle()
-        ledger.root.end = perf_counter()
+        self._ledger.settle()
+        self._ledger.root.end = perf_counter()
+        was_collecting = gc.isenabled()
+        gc.disable()  # or the objects made here would set off a pass over all of the project's
         import json
 
-        trace = {
+        with open(trace_file, "w", encoding="ascii") as file:
+            file.write(json.dumps(self._trace()))
+            file.write(f"\n{perf_counter()}")
+        if was_collecting:
+            gc.enable()
+
+    def _trace(self) -> dict[str, object]:
+        ledger, collection = self._ledger, self._collection
+        return {
             "started": self._started,
             "python": f"{sys.implementation.name} {sys.version.split()[0]}",
             "pytest": sys.modules["pytest"].__version__,
@@ -152,6 +161,3 @@ class Probe:
             "errors": self._plugins.errors | collection.errors,
             "settings": self._settings,
         }
-        with open(trace_file, "w", encoding="ascii") as file:
-            file.write(json.dumps(trace))
-            file.write(f"\n{perf_counter()}")

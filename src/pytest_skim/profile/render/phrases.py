@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pytest_skim.profile.comparison import Change, Comparison
 from pytest_skim.profile.model import Blame, Effect, Profile, Share
-from pytest_skim.profile.text import MEGABYTE, count, duration, megabytes, some
+from pytest_skim.profile.text import MEGABYTE, change, count, duration, megabytes, some
 
 _NOTICEABLE = 0.01
 
@@ -44,7 +44,7 @@ def sharing(entry: Blame) -> str:
     if entry.saves is None or (not entry.also_imported_by and entry.saves > 0.8 * entry.seconds):
         return ""
     others = (
-        f"also imported by {some(entry.also_imported_by, 2)}"
+        f"also imported by {some(entry.also_imported_by, 1)}"
         if entry.also_imported_by
         else "others need the rest"
     )
@@ -59,11 +59,11 @@ def effect(one: Effect) -> str:
 def differences(comparison: Comparison) -> str:
     median, new = comparison.median, sum(map(len, comparison.new_modules.values()))
     return (
-        f"{duration(median.before)} -> {duration(median.after)} ({median.growth / median.before:+.0%}), "
+        f"{change(median.before, median.after, duration)}, "
         f"{count(new, 'new module')}, {len(comparison.dropped_modules):,} dropped, "
         f"{round(comparison.memory.growth / MEGABYTE):+,} MB"
     )
 
 
 def notable(changes: list[Change]) -> list[Change]:
-    return [change for change in changes if abs(change.growth) >= _NOTICEABLE]
+    return [one for one in changes if abs(one.growth) >= _NOTICEABLE]

@@ -126,7 +126,7 @@ def _effects(profile: Profile) -> Iterator[Text]:
     for effect in profile.effects[:_EFFECTS]:
         yield _line(_INDENT, (effect.where, "cyan"), f"  {phrases.effect(effect)}")
     if rest := profile.effects[_EFFECTS:]:
-        yield _line((f"{_INDENT}and at {some([effect.where for effect in rest], 2)}", "dim"))
+        yield _line((f"{_INDENT}and at {some([effect.where for effect in rest], 1)}", "dim"))
 
 
 def _advice(profile: Profile) -> Iterator[Text]:
