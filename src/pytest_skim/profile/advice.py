@@ -39,23 +39,29 @@ def _imports(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
     candidates = dict.fromkeys(name for span in spans for name in (span.name.partition(".")[0], span.name))
     spoken_for: set[str] = set()
     for module in list(candidates)[:_MOST_CANDIDATES]:
-        edges = [edge for edge in graph.edges_into(module) if trace.in_project(edge.site)]
+        # A library that imports the module would bring it back, so it has to be deferred as well.
+        modules = [module, *graph.libraries_importing(module)]
+        edges = [edge for name in modules for edge in graph.edges_into(name) if trace.in_project(edge.site)]
         sites = sorted({edge.site for edge in edges if edge.site})
-        freed = set() if module in spoken_for else graph.freed_by(edges)
-        if module in freed and _can_defer(module, sites):
+        if module in spoken_for or not all(map(_is_module_level_import, sites)):
+            continue
+        if module in (freed := graph.freed_by(edges) - spoken_for) and _can_defer(modules, sites):
             spoken_for |= freed
-            command = ["skim", "defer", "--write", "--module", module, *_paths(trace, sites)]
+            options = [word for name in modules for word in ("--module", name)]
+            command = shlex.join(["skim", "defer", "--write", *options, *_paths(trace, sites)])
             reason = f"only functions use what is imported at {some([*map(str, sites)], 1)}"
-            yield Advice("defer", graph.seconds(freed), reason, shlex.join(command))
+            yield Advice("defer", graph.seconds(freed), reason, command)
 
 
-def _can_defer(module: str, sites: list[Site]) -> bool:
-    if not all(linecache.getline(*site).startswith(("import ", "from ")) for site in sites):
-        return False
+def _is_module_level_import(site: Site) -> bool:
+    return linecache.getline(*site).startswith(("import ", "from "))
+
+
+def _can_defer(modules: list[str], sites: list[Site]) -> bool:
     # One line that has to stay settles it, and the short files are the quickest to tell.
     for path in sorted({site.path for site in sites}, key=lambda path: len(linecache.getlines(path))):
         try:
-            moved = {move.binding.line for move in plan(Path(path), [module]).moves}
+            moved = {move.binding.line for move in plan(Path(path), modules).moves}
         except ProfileError:
             return False
         if any(site.path == path and site.line not in moved for site in sites):

@@ -123,13 +123,8 @@ def _other_importers(trace: Trace, graph: ImportGraph, step: _Step) -> list[str]
     """The project's other lines that import the same, and then the libraries that do."""
     edges = [edge for module in step.modules for edge in graph.edges_into(module)]
     sites = {edge.site for edge in edges if edge.site and edge.site != step.site}
-    own_packages = {module.partition(".")[0] for module in step.modules}
-    libraries = {
-        edge.importer.partition(".")[0]
-        for edge in edges
-        if edge.importer in trace.loaded and not trace.in_project(edge.site)
-    }
-    return [*map(str, sorted(filter(trace.in_project, sites))), *sorted(libraries - own_packages)]
+    libraries = {library for module in step.modules for library in graph.libraries_importing(module)}
+    return [*map(str, sorted(filter(trace.in_project, sites))), *sorted(libraries)]
 
 
 def _makes_parameters(site: Site) -> bool:

@@ -60,11 +60,12 @@ class Walk:
     def _advice(self, setting: str, values: list[str], spared: list[Path]) -> Advice:
         folders = [self._barren[top] for top in spared]
         walked, names = sum(folder.folders for folder in folders), [folder.path for folder in folders]
+        words = [shlex.quote(value) if " " in value else value for value in values]
         return Advice(
             kind="folders",
             saves=sum(folder.seconds for folder in folders),
             reason=f"pytest walks {count(walked, 'folder')} with no test: {some(names)}",
-            change=f"{setting} = {' '.join(shlex.quote(value) if ' ' in value else value for value in values)}",
+            change=" ".join([setting, "=", *words]),
         )
 
     def _barren_top(self, folder: Path) -> Path | None:

@@ -14,6 +14,7 @@ def is_within(module: str, package: str) -> bool:
 
 class ImportGraph:
     def __init__(self, trace: Trace) -> None:
+        self._trace = trace
         self._seconds: dict[str, float] = defaultdict(float)
         for span in trace.spans:
             if span.kind == "import":
@@ -44,6 +45,11 @@ class ImportGraph:
             for edge in self._edges_to[module]
             if not is_within(edge.importer, package)
         ]
+
+    def libraries_importing(self, package: str) -> list[str]:
+        edges = [edge for edge in self.edges_into(package) if not self._trace.in_project(edge.site)]
+        libraries = {edge.importer.partition(".")[0] for edge in edges if edge.importer in self._trace.loaded}
+        return sorted(libraries - {package.partition(".")[0]})
 
     def freed_by(self, removed: Collection[Edge]) -> set[str]:
         """The modules that nothing would import without these edges."""

@@ -61,7 +61,8 @@ def plan(path: Path, modules: Sequence[str] = (), neighbours: Neighbours | None 
             if binding.name == staying.name or (binding.is_member and binding.line == staying.line):
                 declined.setdefault(binding, f"{staying.imported} has to stay, and loads the same module")
     moves = [Move(binding, usage.users(binding.name)) for binding in wanted if binding not in declined]
-    return Plan(source, moves, dict(sorted(declined.items(), key=lambda item: item[0].line)))
+    in_order = sorted([*wanted, *usage.conditional], key=lambda binding: binding.line)
+    return Plan(source, moves, {one: declined[one] for one in in_order if one in declined})
 
 
 def _is_of(binding: Binding, modules: Sequence[str], path: Path) -> bool:

@@ -159,7 +159,7 @@ class Usage:
 
     @cached_property
     def first_warning_filter(self) -> int:
-        """The first line at module level that filters warnings, or 0. pytest drops such filters after collection."""
+        """The first line at module level that filters warnings. pytest drops it after collection."""
         calls = [node for node in self._outside if isinstance(node, ast.Call)]
         return min(
             (call.lineno for call in calls if _WARNING_FILTER.fullmatch(ast.unparse(call.func))), default=0

@@ -43,7 +43,7 @@ class ImportWatch:
         return site
 
     def _noting(self, stock: Any, patches: seams.Patches) -> Any:
-        """`__import__`. A statement inside a function can run a million times, so a repeat has to be cheap."""
+        """`__import__`. A statement in a function can run a million times, so repeats have to be cheap."""
         stack, seen = self._ledger.stack, set()
 
         @seams.as_importlib

@@ -1,0 +1,124 @@
+"""What `skim defer` writes."""
+
+import subprocess
+import textwrap
+
+import pytest
+
+CASES = {
+    "comments, docstrings and methods": (
+        '''\
+        """The module."""
+
+        import os
+
+        # Reports.
+        import heavy  # slow
+        import pytest
+
+        def test_one():
+            """Stays first."""
+            # Stays too.
+            assert heavy.f(os.sep)
+
+        class TestIt:
+            async def test_two(self):
+                def inner():
+                    return heavy.g()
+        ''',
+        '''\
+        """The module."""
+
+        import os
+
+        # Reports.
+        import pytest
+
+        def test_one():
+            """Stays first."""
+            import heavy  # slow
+
+            # Stays too.
+            assert heavy.f(os.sep)
+
+        class TestIt:
+            async def test_two(self):
+                import heavy  # slow
+
+                def inner():
+                    return heavy.g()
+        ''',
+    ),
+    "each function gets only its names": (
+        "from .heavy import (\n    a,  # first\n    b as c,\n)\n\n\ndef f(): return a\ndef g():\n    return a, c\n",
+        "def f():\n    # first\n    from .heavy import a\n\n    return a\n"
+        "def g():\n    from .heavy import (\n        a,  # first\n        b as c,\n    )\n\n    return a, c\n",
+    ),
+    "part of a line": (
+        "import os, heavy; import light\nX = light.x\ndef f():\n    heavy.f()\n",
+        "import os; import light\nX = light.x\ndef f():\n    import heavy\n\n    heavy.f()\n",
+    ),
+    "submodules move together": (
+        "import heavy.a\nimport heavy.b\ndef f():\n    heavy.a, heavy.b\n",
+        "def f():\n    import heavy.a\n    import heavy.b\n\n    heavy.a, heavy.b\n",
+    ),
+    "a local of the same name is left alone": (
+        "import heavy\ndef f(heavy):\n    heavy\ndef g():\n    heavy = 1\n    heavy\ndef h():\n    [heavy for heavy in heavy]\n",
+        "def f(heavy):\n    heavy\ndef g():\n    heavy = 1\n    heavy\ndef h():\n    import heavy\n\n    [heavy for heavy in heavy]\n",
+    ),
+    "encoding, line ends and tabs": (
+        b"# coding: latin-1\r\nimport heavy\r\ndef f():\r\n\theavy.f('\xe9')",
+        b"# coding: latin-1\r\ndef f():\r\n\timport heavy\r\n\r\n\theavy.f('\xe9')",
+    ),
+}
+
+
+@pytest.mark.parametrize(("before", "after"), CASES.values(), ids=CASES)
+def test_rewriting(project, skim, before, after):
+    project.write(test_it=before)
+
+    first, second = skim("defer", "--write", "--json", "test_it.py"), skim("defer", "test_it.py")
+
+    expected = after if isinstance(after, bytes) else textwrap.dedent(after).encode()
+    assert (project.root / "test_it.py").read_bytes() == expected
+    assert (first.exit_code, second.out) == (0, "")
+
+
+def test_without_write_it_prints_a_patch(project, skim):
+    source = "import heavy\ndef test_it():\n    heavy.f()"
+    project.write({"tests/test_it.py": source, "tests/helper.py": source, "tests/build/test_out.py": source})
+
+    result = skim("defer", ".")
+
+    assert (project.root / "tests" / "test_it.py").read_text() == source
+    assert result.err == "skim: would move 1 import in 1 file; --write does it\n"
+    subprocess.run(["git", "apply"], input=result.out.encode(), cwd=project.root, check=True)
+    assert (
+        (project.root / "tests" / "test_it.py").read_text().startswith("def test_it():\n    import heavy\n")
+    )
+
+
+def test_module_narrows_the_choice_and_reaches_the_standard_library(project, skim):
+    project.write(
+        {
+            "shop/test_it.py": "import decimal, heavy\nfrom . import big, small\ndef f():\n    decimal, heavy, big, small\n"
+        }
+    )
+
+    result = skim("defer", "--json", "--module", "decimal", "--module", "shop.big", "shop")
+
+    assert result.json["files"][0]["moved"] == [
+        {"line": 1, "import": "decimal"},
+        {"line": 2, "import": ".big"},
+    ]
+
+
+def test_a_broken_file_is_named_and_the_others_are_done(project, skim):
+    project.write(test_broken="def (", test_fine="import heavy\ndef f(): heavy")
+
+    result = skim("defer", "--write", ".")
+
+    assert result.exit_code == 4
+    assert "test_broken.py is left alone: cannot parse it" in result.err
+    assert "moved 1 import in 1 file" in result.err
+    assert skim("defer", "nowhere").exit_code == 4
