@@ -26,7 +26,7 @@ def lint(session: nox.Session) -> None:
 
 @nox.session(tags=["check"])
 def types(session: nox.Session) -> None:
-    session.install("--editable", ".", "mypy")
+    session.install("--editable", ".[profile]", "mypy")
     session.run("mypy")
 
 
@@ -50,6 +50,13 @@ def benchmarks(session: nox.Session) -> None:
     """Compare with plain pytest on real suites. All of it takes about an hour."""
     session.install("pip", "uv")
     session.run("python", "-m", "benchmarks", *session.posargs)
+
+
+@nox.session
+def profiler_benchmarks(session: nox.Session) -> None:
+    """Measure the accuracy, the cost and the gates of `skim profile`."""
+    install(session, "--editable", ".[test]", "uv")
+    session.run("python", "-m", "benchmarks.profiler", *session.posargs)
 
 
 @nox.session
