@@ -159,6 +159,7 @@ def test_a_damaged_baseline_gets_a_clear_error(skim, save, content, message):
         ("profile --forbid a,b", "one module name"),
         ("profile --html .", "it is a folder"),
         ("profile --html pytest.ini/page.html", "is not a folder"),
+        ("profile --json test_a.py", "will not write a report to test_a.py"),
         ("profile -k word", "skim profile -- -k word"),
         ("compare", "no baseline in"),
     ],

@@ -112,6 +112,22 @@ def test_a_run_under_skim_is_measured(fruit, skim):
     assert "skim" not in [advice["kind"] for advice in profile["advice"]]
 
 
+def test_skim_records_the_same_inputs_under_the_probe(fruit, skim):
+    fruit.write(
+        {"colour.txt": "red"},
+        test_paint="""\
+        import pytest, subprocess, sys
+        colour = subprocess.check_output([sys.executable, "-S", "-c", "print(open('colour.txt').read())"], text=True)
+        @pytest.mark.parametrize("x", [colour.strip()])
+        def test_it(x): pass
+        """,
+    )
+    skim("profile", "--", "-p", "skim", "--skim")
+    fruit.write({"colour.txt": "blue"})
+
+    assert fruit.agree("-k", "blue").counts["passed"] == 1
+
+
 def test_cold_caches_are_reported_and_kept_out_of_rounds(project, skim):
     project.write(test_many="def test_it():\n" + "    assert [1, 2] == [1, int('2')]\n" * 400)
 

@@ -134,9 +134,11 @@ def _profile(command: Command, options: argparse.Namespace) -> int:
     report = take(command, rounds, baseline, gates, options.forbid)
 
     summary = report.profile.summary
-    _show(report, options)
-    if saves:
-        tell(f"saved {storage.save(options.save or summary.commit[:8] or 'unversioned', summary)}")
+    _write_files(report, options)
+    saved = saves and storage.save(options.save or summary.commit[:8] or "unversioned", summary)
+    _print(report, as_json=options.json == _STDOUT)
+    if saved:
+        tell(f"saved {saved}")
     for path, write in [(options.flamegraph, tools.write_flamegraph), (options.pstats, tools.write_pstats)]:
         if path and (failure := write(command, path)):
             tell(failure)
@@ -150,20 +152,15 @@ def _check_outputs(options: argparse.Namespace) -> None:
         require_extra("jinja2", "--html")
     if options.flamegraph:
         tools.find_py_spy()
-    for name in _OUTPUTS:
-        if path := getattr(options, name):
-            files.check_writable(path)
+    for path in filter(None, (getattr(options, name) for name in _OUTPUTS)):
+        if path.suffix == ".py":  # as in `skim profile --json tests/test_x.py`
+            raise ProfileError(f"will not write a report to {path}; pytest's arguments go after --")
+        files.check_writable(path)
 
 
-def _show(report: Report, options: argparse.Namespace) -> None:
-    if options.json == _STDOUT:
-        sys.stdout.write(report.to_json())
-    else:
-        from pytest_skim.profile.render.terminal import show_report
-
-        show_report(report)
-        if options.json:
-            files.write(options.json, report.to_json())
+def _write_files(report: Report, options: argparse.Namespace) -> None:
+    if options.json and options.json != _STDOUT:
+        files.write(options.json, report.to_json())
     if options.markdown:
         files.write(options.markdown, markdown(report))
     if options.benchmark_json:
@@ -172,3 +169,12 @@ def _show(report: Report, options: argparse.Namespace) -> None:
         from pytest_skim.profile.render.html import page
 
         files.write(options.html, page(report))
+
+
+def _print(report: Report, as_json: bool) -> None:
+    if as_json:
+        sys.stdout.write(report.to_json())
+    else:
+        from pytest_skim.profile.render.terminal import show_report
+
+        show_report(report)

@@ -7,28 +7,17 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from pytest_skim.profile import origin
+from pytest_skim.profile import charts, origin
 from pytest_skim.profile.advice import advise
 from pytest_skim.profile.blame import blame
 from pytest_skim.profile.folders import Walk
 from pytest_skim.profile.graph import ImportGraph
 from pytest_skim.profile.measure import Command
-from pytest_skim.profile.model import (
-    PHASES,
-    Cost,
-    Effect,
-    FileCost,
-    ImportNode,
-    Profile,
-    Share,
-    Stretch,
-    Summary,
-)
+from pytest_skim.profile.model import PHASES, Cost, Effect, FileCost, Profile, Share, Summary
 from pytest_skim.profile.text import MEGABYTE, count
 from pytest_skim.profile.trace import Span, Trace, short_path
 
 _LARGEST_FILES = 30
-_RESOLUTION = 2000  # the timeline and the growth curve tell no finer parts of the whole apart
 
 
 def analyse(command: Command, traces: Sequence[Trace]) -> Profile:
@@ -65,17 +54,16 @@ def analyse(command: Command, traces: Sequence[Trace]) -> Profile:
         effects=_effects(trace),
         barren_folders=walk.barren_folders(),
         advice=advise(trace, graph, walk),
-        timeline=list(_timeline(trace)),
-        growth=list({int(point[0] / trace.seconds * _RESOLUTION): point for point in trace.growth}.values()),
-        import_tree=_import_tree(trace),
+        timeline=charts.timeline(trace),
+        growth=charts.growth(trace),
+        import_tree=charts.import_tree(trace),
     )
 
 
 def _account(trace: Trace) -> list[Share]:
     phases = {name: Share(name, 0, 0, 0, []) for name in PHASES}
-    for (name, part), (seconds, modules, memory) in sorted(
-        trace.accounts.items(), key=lambda item: -item[1][0]
-    ):
+    costliest_first = sorted(trace.accounts.items(), key=lambda item: -item[1][0])
+    for (name, part), (seconds, modules, memory) in costliest_first:
         phase = phases[name]
         phase.seconds += seconds
         phase.modules += modules
@@ -123,11 +111,10 @@ def _memory_by_file(trace: Trace) -> dict[str, int]:
 def _effects(trace: Trace) -> list[Effect]:
     """The project's own first. A line that waits for its subprocess may sleep, which is no news."""
     waiting = {site for kind, _, site, _ in trace.effects if kind == "subprocess"}
+    effects = sorted(trace.effects, key=lambda effect: not trace.in_project(effect[2]))
     return [
         Effect(kind, detail, str(site or "pytest"), times)
-        for kind, detail, site, times in sorted(
-            trace.effects, key=lambda effect: not trace.in_project(effect[2])
-        )
+        for kind, detail, site, times in effects
         if kind != "sleep" or site not in waiting
     ]
 
@@ -143,7 +130,7 @@ def _modules(trace: Trace) -> dict[str, list[str]]:
         elif span.kind in ("file", "conftest"):
             place = short_path(span.name)
         elif span.kind in ("plugin", "hook"):
-            place = f"{span.kind} {_label(span)}"
+            place = f"{span.kind} {span.label}"
         if span.kind == "import" and trace.loaded[span.name] not in uncounted:
             modules[place].add(span.name)
         for child in span.children:
@@ -151,53 +138,3 @@ def _modules(trace: Trace) -> dict[str, list[str]]:
 
     visit(trace.root, "pytest")
     return {place: sorted(names) for place, names in sorted(modules.items())}
-
-
-def _timeline(trace: Trace) -> Iterator[Stretch]:
-    def visit(span: Span) -> Iterator[Stretch]:
-        for child in span.children:
-            if (
-                child.kind in ("file", "folder", "parameters")
-                or child.phase != span.phase
-                or span is trace.root
-            ):
-                yield Stretch(child.phase, _label(child), child.start, child.end)
-            yield from visit(child)
-
-    stretches = [
-        Stretch("interpreter", "", 0, trace.root.start),
-        *(stretch for stretch in visit(trace.root) if stretch.name != "collection"),
-        *(Stretch("gc", "", start, end) for start, end in trace.gc_pauses),
-        Stretch("exit", "", max(span.end for span in trace.root.children), trace.seconds),
-    ]
-    # Brief neighbours are joined, or ten thousand quick files would leave no mark.
-    brief, last = trace.seconds / _RESOLUTION, dict[str, Stretch]()
-    for stretch in stretches:
-        previous = last.get(stretch.phase)
-        if previous and stretch.end - previous.end < brief:
-            previous.name, previous.end = (
-                previous.name.removesuffix(" ...") + " ...",
-                max(stretch.end, previous.end),
-            )
-        else:
-            last[stretch.phase] = stretch
-            yield stretch
-
-
-def _import_tree(trace: Trace) -> ImportNode:
-    def nodes(span: Span) -> Iterator[ImportNode]:
-        for child in span.children:
-            below = sorted(nodes(child), key=lambda node: -node.seconds)
-            if child.kind == "import":
-                yield ImportNode(child.name, str(child.site or ""), child.phase, child.seconds, below)
-            elif child.kind in ("file", "conftest", "plugin", "hook") and below:
-                yield ImportNode(_label(child), "", child.phase, sum(node.seconds for node in below), below)
-            else:
-                yield from below
-
-    top = sorted(nodes(trace.root), key=lambda node: -node.seconds)
-    return ImportNode("all imports", "", "", sum(node.seconds for node in top), top)
-
-
-def _label(span: Span) -> str:
-    return short_path(span.name) or span.kind

@@ -55,6 +55,10 @@ class Span:
             pending.extend(reversed(span.children))
 
     @property
+    def label(self) -> str:
+        return short_path(self.name) or self.kind
+
+    @property
     def import_seconds(self) -> float:
         return sum(
             child.seconds if child.kind == "import" else child.import_seconds for child in self.children

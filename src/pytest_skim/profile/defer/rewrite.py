@@ -38,9 +38,8 @@ def rewrite(plan: Plan) -> bytes:
         above = list(body[0].leading_lines)  # type: ignore[attr-defined]
         first_comment = next((index for index, line in enumerate(above) if line.comment), len(above))
         body[0] = body[0].with_changes(leading_lines=above[first_comment:])
-    return (
-        module.with_changes(body=body, footer=_joined(orphans, module.footer)).visit(_Inserter(imports)).bytes
-    )
+    stripped = module.with_changes(body=body, footer=_joined(orphans, module.footer))
+    return stripped.visit(_Inserter(imports)).bytes
 
 
 def _take_imports(

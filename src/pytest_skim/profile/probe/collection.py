@@ -104,6 +104,8 @@ def _definition(function: Any) -> Site | None:
 
 
 def _gist(report: str) -> str:
+    """The line that names the last exception."""
     lines = report.strip().splitlines() or [""]
     marked = [line[1:].strip() for line in lines if line.startswith("E ")]
-    return marked[-1] if marked else lines[0]
+    named = [line for line in marked if line.partition(":")[0].replace(".", "").isidentifier()]
+    return (named or marked or lines[:1])[-1]

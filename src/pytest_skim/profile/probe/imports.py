@@ -54,12 +54,8 @@ class ImportWatch:
             if name.startswith("_pytest."):  # nine calls in ten, and never worth a line in the report
                 return module
             members = fromlist if type(fromlist) is tuple else ()
-            statement = (
-                stack[-1].importer,
-                name,
-                members,
-                globals.get("__name__") if type(globals) is dict else "",
-            )
+            asker = globals.get("__name__") if type(globals) is dict else ""
+            statement = stack[-1].importer, asker, name, members
             if statement not in seen and patches.active and self._ledger.is_main_thread():
                 seen.add(statement)
                 if level:
@@ -79,9 +75,8 @@ class ImportWatch:
         is_the_file_itself = site is None and parent.name.endswith(f"{os.sep}{name.rpartition('.')[2]}.py")
         if name in sys.modules or is_the_file_itself:
             return stock(name, *rest, **options)
-        span = ledger.enter(
-            "import", name, ("imports", "") if parent.kind == "file" else parent.account, name
-        )
+        account = ("imports", "") if parent.kind == "file" else parent.account
+        span = ledger.enter("import", name, account, importer=name)
         span.site = site
         try:
             module = stock(name, *rest, **options)

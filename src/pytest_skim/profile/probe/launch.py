@@ -18,7 +18,11 @@ def main() -> None:
     del sys.path[0]
     # The probe lives on through its references, and the project pays for its own imports.
     for name in set(sys.modules) - already_loaded:
-        del sys.modules[name]
+        module = sys.modules.pop(name)
+        if name.startswith("pytest_skim."):
+            # Under --skim, the recorder passes over frames with no file. It would otherwise take
+            # what the project does through the probe's stand-ins for skim's own doing, and ignore it.
+            del module.__file__
     if path_entry:
         sys.path.insert(0, path_entry)
     Probe(started).run_pytest(trace_file)
