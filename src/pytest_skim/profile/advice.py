@@ -90,7 +90,7 @@ def _plugins(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
             below.name for span in spans if span.name.partition("::")[0] == name for below in span.walk()
         }
         still_needed = loaded - graph.freed_by(graph.edges_from([f"plugin {name}"]))
-        reason = "no test has its fixtures or marks: check that you need none of its options or hooks"
+        reason = "it looks unused: check that you need none of its settings or hooks"
         yield Advice("plugin", spent - graph.seconds(still_needed), reason, shlex.join(["-p", f"no:{name}"]))
 
 

@@ -27,8 +27,8 @@ class Comparison:
     warnings: list[str]
     median: Change
     memory: Change
-    phases: list[Change]
-    lines: list[Change]  # the one that grew most comes first
+    phases: list[Change]  # here and in `lines`, the one that grew most comes first
+    lines: list[Change]
     new_modules: dict[str, list[str]]  # by the place that brought them in
     dropped_modules: list[str]
 
@@ -39,14 +39,13 @@ def compare(name: str, before: Summary, after: Summary) -> Comparison:
         place: [module for module in modules if module not in known]
         for place, modules in after.modules.items()
     }
+    phases = [Change(phase, "", before.phases.get(phase, 0), now) for phase, now in after.phases.items()]
     return Comparison(
         baseline=name,
         warnings=list(_warnings(before, after)),
         median=Change("median", "", before.median, after.median),
         memory=Change("memory", "", before.memory, after.memory),
-        phases=[
-            Change(phase, "", before.phases.get(phase, 0), seconds) for phase, seconds in after.phases.items()
-        ],
+        phases=sorted(phases, key=lambda change: -change.growth),
         lines=_lines(before, after),
         new_modules={
             place: new[place] for place in sorted(new, key=lambda place: -len(new[place])) if new[place]

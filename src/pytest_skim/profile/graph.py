@@ -15,10 +15,7 @@ def is_within(module: str, package: str) -> bool:
 class ImportGraph:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self._seconds: dict[str, float] = defaultdict(float)
-        for span in trace.spans:
-            if span.kind == "import":
-                self._seconds[span.name] += span.seconds_without_imports
+        self._spans = {span.name: span for span in trace.spans if span.kind == "import"}
         self._edges_from: dict[str, list[Edge]] = defaultdict(list)
         self._edges_to: dict[str, list[Edge]] = defaultdict(list)
         packages = [Edge(module, module.rpartition(".")[0], None) for module in trace.loaded if "." in module]
@@ -47,8 +44,13 @@ class ImportGraph:
         ]
 
     def libraries_importing(self, package: str) -> list[str]:
-        edges = [edge for edge in self.edges_into(package) if not self._trace.in_project(edge.site)]
-        libraries = {edge.importer.partition(".")[0] for edge in edges if edge.importer in self._trace.loaded}
+        """The installed packages that need it, other than those that it brought in itself."""
+        span = self._spans.get(package)
+        own = {below.name for below in span.walk()} if span else set()
+        importers = {
+            edge.importer for edge in self.edges_into(package) if not self._trace.in_project(edge.site)
+        }
+        libraries = {name.partition(".")[0] for name in importers - own if name in self._trace.loaded}
         return sorted(libraries - {package.partition(".")[0]})
 
     def freed_by(self, removed: Collection[Edge]) -> set[str]:
@@ -61,7 +63,7 @@ class ImportGraph:
         return self._needed - self._reach(self._needs | changed)
 
     def seconds(self, modules: Iterable[str]) -> float:
-        return sum(self._seconds.get(module, 0) for module in modules)
+        return sum(self._spans[module].seconds_without_imports for module in modules if module in self._spans)
 
     def _reach(self, needs: dict[str, set[str]]) -> set[str]:
         reached, frontier = set(self._roots), self._roots

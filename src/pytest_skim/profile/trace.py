@@ -78,7 +78,7 @@ class Settings:
     walks_everything: bool = False
     is_skimming: bool = False
     is_distributed: bool = False
-    # The module of each installed plugin whose fixtures and marks no test has.
+    # The module of each installed plugin that shows no sign of use.
     idle_plugins: dict[str, str] = field(default_factory=dict)
 
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+_USAGE_ERROR = 4
+
 
 class Probe:
     """Watches everything until the tests start, nothing while they run, and hooks after that."""
@@ -53,7 +55,11 @@ class Probe:
         self._sampler.start()
         import runpy
 
-        import pytest  # noqa: F401
+        try:
+            import pytest  # noqa: F401
+        except ImportError as error:
+            print(f"{sys.executable} cannot import pytest: {error}", file=sys.stderr)
+            sys.exit(_USAGE_ERROR)
 
         self._plugins.install(self._patches)
         self._collection.install(self._patches)
@@ -108,9 +114,16 @@ class Probe:
     def _read_settings(self, config: Any) -> dict[str, object]:
         manager, in_use = config.pluginmanager, self._collection.names_in_use
 
+        words = [*map(str, config.invocation_params.args), *config.getini("addopts")]
+        options = " ".join(
+            [*(word for word in words if word.startswith("--")), *config.getini("required_plugins")]
+        )
+
         def is_used(name: str) -> bool:
-            offered = {name.removeprefix("pytest_"), *getattr(manager.get_plugin(name), "__dict__", ())}
-            return not in_use.isdisjoint(offered)
+            word = name.removeprefix("pytest_")  # as a rule, its marks and options are named after it
+            return word in options or not in_use.isdisjoint(
+                [word, *getattr(manager.get_plugin(name), "__dict__", ())]
+            )
 
         return {
             "root": str(config.rootpath),

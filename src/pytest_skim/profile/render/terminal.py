@@ -27,7 +27,8 @@ _WIDTH_OF_LOGS = 120
 
 def show_report(report: Report) -> None:
     console, profile = _console(), report.profile
-    console.print(_line((phrases.headline(profile), "bold"), f": {phrases.totals(profile)}", wrap=True))
+    console.print(_line((phrases.headline(profile), "bold")))
+    console.print(_line(phrases.totals(profile), wrap=True))
     for problem in phrases.problems(profile)[:_PROBLEMS] + profile.notes:
         console.print(_line((problem, "yellow"), wrap=True))
     _section(console, "Where the time goes", _account(profile, console))
