@@ -92,7 +92,7 @@ def gates(folder: Path) -> Iterator[Row]:
         return {"change": change, "alarms": f"{failures} of {times}"}
 
     yield alarms("none", "", COMPARISONS)
-    yield alarms("25% slower", f"import time; time.sleep({statistics.median(baseline['rounds']) / 4})", 1)
+    yield alarms("25% slower", f"import time; time.sleep({baseline['seconds'] / 4})", 2)
     yield alarms("one new import", "import colorsys", 1)
 
 

@@ -7,9 +7,15 @@ from xml.etree import ElementTree
 import pytest
 
 from pytest_skim.profile import baselines, report
-from pytest_skim.profile.model import Cost, Summary
+from pytest_skim.profile.model import Cost, Round, Summary
 
 MB = 2**20
+
+
+def rounds(*times, waiting=0.0, pace=30.0):
+    return [Round(seconds, waiting, pace) for seconds in times]
+
+
 BASE = Summary(
     created="2026-01-02T03:04:05+00:00",
     machine={"cpu": "fast"},
@@ -20,7 +26,7 @@ BASE = Summary(
     exit_code=0,
     tests=3,
     warm=True,
-    rounds=[2.0, 2.1, 2.2],
+    rounds=rounds(2.0, 2.1, 2.2),
     memory=100 * MB,
     memory_by_file={},
     phases={"pytest": 1.0, "imports": 1.1},
@@ -56,7 +62,7 @@ def test_one_new_import_fails_and_names_its_line(fruit, skim):
 
 
 def test_a_failing_timing_gate_is_measured_again(fruit, skim, save):
-    save("impossible", rounds=[0.001])
+    save("impossible", rounds=rounds(0.001))
 
     result = skim("profile", "--json", "--rounds", "1", "--compare-fail", "median:10%", "--autosave")
 
@@ -69,12 +75,15 @@ def test_a_failing_timing_gate_is_measured_again(fruit, skim, save):
 @pytest.mark.parametrize(
     ("gate", "changes", "passes"),
     [
-        ("median:10%", {"rounds": [2.1, 2.3, 2.4]}, True),
-        ("median:10%", {"rounds": [2.5, 2.6, 2.7]}, False),
-        ("median:10%", {"rounds": [2.05, 3.0, 3.1]}, True),
-        ("mean:2.5%", {"rounds": [2.1, 2.2, 2.3]}, False),
-        ("min:0.5", {"rounds": [2.4]}, True),
-        ("min:0.5", {"rounds": [2.6]}, False),
+        ("median:10%", {"rounds": rounds(2.1, 2.3, 2.4)}, True),
+        ("median:10%", {"rounds": rounds(2.5, 2.6, 2.7)}, False),
+        ("median:10%", {"rounds": rounds(2.05, 3.0, 3.1)}, True),
+        ("median:10%", {"rounds": rounds(3.0, 3.1, 3.2, pace=45.0)}, True),
+        ("median:10%", {"rounds": rounds(2.0, 2.1, 2.2, pace=20.0)}, False),
+        ("median:10%", {"rounds": rounds(3.0, 3.1, 3.2, pace=45.0, waiting=2.0)}, False),
+        ("mean:2.5%", {"rounds": rounds(2.1, 2.2, 2.3)}, False),
+        ("min:0.5", {"rounds": rounds(2.4)}, True),
+        ("min:0.5", {"rounds": rounds(2.6)}, False),
         ("modules:1", {"modules": {"x.py:1": ["one"]}}, True),
         ("modules:1", {"modules": {"x.py:1": ["one", "two"]}}, False),
         ("modules:50%", {"modules": {"x.py:1": ["heavy", "one"]}}, True),
@@ -95,7 +104,7 @@ def test_gate(skim, save, gate, changes, passes):
 def test_a_failure_names_what_grew_though_its_line_has_moved(skim, save):
     save("old")
     grown = {"costs": [Cost("test_a.py:9", "import heavy", 1.6)], "phases": {"pytest": 1.0, "imports": 1.7}}
-    save("new", rounds=[2.7], memory=150 * MB, memory_by_file={"test_a.py": 50 * MB}, **grown)
+    save("new", rounds=rounds(2.7), memory=150 * MB, memory_by_file={"test_a.py": 50 * MB}, **grown)
 
     result = skim("compare", "--compare-fail", "median:10%", "--compare-fail", "memory:10%")
 
@@ -113,7 +122,7 @@ def test_runs_are_found_by_name_number_and_path(skim, save):
 
 
 def test_the_trend_is_plotted_and_names_stay_text(project, skim, save):
-    save("old", rounds=[1.0]).rename(project.root / "[red]a&b.json")
+    save("old", rounds=rounds(1.0)).rename(project.root / "[red]a&b.json")
     save("new")
 
     result = skim("compare", "[red]a&b.json", "new", "--plot", "trend.svg")
@@ -130,7 +139,7 @@ def test_the_trend_is_plotted_and_names_stay_text(project, skim, save):
         ("[]", "is not a profile"),
         ({"rounds": []}, "'rounds' must hold times"),
         ({"rounds": ["1"]}, "'rounds' is missing or of the wrong type"),
-        ({"rounds": [float("nan")]}, "'rounds' is missing"),
+        ({"rounds": [{"seconds": float("nan")}]}, "'seconds' is missing"),
         ({"modules": None}, "'modules' is missing"),
         ({"version": 2}, "from a newer version"),
     ],

@@ -35,7 +35,7 @@ def analyse(command: Command, traces: Sequence[Trace]) -> Profile:
         exit_code=next((one.exit_code for one in traces if one.exit_code), 0),
         tests=sum(trace.selected.values()),
         warm=trace.is_warm,
-        rounds=[one.seconds for one in traces],
+        rounds=[one.round for one in traces],
         memory=statistics.median_low(one.peak_memory for one in traces),
         memory_by_file=_memory_by_file(trace),
         phases={phase.name: phase.seconds for phase in account},

@@ -44,7 +44,9 @@ def load(path: Path) -> Summary:
         if _read(int, document.get("version"), "version") > VERSION:
             raise ProfileError(f"{path} is from a newer version of skim: upgrade, or save the baseline again")
         summary: Summary = _read(Summary, document, "the file")
-        if not summary.rounds or min(summary.rounds) <= 0:
+        if not summary.rounds or not all(
+            0 <= one.waiting < one.seconds and one.pace > 0 for one in summary.rounds
+        ):
             raise ValueError("'rounds' must hold times")
     except OSError as error:
         raise ProfileError(f"cannot read {path}: {error.strerror}") from None

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pytest_skim.profile.comparison import Comparison
 from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.graph import is_within
-from pytest_skim.profile.model import Summary
+from pytest_skim.profile.model import Round, Summary
 from pytest_skim.profile.text import MEGABYTE, change, count, duration, megabytes, some
 
 _STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
@@ -22,6 +22,7 @@ _STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
 }
 _FIELDS = [*_STATISTICS, "modules", "memory"]
 _MOST_CAUSES = 3
+_NOTABLE_DRIFT = 0.02
 _NOTABLE_SHARE = 0.2  # of the growth: less than this is not named as a cause
 
 
@@ -67,11 +68,10 @@ class Gate:
             str(self), passed, count(new, "new module"), [] if passed else _brought(comparison.new_modules)
         )
 
-    def is_exceeded(self, before: Sequence[float], after: Sequence[float]) -> bool:
-        """Noise only ever adds time, so growth is real only if the fastest round shows it too."""
-        return all(
-            self._grew(statistic(before), statistic(after)) for statistic in (_STATISTICS[self.field], min)
-        )
+    def is_exceeded(self, before: Sequence[Round], after: Sequence[Round]) -> bool:
+        """A busy moment only ever adds time, so growth is real only if the fastest round shows it too."""
+        old, new = _at_one_pace(before, after)
+        return all(self._grew(statistic(old), statistic(new)) for statistic in (_STATISTICS[self.field], min))
 
     def _allowance(self, before: float, unit: int = 1) -> float:
         return self.limit * (before / 100 if self.is_relative else unit)
@@ -80,8 +80,12 @@ class Gate:
         return after - before > self._allowance(before, unit)
 
     def _check_time(self, before: Summary, after: Summary, comparison: Comparison) -> Check:
-        old, new = (_STATISTICS[self.field](summary.rounds) for summary in (before, after))
+        old, new = map(_STATISTICS[self.field], _at_one_pace(before.rounds, after.rounds))
         message = change(old, new, duration)
+        if abs(drift := _pace(before.rounds) / _pace(after.rounds) - 1) > _NOTABLE_DRIFT:
+            message += (
+                f", allowing for a machine that ran {abs(drift):.0%} {'faster' if drift > 0 else 'slower'}"
+            )
         if not self.is_exceeded(before.rounds, after.rounds):
             noise = ", taken for noise as the fastest round is within the limit" * self._grew(old, new)
             return Check(str(self), True, message + noise, [])
@@ -105,6 +109,14 @@ class Gate:
             > (after.memory - before.memory) * _NOTABLE_SHARE
         ]
         return Check(str(self), False, message, causes + _brought(comparison.new_modules))
+
+
+def _pace(rounds: Sequence[Round]) -> float:
+    return statistics.median(one.pace for one in rounds)
+
+
+def _at_one_pace(before: Sequence[Round], after: Sequence[Round]) -> list[list[float]]:
+    return [[one.at_pace(_pace(before)) for one in rounds] for rounds in (before, after)]
 
 
 def forbid(package: str, summary: Summary) -> Check:

@@ -32,6 +32,17 @@ class Cost:
 
 
 @dataclass
+class Round:
+    seconds: float
+    waiting: float  # the part of it that the main thread spent off the processor
+    pace: float  # microseconds for a fixed scrap of work: shared machines speed up and slow down
+
+    def at_pace(self, pace: float) -> float:
+        """The seconds that it would have taken on a machine running at that pace."""
+        return self.waiting + (self.seconds - self.waiting) * pace / self.pace
+
+
+@dataclass
 class Summary:
     """The part of a profile that comparisons need. A baseline holds only this."""
 
@@ -44,7 +55,7 @@ class Summary:
     exit_code: int
     tests: int
     warm: bool
-    rounds: list[float]  # the wall time of each
+    rounds: list[Round]
     memory: int  # the peak
     memory_by_file: dict[str, int]  # the test files, conftests and plugins that take most
     phases: dict[str, float]
@@ -54,8 +65,12 @@ class Summary:
     ]  # by the place that brought them in; test files and conftests are not listed
 
     @property
+    def times(self) -> list[float]:
+        return [one.seconds for one in self.rounds]
+
+    @property
     def median(self) -> float:
-        return statistics.median(self.rounds)
+        return statistics.median(self.times)
 
     @property
     def origins(self) -> dict[str, str]:

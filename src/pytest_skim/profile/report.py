@@ -30,8 +30,8 @@ def take(
 ) -> Report:
     before = baseline and baselines.load(baseline)
     traces = measure(command, rounds)
-    times = [trace.seconds for trace in traces]
-    if before and any(gate.is_timing and gate.is_exceeded(before.rounds, times) for gate in gates):
+    measured = [trace.round for trace in traces]
+    if before and any(gate.is_timing and gate.is_exceeded(before.rounds, measured) for gate in gates):
         traces += measure(command, rounds)  # a busy moment passes, and a regression stays
     profile = analyse(command, traces)
     checks = [forbid(module, profile.summary) for module in forbidden]

@@ -7,9 +7,12 @@ import json
 import linecache
 import os
 import re
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from pytest_skim.profile.model import Round
 
 
 class Site(NamedTuple):
@@ -91,6 +94,7 @@ class Trace:
         self.python: str = raw["python"]
         self.pytest: str = raw["pytest"]
         self.root = _span(raw["root"], launched)
+        self.round = Round(self.seconds, max(self.root.end - raw["working"], 0.0), _usual(raw["paces"]))
         self.spans = list(self.root.walk())
         self.gc_pauses = [(start - launched, end - launched) for start, end in raw["gc_pauses"]]
         self.growth = [(moment - launched, modules, memory) for moment, modules, memory in raw["growth"]]
@@ -140,6 +144,11 @@ class Trace:
 
     def in_project(self, site: Site | None) -> bool:
         return site is not None and site.path in self.project_files
+
+
+def _usual(paces: list[float]) -> float:
+    """The mean without the slowest tenth, which were interrupted."""
+    return statistics.fmean(sorted(paces)[: len(paces) - len(paces) // 10])
 
 
 def _span(raw: list[Any], origin: float) -> Span:

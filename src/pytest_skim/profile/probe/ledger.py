@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     Site = tuple[str, int]
 
 BRIEF = 0.001  # seconds: the resolution of the span tree and of memory readings
+_READINGS_PER_PACE = 4
 
 
 class Span:
@@ -53,6 +54,7 @@ class Ledger:
         self.gc_seconds = 0.0
         self.gc_pauses: list[tuple[float, float]] = []
         self.growth: list[tuple[float, int, int]] = []  # moment, modules, memory
+        self.paces: list[float] = []
         self.root = Span("root", "", ("pytest", "start-up"), "", None)
         self.stack = [self.root]
         self._read_memory = _memory_reader()
@@ -88,6 +90,8 @@ class Ledger:
             totals[2] += memory - self.memory
             self._memory_read, self.memory = now, memory
             self.growth.append((now + self.gc_seconds, modules, memory))
+            if len(self.growth) % _READINGS_PER_PACE == 1:
+                self.paces.append(_pace())
 
     def enter(self, kind: str, name: str, account: Account, importer: str = "") -> Span:
         self.settle()
@@ -111,6 +115,14 @@ class Ledger:
 
     def is_main_thread(self) -> bool:
         return get_ident() == self.thread
+
+
+def _pace() -> float:
+    """The microseconds that a fixed scrap of work takes just now. Baselines rely on it staying the same."""
+    started = perf_counter()
+    for number in range(100):
+        str(number).encode().hex()
+    return (perf_counter() - started) * 1e6
 
 
 def _memory_reader() -> Callable[[], int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from time import perf_counter
+from time import perf_counter, thread_time
 
 from pytest_skim.compat import seams
 from pytest_skim.profile.probe.collection import CollectionWatch
@@ -159,6 +159,8 @@ class Probe:
             "accounts": [[*account, *totals] for account, totals in ledger.accounts.items()],
             "gc_seconds": ledger.gc_seconds,
             "gc_pauses": ledger.gc_pauses,
+            "paces": ledger.paces,
+            "working": thread_time(),
             "growth": ledger.growth,
             "preloaded": self._preloaded,
             "loaded": self._imports.loaded,

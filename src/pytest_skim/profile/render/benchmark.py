@@ -19,7 +19,7 @@ def benchmark_json(summary: Summary) -> str:
         "param": None,
         "extra_info": {"tests": summary.tests, "modules": len(summary.origins), "memory": summary.memory},
         "options": {"timer": "perf_counter", "min_rounds": len(summary.rounds)},
-        "stats": _statistics(summary.rounds),
+        "stats": _statistics(summary.times),
     }
     document = {
         "machine_info": summary.machine,

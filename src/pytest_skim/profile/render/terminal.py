@@ -165,7 +165,7 @@ def _side_by_side(runs: Mapping[str, Summary]) -> Table:
         "modules": [f"{len(run.origins):,}" for run in summaries],
         "memory": [megabytes(run.memory) for run in summaries],
         "rounds": [str(len(run.rounds)) for run in summaries],
-        "min": [duration(min(run.rounds)) for run in summaries],
+        "min": [duration(min(run.times)) for run in summaries],
         "median": [duration(run.median) for run in summaries],
     }
     for phase in PHASES:
