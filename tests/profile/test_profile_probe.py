@@ -23,12 +23,12 @@ def test_the_probe_loads_no_module_that_pytest_does_not(project, skim):
 def test_tests_run_only_when_asked_and_meet_no_patch(project, skim):
     project.write(
         test_it="""\
-        import builtins, gc, importlib, socket, time, types
+        import builtins, gc, pickle, socket, time, types
         class Clock:
             wait = time.sleep
         Clock().wait(0)
         def test_clean():
-            Clock().wait(0)
+            pickle.loads(pickle.dumps(Clock().wait))(0)
             assert isinstance(time.sleep, types.BuiltinFunctionType)
             assert isinstance(builtins.__import__, types.BuiltinFunctionType)
             assert "connect" not in vars(socket.socket)

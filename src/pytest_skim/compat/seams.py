@@ -26,6 +26,22 @@ def as_importlib(function: Function) -> Function:
     return function
 
 
+class _Builtin:
+    """Like the built-in function that it stands for, it can be pickled, and never turns into a method."""
+
+    def __init__(self, stand_in: Callable[..., Any], stock: Callable[..., Any]) -> None:
+        self._stand_in, self.__wrapped__, self.__name__ = stand_in, stock, stock.__name__
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        __tracebackhide__ = True
+        return self._stand_in(*arguments, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from functools import partial
+
+        return partial, (self.__wrapped__,)
+
+
 class Patches:
     """Replaced attributes. After `undo`, a stand-in that someone still holds only passes calls on."""
 
@@ -48,8 +64,7 @@ class Patches:
             return around(stock, *arguments, **options) if self.active else stock(*arguments, **options)
 
         stand_in.__name__, stand_in.__dict__["__wrapped__"] = name, stock
-        # A built-in function such as `time.sleep` does not turn into a method when a class holds it.
-        self.replace(owner, name, staticmethod(stand_in) if isinstance(stock, type(len)) else stand_in)
+        self.replace(owner, name, _Builtin(stand_in, stock) if isinstance(stock, type(len)) else stand_in)
 
     def undo(self) -> None:
         self.active = False

@@ -13,6 +13,7 @@ from pytest_skim.profile.render import phrases
 from pytest_skim.profile.report import Report
 
 _MOST_FILES = 2000
+_BY_PLUGIN = ("plugins", "conftests", "hooks")
 _COLOURS = {
     "interpreter": "#8d99a6",
     "pytest": "#5f7f9e",
@@ -34,10 +35,14 @@ _COLOURS = {
 
 def page(report: Report) -> str:
     profile = report.profile
+    parts = [
+        (phase.name, part) for phase in profile.account if phase.name in _BY_PLUGIN for part in phase.parts
+    ]
     return _render(
         "page.html",
         **vars(report),
         phases=[phase for phase in profile.account if phase.seconds >= 0.0005],
+        parts=sorted(parts, key=lambda pair: -pair[1].seconds),
         files=profile.files[:_MOST_FILES],
         tree=_compact(profile.import_tree),
     )
