@@ -13,6 +13,7 @@ LAYERS = [
     "cli",
     "plugin",
     "profile",
+    "guard",
     "collect",
     "plan",
     "record",

@@ -12,10 +12,13 @@ from pytest_skim import __version__
 
 OK, CHECK_FAILED, USAGE_ERROR = 0, 1, 4
 _COMMANDS = {
-    "cache": "show, prune or clear the cache",
+    "profile": "show where start-up goes, and which line is to blame",
     "compare": "set saved profiles side by side",
     "defer": "move imports into the functions that use them",
-    "profile": "show where start-up goes, and which line is to blame",
+    "audit": "compare the tests on disk with those that pytest collects",
+    "run": "run the project's test command, with a receipt",
+    "receipts": "check receipts, and claims against them",
+    "cache": "show, prune or clear the cache",
 }
 
 
