@@ -1,10 +1,14 @@
 """Options and wiring. Every pytest run loads this, so it imports nothing. PYTEST_DONT_REWRITE"""
 
+import os
 import sys
 from collections.abc import Generator
 from typing import Any
 
 import pytest
+
+# `skim audit` loads this plugin into a run that must be plain pytest's, whatever the configuration says.
+_AUDIT = "pytest_skim.guard.audit.probe"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -23,6 +27,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="Collect with and without skipping, run no test, and exit 1 if the two differ.",
     )
+    add("--skim-floor", metavar="N", help="Exit 1, before any test runs, if fewer than N tests are selected.")
+    add("--skim-receipt", metavar="PATH", help="Write which tests ran, and how the run ended, to this file.")
     ini = parser.addini
     ini("skim", "Switch --skim on.", type="bool", default=False)
     ini("skim_always", "Globs of test files that are always imported.", type="args")
@@ -32,20 +38,30 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     ini("skim_commands", "Globs of read-only commands that skim may run again.", type="linelist")
     ini("skim_ignore_inputs", "Globs of paths, variables and programs that cannot change tests.", type="args")
     ini("skim_with_coverage", "Skip files even under a coverage threshold.", type="bool", default=False)
+    ini("skim_floor", "The default of --skim-floor.", type=number, default=0)
+    ini("skim_audit_accept", "Findings that `skim audit` accepts: CODE [GLOB], one a line.", type="linelist")
 
 
-def _is_wanted(config: pytest.Config, options: Any) -> bool:
+def _setting(config: pytest.Config, name: str, kind: str) -> Any:
+    try:
+        return config.getini(name)
+    except (TypeError, ValueError, pytest.UsageError) as error:
+        raise pytest.UsageError(f"skim: the setting '{name}' must be {kind}: {error}") from None
+
+
+def _wants_skipping(config: pytest.Config, options: Any) -> bool:
     if options.skim_name or options.skim_verify or options.skim_explain:
         return True
-    try:
-        return bool(config.getini("skim") if options.skim is None else options.skim)
-    except (TypeError, ValueError, pytest.UsageError) as error:
-        raise pytest.UsageError(f"skim: the setting 'skim' must be true or false: {error}") from None
+    return bool(_setting(config, "skim", "true or false") if options.skim is None else options.skim)
 
 
-def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
-    if config.pluginmanager.has_plugin("skim-run") or not _is_wanted(config, options):
-        return
+def _wants_guards(config: pytest.Config, options: Any) -> bool:
+    if options.skim_receipt is not None or options.skim_floor is not None:
+        return True
+    return bool(os.environ.get("PYTEST_COLLECT_FLOOR") or _setting(config, "skim_floor", "a whole number"))
+
+
+def _import_without_rewriting(config: pytest.Config) -> None:
     from importlib.machinery import PathFinder
 
     class StockImport:
@@ -58,9 +74,26 @@ def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
     finder: Any = StockImport()
     sys.meta_path.insert(0, finder)
     config.add_cleanup(lambda: sys.meta_path.remove(finder) if finder in sys.meta_path else None)
-    from pytest_skim.collect.run import Run
 
-    config.pluginmanager.register(Run(config, options, in_time), "skim-run")
+
+def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
+    plugins = config.pluginmanager
+    if plugins.has_plugin(_AUDIT):
+        return
+    guards = None
+    if not plugins.has_plugin("skim-guards") and _wants_guards(config, options):
+        _import_without_rewriting(config)
+        from pytest_skim.guard.guards import Guards
+
+        guards = Guards(config, options)
+        plugins.register(guards, "skim-guards")
+    if not plugins.has_plugin("skim-run") and _wants_skipping(config, options):
+        _import_without_rewriting(config)
+        from pytest_skim.collect.run import Run
+
+        plugins.register(Run(config, options, in_time), "skim-run")
+    if guards is not None:
+        guards.claim_environment()  # only now: `Run` keeps the original, to start again with
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -70,11 +103,20 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     return (yield)
 
 
+@pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_cmdline_main")
+def pytest_around_main(config: pytest.Config) -> Generator[None, int, int]:
+    __tracebackhide__ = True
+    _start(config, config.option, in_time=False)
+    guards: Any = config.pluginmanager.get_plugin("skim-guards")
+    exit_code: int = (yield) if guards is None else (yield from guards.around_main())
+    return exit_code
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
-    _start(config, config.option, in_time=False)
-    if not config.option.skim_verify or config.option.help:
+    run: Any = config.pluginmanager.get_plugin("skim-run")
+    if run is None or not config.option.skim_verify or config.option.help:
         return None
     from pytest_skim.collect.verify import verify
 
-    return verify(config, config.pluginmanager.get_plugin("skim-run").environment)  # type: ignore[union-attr]
+    return verify(config, run.environment)

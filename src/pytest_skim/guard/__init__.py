@@ -1,0 +1,1 @@
+"""Guards: a green run must mean that the whole suite ran."""

@@ -1,0 +1,73 @@
+"""`--skim-floor`: stops a run that has selected too few tests, before the first one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import pytest
+
+from pytest_skim.guard.narrowing import RUN_NOTHING, narrowings
+from pytest_skim.guard.text import counted, printable, some_of
+
+BELOW_FLOOR = pytest.StashKey[bool]()
+
+
+class Floor:
+    """Under xdist only the controller has one."""
+
+    def __init__(self, minimum: int, origin: str) -> None:
+        self._minimum = minimum
+        self._origin = origin
+        self._skipped: list[str] = []
+        self._broken: list[str] = []
+        self._advice: list[str] = []
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            (self._broken if report.failed else self._skipped).append(report.nodeid)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> None:
+        config = session.config
+        stops_anyway = self._broken and not config.option.continue_on_collection_errors
+        if not stops_anyway and not config.pluginmanager.has_plugin("dsession"):
+            self._check(len(session.items))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self._check(len(ids))
+
+    def _check(self, selected: int) -> None:
+        if selected >= self._minimum:
+            return
+        shortfall = (
+            f"skim: {counted(selected, 'test')} selected, below the floor of {self._minimum} ({self._origin})"
+        )
+        self._advice = [f"skim: likely cause: {cause}" for cause in self._likely_causes()]
+        self._advice.append("skim: `skim audit` lists the tests on disk that are not collected")
+        if not selected:  # pytest has an exit code of its own for this
+            self._advice.insert(0, shortfall)
+            return
+        self._session.config.stash[BELOW_FLOOR] = True
+        self._session.shouldfail = shortfall
+        raise self._session.Failed(shortfall)
+
+    def _likely_causes(self) -> list[str]:
+        config = self._session.config
+        causes = [str(given) for given in narrowings(config) if given.option not in RUN_NOTHING.values()]
+        if self._broken:
+            causes.append(f"could not be collected: {some_of(self._broken)}")
+        if self._skipped:
+            causes.append(f"skipped at import: {some_of(self._skipped)}")
+        folder = config.invocation_params.dir
+        if config.args_source is config.ArgsSource.INVOCATION_DIR and folder != config.rootpath:
+            causes.append(f"pytest was started in {folder}, not in {config.rootpath}")
+        return causes or ["tests were deleted, or python_files, testpaths or an ignore rule hides them"]
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for line in self._advice:
+            terminalreporter.write_line(printable(line), red=True)

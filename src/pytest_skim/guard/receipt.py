@@ -1,0 +1,116 @@
+"""The receipt: what one pytest run selected and finished, and how it ended."""
+
+from __future__ import annotations
+
+import enum
+import json
+import os
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import NotRequired, TypedDict
+
+from pytest_skim.guard import text
+
+VERSION = 1
+NONCE_VARIABLE = "SKIM_NONCE"
+# As pytest's last line names them.
+OUTCOMES = ("passed", "failed", "error", "skipped", "xfailed", "xpassed")
+
+
+class Ending(enum.StrEnum):
+    PASSED = "passed"
+    FAILED_ASSERTION = "failed-assertion"
+    FIXTURE_ERROR = "fixture-error"
+    COLLECTION_ERROR = "collection-error"
+    INTERRUPTED = "interrupted"
+    INTERNAL_ERROR = "internal-error"
+    USAGE_ERROR = "usage-error"
+    NOTHING_COLLECTED = "nothing-collected"
+    TOO_MANY_WARNINGS = "too-many-warnings"
+    BELOW_FLOOR = "below-floor"
+    WORKER_CRASHED = "worker-crashed"
+    OTHER_FAILURE = "other-failure"
+    NOT_RUN = "not-run"
+    UNFINISHED = "unfinished"
+
+
+MEANINGS = {
+    Ending.PASSED: "every selected test finished, and none failed",
+    Ending.FAILED_ASSERTION: "a test failed",
+    Ending.FIXTURE_ERROR: "a test's setup or teardown failed",
+    Ending.COLLECTION_ERROR: "a file could not be collected",
+    Ending.INTERRUPTED: "the run stopped before its last test",
+    Ending.INTERNAL_ERROR: "pytest or a plugin crashed",
+    Ending.USAGE_ERROR: "pytest refused an argument or a setting, or could not load a first conftest",
+    Ending.NOTHING_COLLECTED: "no test was selected",
+    Ending.TOO_MANY_WARNINGS: "there were more warnings than max_warnings allows",
+    Ending.BELOW_FLOOR: "fewer tests were selected than the floor, so none ran",
+    Ending.WORKER_CRASHED: "an xdist worker died in a test",
+    Ending.OTHER_FAILURE: "no test failed, but a plugin failed the run, as a coverage threshold does",
+    Ending.NOT_RUN: "no test was meant to run, as under --collect-only",
+    Ending.UNFINISHED: "the process died, or is still running",
+}
+
+
+class Test(TypedDict):
+    id: str
+    outcome: NotRequired[str]  # once it has finished
+
+
+@dataclass
+class Receipt:
+    """Readers pass over fields that they do not know, so a new field needs no new version."""
+
+    nonce: str
+    argv: list[str]
+    commit: str | None
+    dirty: bool | None
+    started: str
+    ended: str | None = None
+    exit_code: int | None = None
+    ending: Ending = Ending.UNFINISHED
+    counts: dict[str, int] = field(default_factory=dict)
+    narrowed_by: list[str] = field(default_factory=list)
+    collection_errors: list[str] = field(default_factory=list)
+    collection_skips: list[str] = field(default_factory=list)
+    tests: list[Test] = field(default_factory=list)
+
+    def save(self, path: Path) -> None:
+        """One field a line, with the long list last."""
+        document = {"format": "skim-receipt", "version": VERSION, **vars(self)}
+        lines = ",\n".join(f'  "{name}": {json.dumps(value)}' for name, value in document.items())
+        text.write(path, f"{{\n{lines}\n}}\n")
+
+    @classmethod
+    def load(cls, path: Path) -> Receipt:
+        document = text.read_document(path, "receipt", VERSION)
+        try:
+            receipt = cls(**{known.name: document[known.name] for known in fields(cls)})
+            receipt.ending = Ending(receipt.ending)
+            texts = receipt.narrowed_by + receipt.collection_errors + receipt.ids() + [receipt.commit or ""]
+            if {*map(type, texts)} - {str} or {*map(type, receipt.counts.values())} - {int}:
+                raise TypeError("a field has the wrong type")
+        except KeyError as error:
+            raise text.Problem(f"{path} is damaged: it lacks {error}") from None
+        except (TypeError, ValueError, AttributeError) as error:
+            raise text.Problem(f"{path} is damaged: {error}") from None
+        if receipt.ending is Ending.PASSED and not receipt._bears_out_a_pass():
+            raise text.Problem(f"{path} is damaged: it says passed, and its tests or exit code do not")
+        return receipt
+
+    def ids(self, *outcomes: str | None) -> list[str]:
+        """The tests with one of these outcomes, or all. None stands for "not finished"."""
+        return [test["id"] for test in self.tests if not outcomes or test.get("outcome") in outcomes]
+
+    def summary(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "tests"}
+
+    def tally(self) -> str:
+        return ", ".join(f"{self.counts[kind]} {kind}" for kind in OUTCOMES if self.counts.get(kind))
+
+    def _bears_out_a_pass(self) -> bool:
+        return self.exit_code == 0 and bool(self.tests) and not self.ids("failed", "error", None)
+
+
+def new_nonce() -> str:
+    return os.urandom(8).hex()

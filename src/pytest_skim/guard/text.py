@@ -1,0 +1,92 @@
+"""Text as people save it, and as a terminal may show it."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+# UTF-32's little-endian mark starts with UTF-16's, so it goes first.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+class Problem(Exception):
+    """Input that a guard cannot work with. The message names the cause."""
+
+
+def decode(data: bytes) -> str:
+    """With plain newlines, and without a byte order mark or colour codes."""
+    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and b"\0" in data[:2]:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252" if encoding == "utf-8-sig" else encoding, "replace")
+    return _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read(path: Path) -> str:
+    try:
+        return decode(path.read_bytes())
+    except OSError as error:
+        raise Problem(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """A JSON file that names its own format, as `skim-KIND`, and version."""
+    text = read(path)
+    if re.search(r"^<{7} ", text, re.MULTILINE):
+        raise Problem(f"{path} has an unresolved merge conflict")
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        cause = f"it is not whole JSON ({error})" if text.strip() else "it is empty"
+        raise Problem(f"{path} is no {kind}: {cause}") from None
+    if not isinstance(document, dict) or document.get("format") != f"skim-{kind}":
+        raise Problem(f'{path} is no {kind}: it lacks "format": "skim-{kind}"')
+    if document.get("version") != version:
+        found = document.get("version")
+        raise Problem(f"{path} has version {found!r}, and this skim reads version {version}: upgrade skim")
+    return document
+
+
+def write(path: Path, text: str) -> None:
+    """Atomically, so that a reader sees the old file or the new one."""
+    target = Path(os.path.realpath(path))
+    # A forgotten value makes the next argument, often a test file or folder, the target.
+    if target.suffix == ".py" or (os.path.exists(target) and not target.is_file()):
+        raise Problem(f"will not write over {path}: give the name of a JSON file")
+    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(text.encode())
+        draft.replace(target)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise Problem(f"cannot write {path}: {error.strerror}") from None
+
+
+def printable(text: str) -> str:
+    """File names and messages must not steer the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def some_of(names: Sequence[str], shown: int = 3) -> str:
+    return ", ".join(names[:shown]) + f" and {len(names) - shown} more" * (len(names) > shown)

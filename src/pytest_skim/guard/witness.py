@@ -1,0 +1,154 @@
+"""`--skim-receipt`: watches a run, and writes its receipt."""
+
+from __future__ import annotations
+
+import collections
+import datetime
+import os
+from collections.abc import Generator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_skim.compat import outcomes as compat
+from pytest_skim.guard import git
+from pytest_skim.guard.floor import BELOW_FLOOR
+from pytest_skim.guard.narrowing import RUN_NOTHING, narrowings
+from pytest_skim.guard.receipt import OUTCOMES, Ending, Receipt, Test
+from pytest_skim.guard.text import Problem
+
+_MAX_WARNINGS_ERROR = 6  # since pytest 9.1
+
+
+class Witness:
+    """The receipt says "unfinished" on disk from before the first conftest until pytest has its exit
+    code. So a process that dies leaves no pass behind, neither its own nor an earlier run's.
+    """
+
+    def __init__(self, config: pytest.Config, path: Path, nonce: str) -> None:
+        self._config = config
+        self._path = path
+        self._process = os.getpid()
+        commit = git.commit(config.rootpath)
+        self._receipt = Receipt(
+            nonce=nonce,
+            argv=[str(word) for word in config.invocation_params.args],
+            commit=commit,
+            dirty=git.is_dirty(config.rootpath, but_for=path) if commit else None,
+            started=_now(),
+        )
+        self._has_collected = self._was_interrupted = self._worker_crashed = False
+        # An id can be selected twice, and run on two workers at once.
+        self._waiting: dict[str, list[Test]] = {}
+        self._running: dict[tuple[str, object], str] = {}
+        self._save()
+
+    def pytest_sessionstart(self) -> None:
+        self._receipt.narrowed_by = [str(narrowing) for narrowing in narrowings(self._config)]
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._receipt.collection_errors.append(report.nodeid)
+        elif report.skipped:
+            self._receipt.collection_skips.append(report.nodeid)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        if not self._config.pluginmanager.has_plugin("dsession"):
+            self._select([item.nodeid for item in session.items])
+        return (yield)
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        if not self._has_collected:
+            self._select(ids)
+
+    def _select(self, ids: Sequence[str]) -> None:
+        self._has_collected = True
+        self._receipt.tests = [Test(id=test_id) for test_id in ids]
+        for test in reversed(self._receipt.tests):
+            self._waiting.setdefault(test["id"], []).append(test)
+        self._receipt.counts = {"selected": len(ids)}
+        self._save()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        key = report.nodeid, getattr(report, "node", None)
+        if str(report.outcome) == "rerun":  # pytest-rerunfailures: only the last attempt counts
+            self._running.pop(key, None)
+            return
+        if (outcome := _outcome(report)) and self._running.get(key) not in ("failed", "error"):
+            self._running[key] = outcome
+        crashed = compat.is_worker_crash(report)
+        self._worker_crashed |= crashed
+        if (crashed or report.when == "teardown") and key in self._running:
+            self._finish(report.nodeid, self._running.pop(key))
+
+    def _finish(self, test_id: str, outcome: str) -> None:
+        if self._waiting.get(test_id):
+            self._waiting[test_id].pop()["outcome"] = outcome
+        else:
+            self._receipt.tests.append(Test(id=test_id, outcome=outcome))
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[Any]) -> None:
+        # Subclasses of KeyboardInterrupt are how pytest and xdist stop after errors.
+        self._was_interrupted = excinfo.type in (KeyboardInterrupt, pytest.exit.Exception)
+
+    def close(self, exit_code: int | None) -> None:
+        """`exit_code` is None when an exception leaves pytest."""
+        receipt = self._receipt
+        if receipt.ended or os.getpid() != self._process:  # a test's forked child may get this far
+            return
+        outcomes = collections.Counter(test["outcome"] for test in receipt.tests if "outcome" in test)
+        shown = compat.summary_counts(self._config) or outcomes
+        receipt.counts = {
+            "selected": receipt.counts.get("selected", 0),
+            "finished": outcomes.total(),
+            **{kind: shown.get(kind, 0) for kind in OUTCOMES},
+        }
+        receipt.ended, receipt.exit_code = _now(), exit_code
+        receipt.ending = self._ending(exit_code, outcomes)
+        self._save()
+
+    def _ending(self, code: int | None, outcomes: collections.Counter[str]) -> Ending:
+        """What happened outranks the exit code, which any conftest can set to 0."""
+        receipt, codes = self._receipt, pytest.ExitCode
+        runs_tests = self._has_collected and not any(map(vars(self._config.option).get, RUN_NOTHING))
+        endings = {
+            Ending.INTERNAL_ERROR: code in (None, codes.INTERNAL_ERROR),
+            Ending.INTERRUPTED: self._was_interrupted,
+            Ending.COLLECTION_ERROR: receipt.collection_errors,
+            Ending.USAGE_ERROR: code == codes.USAGE_ERROR,
+            Ending.BELOW_FLOOR: self._config.stash.get(BELOW_FLOOR, False),
+            Ending.WORKER_CRASHED: self._worker_crashed,
+            Ending.FAILED_ASSERTION: outcomes["failed"],
+            Ending.FIXTURE_ERROR: outcomes["error"],
+            Ending.NOTHING_COLLECTED: self._has_collected and not receipt.tests,
+            Ending.TOO_MANY_WARNINGS: code == _MAX_WARNINGS_ERROR,
+            Ending.OTHER_FAILURE: code not in (codes.OK, codes.INTERRUPTED),
+            Ending.NOT_RUN: code == codes.OK and not runs_tests,
+            Ending.PASSED: code == codes.OK and not receipt.ids(None),
+        }
+        return next((ending for ending, applies in endings.items() if applies), Ending.INTERRUPTED)
+
+    def _save(self) -> None:
+        try:
+            self._receipt.save(self._path)
+        except Problem as problem:
+            raise pytest.UsageError(f"skim: --skim-receipt: {problem}") from None
+
+
+def _outcome(report: pytest.TestReport) -> str | None:
+    is_expected = hasattr(report, "wasxfail")
+    if report.failed:
+        return "error" if report.when in ("setup", "teardown") else "failed"
+    if report.skipped:
+        return "xfailed" if is_expected else "skipped"
+    if report.when == "call":
+        return "xpassed" if is_expected else "passed"
+    return None
+
+
+def _now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
