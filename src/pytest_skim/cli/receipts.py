@@ -1,0 +1,71 @@
+"""`skim receipts FILE...`."""
+
+from __future__ import annotations
+
+import glob
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR, Parser
+from pytest_skim.guard import output, text, vetting
+from pytest_skim.guard.findings import Finding
+from pytest_skim.guard.receipt import Receipt
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="skim receipts", description="Check that each receipt shows a finished, passed run.")
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="a file from --skim-receipt or `skim run`, or a glob")
+    add("--nonce", help="the nonce that each must have")
+    add("--commit", metavar="REV", help="the commit that each must have run on, in a clean checkout")
+    add("--allow-dirty", action="store_true", help="with --commit: accept uncommitted changes")
+    add("--claim", metavar="TEXTFILE", help='a text whose every "N passed" a receipt must back; - for stdin')
+    add("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def main(arguments: Sequence[str]) -> int:
+    options = _parser().parse_intermixed_args(arguments)
+    try:
+        commit = None if options.commit is None else vetting.resolve_commit(options.commit)
+        claim = None if options.claim is None else _read_claim(options.claim)
+    except text.Problem as problem:
+        output.complain(problem)
+        return USAGE_ERROR
+    receipts: dict[str, Receipt] = {}
+    findings: list[Finding] = []
+    for file in _expand(options.files):
+        receipt, faults = vetting.vet(file, vetting.Expected(options.nonce, commit, options.allow_dirty))
+        receipts |= {file: receipt} if receipt else {}
+        findings += faults
+    if claim is not None:
+        findings += vetting.vet_claims(options.claim, claim, list(receipts.values()))
+    if options.json:
+        summaries = [{"file": file, **receipt.summary()} for file, receipt in receipts.items()]
+        output.print_json({"ok": not findings, "receipts": summaries, "findings": output.as_json(findings)})
+    else:
+        _print_text(receipts, findings)
+    return CHECK_FAILED if findings else OK
+
+
+def _read_claim(file: str) -> str:
+    return text.decode(sys.stdin.buffer.read()) if file == "-" else text.read(Path(file))
+
+
+def _expand(patterns: Sequence[str]) -> list[str]:
+    """Windows shells leave globs alone. One that matches nothing stays, and counts as missing."""
+    matches = ([name] if os.path.exists(name) else sorted(glob.glob(name)) or [name] for name in patterns)
+    return list(dict.fromkeys(file for files in matches for file in files))
+
+
+def _print_text(receipts: dict[str, Receipt], findings: Sequence[Finding]) -> None:
+    at_fault = {finding.place.file for finding in findings}
+    for file, receipt in receipts.items():
+        if file not in at_fault:
+            narrowed = f" (narrowed by {text.some_of(receipt.narrowed_by)})" * bool(receipt.narrowed_by)
+            output.say(f"{file}: {receipt.tally()}{narrowed}")
+    output.print_findings(findings, Path.cwd())
+    read = text.counted(len(receipts), "receipt")
+    output.say(f"skim receipts: {read} read, {text.counted(len(findings), 'finding')}")
