@@ -1,0 +1,98 @@
+"""What plain pytest collects, as `probe.py` sees it in a process of its own."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_skim.guard import text
+from pytest_skim.guard.findings import Code, Place
+from pytest_skim.guard.narrowing import Narrowing
+
+REPORT_VARIABLE = "SKIM_AUDIT_REPORT"
+MARKS_VARIABLE = "SKIM_AUDIT_MARKS"
+_PROBE = "pytest_skim.guard.audit.probe"
+_LAST_LINES = 15
+
+
+class Rule(NamedTuple):
+    """Why pytest passed over a path or a test."""
+
+    code: Code
+    detail: str = ""  # a pattern, a name or a message
+    place: Place = Place()
+    narrowing: Narrowing | None = None
+
+
+@dataclass
+class Collection:
+    """Paths start at `root`, with forward slashes. A definition is named like a test, without parameters."""
+
+    root: Path
+    config_file: str
+    has_settings: bool  # whether pytest took any from that file
+    is_config_chosen: bool  # with -c
+    settings: dict[str, list[str]]
+    narrowings: list[Narrowing]
+    environment: dict[str, str]  # for the inventory
+    optimize: int
+    start_paths: list[str] = field(default_factory=list)
+    selected: list[str] = field(default_factory=list)
+    marked: dict[str, tuple[str, str]] = field(default_factory=dict)  # "skip" or "xfail", and why
+    definitions: dict[str, str] = field(default_factory=dict)  # where each collected function is written
+    modules: set[str] = field(default_factory=set)  # the files that pytest took for test modules
+    imported: set[str] = field(default_factory=set)
+    conftests: set[str] = field(default_factory=set)
+    ignored: dict[str, Rule] = field(default_factory=dict)  # files and folders
+    stopped: dict[str, Rule] = field(default_factory=dict)  # those that failed, or skipped themselves
+    barred: dict[str, Rule] = field(default_factory=dict)  # classes
+    dropped: dict[Rule, list[str]] = field(default_factory=dict)  # tests
+
+
+class CannotCollect(text.Problem):
+    def __init__(self, exit_code: int, output: str) -> None:
+        last_lines = "".join(f"\n  {line}" for line in output.strip().splitlines()[-_LAST_LINES:])
+        super().__init__(f"pytest ended with exit code {exit_code} before it had collected{last_lines}")
+        self.exit_code = exit_code
+
+
+def collect(arguments: Sequence[str], with_marks: bool, meanwhile: Callable[[], object]) -> Collection:
+    # Started as `skim`, this is `pytest`; as `python -m pytest_skim`, it is `python -m pytest`.
+    is_module = getattr(sys.modules["__main__"], "__spec__", None) is not None
+    python = [sys.executable, *["-O"] * sys.flags.optimize, *["-P"] * (not is_module)]
+    with tempfile.TemporaryDirectory() as folder:
+        report, log = Path(folder, "report"), Path(folder, "log")
+        own = ["-p", _PROBE, "--collect-only", "-qq", "--maxfail=0"]
+        variables = {REPORT_VARIABLE: str(report), MARKS_VARIABLE: "1" * with_marks}
+        with (
+            log.open("wb") as output,
+            subprocess.Popen(
+                [*python, "-m", "pytest", *own, *arguments],
+                env={"PYTHONHASHSEED": "1", **os.environ, **variables},  # ids may follow a set's order
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+            ) as process,
+        ):
+            meanwhile()
+        if not report.exists():
+            raise CannotCollect(process.returncode, text.read(log))
+        collection: Collection = pickle.loads(report.read_bytes())  # our own child's, from a private folder
+    return collection
+
+
+def function_of(test_id: str) -> str:
+    """The id without parameters. A folder's name may have a bracket too."""
+    file, separator, name = test_id.partition("::")
+    return file + separator + name.partition("[")[0]
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(f"{folder}/") or (folder == "." and not path.startswith("../"))

@@ -1,0 +1,102 @@
+"""Checks for tests that are lost although pytest opens their file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pytest_skim.guard import git
+from pytest_skim.guard.audit.collection import is_within
+from pytest_skim.guard.audit.outline import Definition
+from pytest_skim.guard.audit.project import Project
+from pytest_skim.guard.findings import Code, Finding, Place
+from pytest_skim.guard.text import counted, some_of
+
+
+def nothing_collected(project: Project) -> Iterator[Finding]:
+    if not project.seen.selected:
+        yield Finding(Code.NOTHING_COLLECTED, Place(project.seen.config_file), "pytest selects no test")
+
+
+def dropped_tests(project: Project) -> Iterator[Finding]:
+    for rule, ids in project.seen.dropped.items():
+        files = list(dict.fromkeys(test_id.partition("::")[0] for test_id in ids))
+        effect = f"deselects {counted(len(ids), 'test')} in {some_of(files)}"
+        if rule.narrowing:
+            yield project.narrowed(rule.narrowing, effect, tuple(ids))
+        else:
+            yield Finding(rule.code, rule.place, f"the hook {rule.detail} {effect}", tuple(ids))
+
+
+def stopped_files(project: Project) -> Iterator[Finding]:
+    tree = project.tree
+    for path, rule in project.seen.stopped.items():
+        files = [f for f in tree.python_files if is_within(f, path) and project.is_test_file(f)] or [path]
+        tests = sum(len(tree.outline(file).tests(project.naming)) for file in files)
+        subject = "it" if rule.place.file == path else path
+        verb = "is skipped at import" if rule.code is Code.SKIPPED_AT_IMPORT else "cannot be collected"
+        size = f", with {counted(tests, 'test')}" if tests else ""
+        cause = f"{subject} {verb}{size}: {rule.detail}"
+        yield Finding(rule.code, rule.place, cause, tuple(files))
+
+
+def duplicate_names(project: Project) -> Iterator[Finding]:
+    """Also in the base classes and helpers that collected tests are written in."""
+    sources = {definition.partition("::")[0] for definition in project.seen.definitions.values()}
+    for file in sorted(project.seen.modules | sources.intersection(project.tree.files)):
+        outline = project.tree.outline(file)
+        for hidden, line in outline.replaced:
+            owner = outline.by_path.get(hidden.path[:-1])
+            is_in_use = (
+                owner is None
+                or owner.is_test_class(project.naming)
+                or hidden.id_in(file) in project.collected
+            )
+            if is_in_use and hidden.tests(project.naming):
+                cause = f"{hidden.name} is replaced by another of that name on line {line}"
+                yield Finding(Code.DUPLICATE_NAME, Place(file, hidden.line), cause, (hidden.id_in(file),))
+
+
+def barred_classes(project: Project) -> Iterator[Finding]:
+    for class_id, rule in project.seen.barred.items():
+        file, *path = class_id.split("::")
+        cls = project.tree.outline(file).by_path.get(tuple(path))
+        if cls is None or _runs_elsewhere(project, file, cls):
+            continue
+        if rule.code is Code.CLASS_WITH_INIT or not project.tree.is_used(cls.name):
+            cause = f"{cls.name} {rule.detail}, so pytest collects none of its tests"
+            yield Finding(rule.code, Place(file, cls.line), cause, (class_id,))
+
+
+def misnamed_classes(project: Project) -> Iterator[Finding]:
+    """A base class or a test double has such methods too, but something uses it."""
+    naming, patterns = project.naming, " ".join(project.seen.settings["python_classes"])
+    for file in sorted(project.seen.modules - project.seen.stopped.keys()):
+        for cls in project.tree.outline(file).top:
+            tests = [method for method in cls.methods(naming) if method.asserts and not method.returns]
+            if not tests or cls.is_test_class(naming) or _runs_elsewhere(project, file, cls):
+                continue
+            if not project.tree.is_used(cls.name):
+                cause = (
+                    f"{cls.name} has {counted(len(tests), 'test')}, and misses python_classes ({patterns})"
+                )
+                yield Finding(Code.PYTHON_CLASSES, Place(file, cls.line), cause, (cls.id_in(file),))
+
+
+def _runs_elsewhere(project: Project, file: str, cls: Definition) -> bool:
+    return any(method.id_in(file) in project.collected for method in cls.methods(project.naming))
+
+
+def untracked_files(project: Project) -> Iterator[Finding]:
+    tracked = git.tracked(project.root) if project.git_top else None
+    if tracked is None:
+        cause = "not in a git repository, or git is missing: untracked test files are not looked for"
+        yield Finding(Code.UNTRACKED, Place(), cause, is_note=True)
+        return
+    with_tests = {function.partition("::")[0] for function in project.seen.definitions}
+    for file in sorted((with_tests | project.seen.conftests) - tracked):
+        path = project.root / file
+        is_foreign = file.startswith("../") or "site-packages" in file or not path.is_file()
+        if not is_foreign and project.relative(path.resolve()) not in tracked:
+            is_ignored = any(is_within(file, ignored) for ignored in project.tree.ignored)
+            cause = "a rule in .gitignore keeps it out of git" if is_ignored else "git does not track it"
+            yield Finding(Code.UNTRACKED, Place(file, 1), cause)

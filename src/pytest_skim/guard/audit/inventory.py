@@ -1,0 +1,58 @@
+"""The inventory: a list of a project's tests, to commit and to compare with later."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_skim.guard import text
+from pytest_skim.guard.audit.collection import function_of
+from pytest_skim.guard.audit.project import Project
+from pytest_skim.store.hashes import digest_text
+
+VERSION = 1
+RUNS, SKIP, XFAIL = "run", "skip", "xfail"
+_ADDRESS = re.compile(r"(?<=at )0x[0-9a-fA-F]{8,}")
+
+
+class Inventory(NamedTuple):
+    environment: dict[str, str]
+    tests: dict[str, str]  # each id's state
+    bodies: dict[str, str]  # a digest for each function, by which it is known under another name
+
+    @classmethod
+    def of(cls, project: Project) -> Inventory:
+        seen = project.seen
+        bodies, states = {}, {}
+        for function in set(map(function_of, seen.selected)):
+            file, *path = seen.definitions.get(function, function).split("::")
+            if definition := project.tree.outline(file).by_path.get(tuple(path)):
+                bodies[function] = digest_text(*definition.body.split())[:8]
+                states[function] = definition.gives_up
+        tests = {}
+        for test_id in seen.selected:
+            state = seen.marked[test_id][0] if test_id in seen.marked else states.get(function_of(test_id))
+            tests[portable(test_id, project.root)] = state or RUNS
+        return cls(seen.environment, dict(sorted(tests.items())), dict(sorted(bodies.items())))
+
+    def save(self, path: Path) -> None:
+        document = {"format": "skim-inventory", "version": VERSION, **self._asdict()}
+        text.write(path, json.dumps(document, indent=1) + "\n")
+
+    @classmethod
+    def load(cls, path: Path) -> Inventory:
+        document = text.read_document(path, "inventory", VERSION)
+        for name in cls._fields:
+            table = document.get(name)
+            if not isinstance(table, dict) or not all(isinstance(value, str) for value in table.values()):
+                raise text.Problem(f'{path} is damaged: "{name}" must be an object of strings')
+        if unknown := set(document["tests"].values()) - {RUNS, SKIP, XFAIL}:
+            raise text.Problem(f"{path} is damaged: {min(unknown)!r} is no state of a test")
+        return cls(*(document[name] for name in cls._fields))
+
+
+def portable(test_id: str, root: Path) -> str:
+    """Without the parts of its parameters that differ between checkouts and runs."""
+    return _ADDRESS.sub("0x", test_id.replace(str(root), "<root>"))
