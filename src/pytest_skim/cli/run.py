@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -77,6 +78,7 @@ def _execute(runner: Runner, job: scopes.Job, to_stderr: bool) -> int:
     process = subprocess.Popen(
         job.argv, cwd=runner.root, env=environment, stdout=sys.stderr if to_stderr else None
     )
+    signal.signal(signal.SIGTERM, lambda *_: process.terminate())
     while process.returncode is None:
         with contextlib.suppress(KeyboardInterrupt):  # pytest got it too, and will end by itself
             process.wait()

@@ -33,7 +33,7 @@ def deselector() -> str | tuple[str, int]:
 
 
 def marked_outcome(item: pytest.Item) -> tuple[str, str] | None:
-    """ "skip" or "xfail" with its reason, if the item's marks have that effect here."""
+    """Either "skip" or "xfail" with its reason, if the item's marks have that effect here."""
     with contextlib.suppress(Exception, pytest.fail.Exception):  # a faulty condition fails the test itself
         from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 

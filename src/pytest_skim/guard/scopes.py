@@ -67,9 +67,9 @@ def plan(runner: Runner, scope: str, targets: Sequence[str], extra: Sequence[str
         raise Problem("the nonce names the receipt, so it takes only letters, digits, '_', '.' and '-'")
     receipt = runner.root / ".skim" / "receipts" / f"{nonce}.json"
     paths = [_from_root(target, runner.root, scope) for target in targets]
-    return Job(
-        [*runner.argv, *SCOPES[scope].options, *extra, f"--skim-receipt={receipt}", *paths], nonce, receipt
-    )
+    plugin = ["-p", "skim"] if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD") else []
+    options = [*plugin, f"--skim-receipt={receipt}", *SCOPES[scope].options, *extra]
+    return Job([*runner.argv, *options, *paths], nonce, receipt)
 
 
 def clear_the_way(receipt: Path) -> None:

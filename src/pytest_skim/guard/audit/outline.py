@@ -11,9 +11,10 @@ from typing import NamedTuple
 from pytest_skim.scan.naming import Naming, is_unittest_method
 from pytest_skim.scan.skeleton import strip_bodies
 
-_ASSERTS = re.compile(r"\bassert|\.raises\(|\.fail\(")
+# `assert_type` is for a type checker, and does nothing when it runs.
+_ASSERTS = re.compile(r"\bassert(?!_type\b)|\.raises\(|\.fail\(")
 # Such a decorator makes a fixture, or a name that is meant to be defined twice.
-_NO_TEST = re.compile(r"fixture|overload|property|\.(register|[gs]etter|deleter)$")
+_NO_TEST = re.compile(r"(fixture|overload|property|\.register|\.[gs]etter|\.deleter)$")
 
 
 class Definition(NamedTuple):
@@ -42,7 +43,7 @@ class Definition(NamedTuple):
 
     @property
     def gives_up(self) -> str:
-        """ "skip" or "xfail", if the body says so under no condition."""
+        """Either "skip" or "xfail", if the body says so under no condition."""
         call = re.search(
             rf"^{self._indent}(?:pytest\.(skip|xfail)|self\.(skip)Test)\(", self.body, re.MULTILINE
         )
