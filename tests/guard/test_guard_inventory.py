@@ -172,3 +172,11 @@ def test_a_bad_inventory_gets_its_cause(tmp_path, text, words):
 
     with pytest.raises(Problem, match=words):
         Inventory.load(tmp_path / "tests.json")
+
+
+def test_a_file_renamed_out_of_sight_is_lost_and_not_moved(project):
+    project.write(test_three=THREE, test_kept="def test_kept(): pass")
+    audit(project, *SAVE)
+    (project.root / "test_three.py").rename(project.root / "three_tests.py")
+
+    assert losses(audit(project, *CHECK))["test_a"].startswith("test-lost: three_tests.py has it now")

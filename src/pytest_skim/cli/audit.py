@@ -18,6 +18,7 @@ from pytest_skim.guard.findings import Code, Finding
 from pytest_skim.guard.text import Problem, counted
 
 _SHOWN = 20
+_INTERRUPTED = 2  # as pytest
 
 
 def _parser() -> Parser:
@@ -58,6 +59,8 @@ def main(arguments: Sequence[str]) -> int:
     except Problem as problem:
         output.complain(problem)
         return USAGE_ERROR
+    except KeyboardInterrupt:
+        return _INTERRUPTED
 
 
 def _run(options: argparse.Namespace, pytest_arguments: Sequence[str]) -> int:

@@ -85,7 +85,7 @@ class Receipt:
     def load(cls, path: Path) -> Receipt:
         document = text.read_document(path, "receipt", VERSION)
         try:
-            receipt = cls(**{known.name: document[known.name] for known in fields(cls)})
+            receipt = cls(**{f.name: document[f.name] for f in fields(cls) if f.name in document})
             receipt.ending = Ending(receipt.ending)
             texts = receipt.narrowed_by + receipt.collection_errors + receipt.ids() + [receipt.commit or ""]
             if {*map(type, texts)} - {str} or {*map(type, receipt.counts.values())} - {int}:

@@ -13,12 +13,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_skim.guard import text
+from pytest_skim.guard.audit.config_files import NAMES as CONFIG_FILES
 from pytest_skim.guard.text import Problem
 
-_ROOT_MARKERS = (
-    "pyproject.toml", "pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini",
-    "tox.ini", "setup.cfg", "setup.py", ".venv", ".git",
-)  # fmt: skip
+_PROJECT_FILES = (*CONFIG_FILES, "setup.py")
 _SHELL_WORDS = {"|", "||", "&", "&&", ";", ">", ">>", "<", "2>", "2>&1"}
 _SCRIPTS = "Scripts" if os.name == "nt" else "bin"
 _DECLARED = "[tool.skim] runner"
@@ -52,8 +50,8 @@ class Runner(NamedTuple):
 def find_runner(start: Path) -> Runner:
     """The nearest project's. A package of a monorepo may share the declaration or `.venv` above it."""
     folders = _up_to_repository(start)
-    root = next((f for f in folders if any((f / name).exists() for name in _ROOT_MARKERS)), start)
-    venv = next((f / ".venv" for f in folders if (f / ".venv").is_dir()), None)
+    root = _nearest(folders, *_PROJECT_FILES, ".venv", ".git") or start
+    venv = (owner := _nearest(folders, ".venv")) and owner / ".venv"
     scripts = str(venv / _SCRIPTS) if venv else sysconfig.get_path("scripts")
     for folder in folders:
         if declared := _declared(folder / "pyproject.toml"):
@@ -75,11 +73,12 @@ def find_runner(start: Path) -> Runner:
 def _up_to_repository(start: Path) -> list[Path]:
     """Outside a repository, up to the first project, so that a stray `~/.venv` does not count."""
     folders = [start, *start.parents]
-    for markers in ((".git",), _ROOT_MARKERS[:-2]):
-        for count, folder in enumerate(folders, 1):
-            if any((folder / name).exists() for name in markers):
-                return folders[:count]
-    return [start]
+    top = _nearest(folders, ".git") or _nearest(folders, *_PROJECT_FILES) or start
+    return folders[: folders.index(top) + 1]
+
+
+def _nearest(folders: list[Path], *names: str) -> Path | None:
+    return next((folder for folder in folders if any((folder / name).exists() for name in names)), None)
 
 
 def _declared(path: Path) -> list[str] | None:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import concurrent.futures
 import fnmatch
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pytest_skim.guard.audit import configuration, hidden, scripts, unreached
-from pytest_skim.guard.audit.collection import collect, is_within
+from pytest_skim.guard.audit.collection import collect
+from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.audit.tree import Tree
 from pytest_skim.guard.findings import Code, Finding
@@ -18,12 +20,13 @@ _CHECKS = (
     configuration.standing_options,
     configuration.testpaths,
     configuration.subfolder,
-    configuration.config_files,
+    configuration.unread_settings,
+    configuration.nested_settings,
     configuration.optimization,
     hidden.nothing_collected,
     hidden.dropped_tests,
     hidden.stopped_files,
-    hidden.duplicate_names,  # this outlines every test file, which `Tree.is_used` builds on
+    hidden.duplicate_names,
     hidden.barred_classes,
     hidden.misnamed_classes,
     hidden.untracked_files,
@@ -45,7 +48,7 @@ class Acceptance(NamedTuple):
         return self._matches(place) or (bool(finding.hides) and all(map(self._matches, finding.files)))
 
     def _matches(self, file: str) -> bool:
-        return not self.glob or fnmatch.fnmatchcase(file, self.glob) or is_within(file, self.glob)
+        return not self.glob or fnmatch.fnmatchcase(file, self.glob) or bool(enclosing(file, [self.glob]))
 
 
 class Audit(NamedTuple):
@@ -57,13 +60,9 @@ class Audit(NamedTuple):
 
 
 def audit(arguments: Sequence[str], with_marks: bool) -> Audit:
-    trees: list[Tree] = []
-
-    def read_ahead() -> None:
-        trees.append(Tree(Path.cwd()))
-        trees[0].read_ahead()
-
-    project = Project(collect(arguments, with_marks, meanwhile=read_ahead), trees[0])
+    with concurrent.futures.ThreadPoolExecutor(1) as while_pytest_collects:
+        tree = while_pytest_collects.submit(_read_ahead)
+        project = Project(collect(arguments, with_marks), tree.result())
     acceptances = _acceptances(project)
     result = Audit(project, [], [], [], [])
     for finding in (finding for check in _CHECKS for finding in check(project)):
@@ -75,6 +74,12 @@ def audit(arguments: Sequence[str], with_marks: bool) -> Audit:
             result.findings.append(finding)
     result.idle.extend(entry for entry in acceptances if not any(map(entry.covers, result.accepted)))
     return result
+
+
+def _read_ahead() -> Tree:
+    tree = Tree(Path.cwd())
+    tree.outline_likely_tests()
+    return tree
 
 
 def _acceptances(project: Project) -> list[Acceptance]:

@@ -7,7 +7,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -43,7 +43,7 @@ class Collection:
     narrowings: list[Narrowing]
     environment: dict[str, str]  # for the inventory
     optimize: int
-    start_paths: list[str] = field(default_factory=list)
+    start_paths: set[str] = field(default_factory=set)
     selected: list[str] = field(default_factory=list)
     marked: dict[str, tuple[str, str]] = field(default_factory=dict)  # "skip" or "xfail", and why
     definitions: dict[str, str] = field(default_factory=dict)  # where each collected function is written
@@ -63,7 +63,7 @@ class CannotCollect(text.Problem):
         self.exit_code = exit_code
 
 
-def collect(arguments: Sequence[str], with_marks: bool, meanwhile: Callable[[], object]) -> Collection:
+def collect(arguments: Sequence[str], with_marks: bool) -> Collection:
     # Started as `skim`, this is `pytest`; as `python -m pytest_skim`, it is `python -m pytest`.
     is_module = getattr(sys.modules["__main__"], "__spec__", None) is not None
     python = [sys.executable, *["-O"] * sys.flags.optimize, *["-P"] * (not is_module)]
@@ -71,19 +71,16 @@ def collect(arguments: Sequence[str], with_marks: bool, meanwhile: Callable[[], 
         report, log = Path(folder, "report"), Path(folder, "log")
         own = ["-p", _PROBE, "--collect-only", "-qq", "--maxfail=0"]
         variables = {REPORT_VARIABLE: str(report), MARKS_VARIABLE: "1" * with_marks}
-        with (
-            log.open("wb") as output,
-            subprocess.Popen(
+        with log.open("wb") as output:
+            exit_code = subprocess.call(
                 [*python, "-m", "pytest", *own, *arguments],
                 env={"PYTHONHASHSEED": "1", **os.environ, **variables},  # ids may follow a set's order
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
-            ) as process,
-        ):
-            meanwhile()
+            )
         if not report.exists():
-            raise CannotCollect(process.returncode, text.read(log))
+            raise CannotCollect(exit_code, text.read(log))
         collection: Collection = pickle.loads(report.read_bytes())  # our own child's, from a private folder
     return collection
 
@@ -92,7 +89,3 @@ def function_of(test_id: str) -> str:
     """The id without parameters. A folder's name may have a bracket too."""
     file, separator, name = test_id.partition("::")
     return file + separator + name.partition("[")[0]
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(f"{folder}/") or (folder == "." and not path.startswith("../"))

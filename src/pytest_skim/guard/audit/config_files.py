@@ -64,11 +64,11 @@ def encoding_hint(folder: Path) -> str:
     """Names a configuration file that is saved in a way that pytest may not read."""
     for path in (parent / name for parent in (folder, *folder.parents) for name in NAMES):
         try:
-            is_plain = not path.read_bytes().decode().startswith("\ufeff")
-        except UnicodeDecodeError:
-            return f"{path} is not UTF-8 (PowerShell writes UTF-16): save it as UTF-8"
+            text = path.read_bytes().decode(errors="replace")
         except OSError:
             continue
-        if not is_plain:
+        if "\0" in text or "\ufffd" in text:
+            return f"{path} is not UTF-8 (PowerShell writes UTF-16): save it as UTF-8"
+        if text.startswith("\ufeff"):
             return f"{path} starts with a byte order mark (BOM): save it as UTF-8 without one"
     return ""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_skim.guard.audit.collection import is_within
 from pytest_skim.guard.audit.config_files import ConfigFile
+from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.narrowing import PATH, RUN_NOTHING, Origin
@@ -43,8 +44,7 @@ def testpaths(project: Project) -> Iterator[Finding]:
             place = project.setting("testpaths", entry)
             yield Finding(Code.TESTPATHS_MISSING, place, f"testpaths names {entry!r}, which does not exist")
     added = [given for given in project.paths if given.origin != Origin.COMMAND]
-    wanted = {path for paths in project.testpaths.values() for path in paths}
-    if added and wanted and wanted != set(project.seen.start_paths):
+    if added and project.wanted_paths and project.wanted_paths != project.seen.start_paths:
         cause = f"testpaths has no effect, because of {added[0]}"
         yield Finding(Code.TESTPATHS_OVERRIDDEN, project.setting("testpaths"), cause)
 
@@ -60,50 +60,53 @@ def subfolder(project: Project) -> Iterator[Finding]:
         yield Finding(Code.SUBFOLDER, project.setting("testpaths"), cause)
 
 
-def config_files(project: Project) -> Iterator[Finding]:
+def unread_settings(project: Project) -> Iterator[Finding]:
     seen = project.seen
+    # For want of anything better pytest names a pyproject.toml without settings, which shadows nothing.
+    is_configured = seen.config_file and (seen.has_settings or seen.config_file != "pyproject.toml")
     for config in project.config_files:
-        place = Place(config.file, project.tree.line_of(config.file, f"[{config.section}"))
-        if config.folder != ".":
-            is_collected = any(is_within(file, config.folder) for file in seen.modules)
-            if is_collected and (names := _differences(project, config)):
-                cause = (
-                    f"this run collects {config.folder} without this file; a run from there "
-                    f"uses it, with other {' and '.join(names)}"
-                )
-                yield Finding(Code.SUBFOLDER, place, cause)
-        elif not config.settings or seen.is_config_chosen:
+        if config.folder != "." or not config.settings or seen.is_config_chosen:
             continue
-        elif config.file != seen.config_file and seen.config_file and not _is_fallback(project):
+        if config.file != seen.config_file and is_configured:
             cause = (
                 f"pytest reads {seen.config_file}, and not these settings: {some_of(list(config.settings))}"
             )
-            yield Finding(Code.CONFIG_SHADOWED, place, cause)
-        elif config.file != seen.config_file or not seen.has_settings:
+            yield Finding(Code.CONFIG_SHADOWED, _place_of(project, config), cause)
+        elif not seen.has_settings:
             cause = f"pytest {seen.environment['pytest']} does not read [{config.section}] from this file"
-            yield Finding(Code.CONFIG_IGNORED, place, cause)
+            yield Finding(Code.CONFIG_IGNORED, _place_of(project, config), cause)
 
 
-def _is_fallback(project: Project) -> bool:
-    """pytest falls back on a pyproject.toml without settings, which then shadows nothing."""
-    return project.seen.config_file == "pyproject.toml" and not project.seen.has_settings
+def nested_settings(project: Project) -> Iterator[Finding]:
+    """A folder's own configuration counts only for a run that starts in it, or names it."""
+    files: dict[str | None, list[str]] = {}
+    for file in project.seen.modules:
+        files.setdefault(enclosing(file, project.subprojects), []).append(file)
+    for config in project.config_files:
+        if config.folder in files and (names := _differences(project, config, files[config.folder])):
+            cause = (
+                f"this run collects {config.folder} without this file; "
+                f"a run from there reads it, and has other {' and '.join(names)}"
+            )
+            yield Finding(Code.SUBFOLDER, _place_of(project, config), cause)
 
 
-def _differences(project: Project, config: ConfigFile) -> list[str]:
-    settings = project.seen.settings
-    names = [
-        name
+def _place_of(project: Project, config: ConfigFile) -> Place:
+    return Place(config.file, project.tree.line_of(config.file, re.escape(f"[{config.section}")))
+
+
+def _differences(project: Project, config: ConfigFile, files: list[str]) -> list[str]:
+    """The settings by which a run in the folder would collect other tests than this one has there."""
+    seen = project.seen
+    differs = {
+        name: set(config.words(name) or default) != set(seen.settings[name])
         for name, default in _DEFAULT_NAMING.items()
-        if set(config.words(name) or default) != set(settings[name])
-    ]
-    own = {given.option for given in project.seen.narrowings if given.origin == Origin.ADDOPTS}
-    theirs = {option for option in _SELECTING for word in config.words("addopts") if word.startswith(option)}
-    files = [file for file in project.seen.modules if is_within(file, config.folder)]
-    paths = [project.relative(project.root / config.folder / path) for path in config.words("testpaths")]
-    misses_some = paths and not all(
-        any(is_within(file, path) or "*" in path for path in paths) for file in files
-    )
-    return names + ["addopts"] * bool(theirs - own) + ["testpaths"] * bool(misses_some)
+    }
+    unshared = tuple(set(_SELECTING) - {given.option for given in seen.narrowings})
+    differs["addopts"] = any(word.startswith(unshared) for word in config.words("addopts"))
+    paths = {path for entry in config.words("testpaths") for path in project.expand(entry, config.folder)}
+    differs["testpaths"] = bool(paths) and not all(enclosing(file, paths) for file in files)
+    return [name for name in differs if differs[name]]
 
 
 def optimization(project: Project) -> Iterator[Finding]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pytest_skim.guard import git
-from pytest_skim.guard.audit.collection import is_within
 from pytest_skim.guard.audit.outline import Definition
+from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.text import counted, some_of
@@ -28,9 +28,13 @@ def dropped_tests(project: Project) -> Iterator[Finding]:
 
 
 def stopped_files(project: Project) -> Iterator[Finding]:
-    tree = project.tree
-    for path, rule in project.seen.stopped.items():
-        files = [f for f in tree.python_files if is_within(f, path) and project.is_test_file(f)] or [path]
+    tree, stopped = project.tree, project.seen.stopped
+    below: dict[str, list[str]] = {}
+    for file in tree.python_files:
+        if (path := enclosing(file, stopped)) and project.is_test_file(file):
+            below.setdefault(path, []).append(file)
+    for path, rule in stopped.items():
+        files = below.get(path, [path])
         tests = sum(len(tree.outline(file).tests(project.naming)) for file in files)
         subject = "it" if rule.place.file == path else path
         verb = "is skipped at import" if rule.code is Code.SKIPPED_AT_IMPORT else "cannot be collected"
@@ -62,7 +66,7 @@ def barred_classes(project: Project) -> Iterator[Finding]:
         cls = project.tree.outline(file).by_path.get(tuple(path))
         if cls is None or _runs_elsewhere(project, file, cls):
             continue
-        if rule.code is Code.CLASS_WITH_INIT or not project.tree.is_used(cls.name):
+        if rule.code is Code.CLASS_WITH_INIT or cls.name not in project.used_names:
             cause = f"{cls.name} {rule.detail}, so pytest collects none of its tests"
             yield Finding(rule.code, Place(file, cls.line), cause, (class_id,))
 
@@ -75,7 +79,7 @@ def misnamed_classes(project: Project) -> Iterator[Finding]:
             tests = [method for method in cls.methods(naming) if method.asserts and not method.returns]
             if not tests or cls.is_test_class(naming) or _runs_elsewhere(project, file, cls):
                 continue
-            if not project.tree.is_used(cls.name):
+            if cls.name not in project.used_names:
                 cause = (
                     f"{cls.name} has {counted(len(tests), 'test')}, and misses python_classes ({patterns})"
                 )
@@ -97,6 +101,6 @@ def untracked_files(project: Project) -> Iterator[Finding]:
         path = project.root / file
         is_foreign = file.startswith("../") or "site-packages" in file or not path.is_file()
         if not is_foreign and project.relative(path.resolve()) not in tracked:
-            is_ignored = any(is_within(file, ignored) for ignored in project.tree.ignored)
+            is_ignored = enclosing(file, project.tree.ignored)
             cause = "a rule in .gitignore keeps it out of git" if is_ignored else "git does not track it"
             yield Finding(Code.UNTRACKED, Place(file, 1), cause)

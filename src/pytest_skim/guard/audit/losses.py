@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
@@ -122,6 +123,16 @@ class _Explainer:
             for hidden in finding.hides
         }
 
+    @functools.cached_property
+    def _out_of_sight(self) -> dict[str, tuple[str, Finding]]:
+        """The tests in hidden files, by name: a test may have moved to one."""
+        return {
+            "::".join(path): (file, finding)
+            for file, finding in self._hidden_by.items()
+            if "::" not in file and not finding.is_note
+            for path in self._project.tree.outline(file).by_path
+        }
+
     def why_missing(self, test_id: str) -> _Reason:
         file, function = _file(test_id), function_of(test_id)
         for prefix in _prefixes(test_id):
@@ -132,6 +143,11 @@ class _Explainer:
             return _Reason(place, "the parameters have changed", is_gone=True)
         if place.line:
             return _Reason(place, "it is still defined, but pytest does not collect it")
+        if _name(function) in self._out_of_sight:
+            new_file, finding = self._out_of_sight[_name(function)]
+            return _Reason(
+                finding.place, f"{new_file} has it now; {finding.cause} ({finding.code})", is_gone=True
+            )
         if not (self._project.root / file).exists():
             return _Reason(place, "the file is deleted", is_gone=True)
         return _Reason(place, "the file no longer defines it", is_gone=True)

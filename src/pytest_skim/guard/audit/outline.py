@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import string
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from pytest_skim.scan.skeleton import strip_bodies
 _ASSERTS = re.compile(r"\bassert(?!_type\b)|\.raises\(|\.fail\(")
 # Such a decorator makes a fixture, or a name that is meant to be defined twice.
 _NO_TEST = re.compile(r"(fixture|overload|property|\.register|\.[gs]etter|\.deleter)$")
+_DEFINING = re.compile(r"(?:def|class) +\w+")
+_NO_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation.replace("_", ""), " "))
 
 
 class Definition(NamedTuple):
@@ -78,7 +81,7 @@ class Outline:
     """Empty for a file that cannot be parsed. Fixtures are left out."""
 
     def __init__(self, text: str) -> None:
-        self.code = text.partition("\nif __name__ ==")[0]  # what follows runs no test under pytest
+        self._text = text
         self.by_path: dict[tuple[str, ...], Definition] = {}
         self.replaced: list[tuple[Definition, int]] = []  # with the line that binds the name again
         self._lines = text.split("\n")
@@ -87,6 +90,11 @@ class Outline:
 
     def tests(self, naming: Naming) -> list[Definition]:
         return [test for definition in self.top for test in definition.tests(naming)]
+
+    def used_names(self) -> set[str]:
+        """Every word but the names being defined, and those in a closing `__main__` block."""
+        code = _DEFINING.sub("", self._text.partition("\nif __name__ ==")[0])
+        return set(code.translate(_NO_PUNCTUATION).split())
 
     def _parse(self, text: str) -> list[ast.stmt]:
         for source, self._last_lines in (strip_bodies(text), (text, {})):

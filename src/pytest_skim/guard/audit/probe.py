@@ -202,7 +202,7 @@ class Probe:
     def pytest_runtestloop(self, session: pytest.Session) -> None:
         """Called only if the collection has come to its end."""
         seen = self._seen
-        seen.start_paths = [self._relative(path) for path in named_paths(session)]
+        seen.start_paths = {self._relative(path) for path in named_paths(session)}
         seen.conftests = {self._relative(file) for file in self._conftests()}
         seen.imported = {self._relative(file) for file in _module_files() if file.startswith(str(seen.root))}
         seen.selected = [item.nodeid for item in session.items]

@@ -9,9 +9,9 @@ import posixpath
 from pathlib import Path
 
 from pytest_skim.guard import git
-from pytest_skim.guard.audit.collection import Collection, is_within
+from pytest_skim.guard.audit.collection import Collection
 from pytest_skim.guard.audit.config_files import NAMES, ConfigFile, read_config_file
-from pytest_skim.guard.audit.patterns import matching
+from pytest_skim.guard.audit.patterns import enclosing, matching
 from pytest_skim.guard.audit.tree import Tree
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.narrowing import PATH, Narrowing, Origin
@@ -19,7 +19,7 @@ from pytest_skim.scan.naming import Naming
 
 
 class Project:
-    def __init__(self, seen: Collection, tree: Tree | None) -> None:
+    def __init__(self, seen: Collection, tree: Tree) -> None:
         """`tree` has been read ahead, and serves if it starts where pytest's root does."""
         self.seen = seen
         self.root = seen.root
@@ -28,7 +28,7 @@ class Project:
         # With nothing to go by, pytest takes the folder that it starts in for the root.
         is_rooted = seen.config_file or (self.root / "setup.py").exists()
         extent = self.root if is_rooted else self.git_top or self.root
-        self.tree = tree if tree and tree.root == extent == self.root else Tree(self.root, extent)
+        self.tree = tree if tree.root == extent == self.root else Tree(self.root, extent)
         self.naming = Naming(seen.settings["python_classes"], seen.settings["python_functions"])
         self.paths = [given for given in seen.narrowings if given.option == PATH]
         self.collected = {*seen.definitions, *seen.definitions.values()}
@@ -39,19 +39,24 @@ class Project:
     @functools.cached_property
     def testpaths(self) -> dict[str, list[str]]:
         """Each entry, with the paths that it stands for."""
-        return {
-            entry: [
-                self.relative(self.root / p) for p in glob.glob(entry, root_dir=self.root, recursive=True)
-            ]
-            for entry in self.seen.settings["testpaths"]
-        }
+        return {entry: self.expand(entry) for entry in self.seen.settings["testpaths"]}
+
+    def expand(self, pattern: str, folder: str = ".") -> list[str]:
+        start = self.root / folder
+        return [self.relative(start / path) for path in glob.glob(pattern, root_dir=start, recursive=True)]
+
+    @functools.cached_property
+    def wanted_paths(self) -> set[str]:
+        return {path for paths in self.testpaths.values() for path in paths}
 
     def is_outside_testpaths(self, file: str) -> bool:
-        paths = [path for paths in self.testpaths.values() for path in paths]
-        return bool(paths) and not any(is_within(file, path) for path in paths)
+        return bool(self.wanted_paths) and not enclosing(file, self.wanted_paths)
 
-    def is_reachable(self, file: str) -> bool:
-        return any(is_within(file, path) for path in self.seen.start_paths)
+    @functools.cached_property
+    def used_names(self) -> set[str]:
+        """What test code calls, imports or extends."""
+        outlines = {*self.tree.outline_likely_tests(), *map(self.tree.outline, self.seen.modules)}
+        return {name for outline in outlines for name in outline.used_names()}
 
     def is_test_file(self, file: str) -> bool:
         return matching(self.seen.settings["python_files"], self.root / file) is not None
@@ -62,15 +67,15 @@ class Project:
         names = (file for file in self.tree.files if posixpath.basename(file) in NAMES)
         return list(filter(None, (read_config_file(name, self.tree.text(name)) for name in names)))
 
-    def subproject_of(self, file: str) -> str | None:
-        """The folder with a configuration of its own that the file is in."""
-        folders = (config.folder for config in self.config_files if config.folder != ".")
-        return next((folder for folder in folders if is_within(file, folder)), None)
+    @functools.cached_property
+    def subprojects(self) -> set[str]:
+        """The folders with a configuration of their own."""
+        return {config.folder for config in self.config_files} - {"."}
 
-    def setting(self, name: str, *words: str) -> Place:
-        """Where a setting is written, or would be."""
+    def setting(self, name: str, value: str = "") -> Place:
+        """Where a setting is written. It has no line if it is not."""
         file = self.seen.config_file
-        return Place(file, self.tree.line_of(file, "pytest", name, *words) if file else 0)
+        return Place(file, self.tree.line_of(file, rf"([\w.]+\.)?{name}\s*[=:]", value))
 
     def narrowed(self, given: Narrowing, effect: str, hides: tuple[str, ...] = ()) -> Finding:
         place = Place()

@@ -29,6 +29,7 @@ class Tree:
         self.extent = extent or root
         self.ignored = git.ignored(self.extent) or set()
         self.files = sorted(map(self._from_root, self._walk("")))
+        self.python_files = [file for file in self.files if file.endswith(".py")]
         self._names: dict[str, set[str]] = {}
         self._outlines: dict[str, Outline] = {}
 
@@ -54,15 +55,13 @@ class Tree:
             elif entry.is_dir(follow_symlinks=False) and not _FOREIGN_PATH.search(path):
                 yield from self._walk(f"{path}/")
 
-    @property
-    def python_files(self) -> list[str]:
-        return [file for file in self.files if file.endswith(".py")]
-
-    def read_ahead(self) -> None:
-        """Do most of the reading before pytest's settings are known."""
-        for file in self.python_files:
-            if any(name.startswith("test") for name in self.defined_names(file)):
-                self.outline(file)
+    def outline_likely_tests(self) -> list[Outline]:
+        """Most of the audit's reading, and possible before pytest's settings are known."""
+        return [
+            self.outline(file)
+            for file in self.python_files
+            if any(name.startswith("test") for name in self.defined_names(file))
+        ]
 
     def defined_names(self, file: str) -> set[str]:
         """A glance, much cheaper than an outline."""
@@ -76,22 +75,12 @@ class Tree:
             self._outlines[file] = Outline(read_text(str(self.root / file)))
         return self._outlines[file]
 
-    def is_used(self, name: str) -> bool:
-        """Whether a file that has been outlined calls, imports or extends something of this name."""
-        word = re.escape(name)
-        use = re.compile(rf"{word}\b(?<!\w{word})(?<!def {word})(?<!class {word})")
-        return any(use.search(outline.code) for outline in self._outlines.values())
-
     def text(self, file: str) -> str:
         return text.decode(read_source(str(self.root / file)) or b"")
 
-    def line_of(self, file: str, *words: str) -> int:
-        """The line of the last word that can be found, each after the one before and not in a comment."""
-        lines = self.text(file).split("\n")
-        found = 0
-        for word in words:
-            for number, line in enumerate(lines, 1):
-                if number >= found and word in line and not line.lstrip().startswith(("#", ";")):
-                    found = number
-                    break
-        return found
+    def line_of(self, file: str, start: str, value: str = "") -> int:
+        """The first line that matches the pattern `start`, or better, the next one with `value`. Else 0."""
+        lines = list(enumerate(self.text(file).split("\n"), 1))
+        first = next((number for number, line in lines if re.match(start, line.lstrip())), 0)
+        rest = (number for number, line in lines[first - 1 :] if value in line.partition("#")[0])
+        return first and next(rest, first)

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_skim.guard.audit.collection import Rule, is_within
+from pytest_skim.guard.audit.collection import Rule
 from pytest_skim.guard.audit.outline import Definition
+from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.narrowing import Origin
@@ -27,7 +28,7 @@ def unopened_files(project: Project) -> Iterator[Finding]:
         if reason := _why_unreached(project, file):
             if project.is_test_file(file) or _TEST_LIKE_NAME.search(posixpath.basename(file)):
                 hidden.setdefault(reason, {})[file] = len(tests)
-        elif _is_stopped(project, file):
+        elif enclosing(file, project.seen.stopped):
             continue
         elif project.is_test_file(file):
             hidden[Finding(Code.DROPPED_BY_HOOK, Place(file), "a collection hook hides")] = {file: len(tests)}
@@ -67,21 +68,20 @@ def _is_meant_as_test(project: Project, file: str, test: Definition) -> bool:
         is_likely = test.asserts and not test.parameters
     else:
         is_likely = test.asserts or bool(_TEST_LIKE_NAME.search(posixpath.basename(file)))
-    return is_likely and not project.tree.is_used(test.path[0])
+    return is_likely and test.path[0] not in project.used_names
 
 
 def _why_unreached(project: Project, file: str) -> Finding | None:
     """The cause ends where its object would follow."""
-    if not project.is_reachable(file):
+    if not enclosing(file, project.seen.start_paths):
         return _why_outside(project, file)
-    for path, rule in project.seen.ignored.items():
-        if is_within(file, path):
-            return _why_ignored(project, path, rule)
+    if path := enclosing(file, project.seen.ignored):
+        return _why_ignored(project, path, project.seen.ignored[path])
     return None
 
 
 def _why_outside(project: Project, file: str) -> Finding:
-    if folder := project.subproject_of(file):
+    if folder := enclosing(file, project.subprojects):
         cause = f"{folder} has a configuration of its own: audit there for its"
         return Finding(Code.SUBFOLDER, Place(), cause, is_note=True)
     if any(given.origin == Origin.COMMAND for given in project.paths):
@@ -99,18 +99,13 @@ def _why_ignored(project: Project, path: str, rule: Rule) -> Finding:
     if rule.narrowing:
         return project.narrowed(rule.narrowing, "hides")
     if rule.code is Code.NORECURSEDIRS:
-        is_set = "norecursedirs" in project.tree.text(project.seen.config_file)
-        place = project.setting("norecursedirs", rule.detail) if is_set else Place(path)
-        setting = "norecursedirs" if is_set else "the default norecursedirs"
-        return Finding(rule.code, place, f"{rule.detail!r} in {setting} hides {path}, with")
+        place = project.setting("norecursedirs", rule.detail)
+        cause = f"{rule.detail!r} in {'the default ' * (not place.line)}norecursedirs hides {path}, with"
+        return Finding(rule.code, place if place.line else Place(path), cause)
     if rule.code is Code.COLLECT_IGNORE:
-        line = project.tree.line_of(rule.place.file, "collect_ignore", rule.detail)
+        line = project.tree.line_of(rule.place.file, "[^#]*collect_ignore", rule.detail)
         return Finding(rule.code, rule.place._replace(line=line), "collect_ignore hides")
     return Finding(rule.code, rule.place, f"the hook {rule.detail} hides")
-
-
-def _is_stopped(project: Project, file: str) -> bool:
-    return any(is_within(file, path) for path in project.seen.stopped)
 
 
 def _unloaded_conftests(project: Project) -> Iterator[str]:
@@ -118,7 +113,7 @@ def _unloaded_conftests(project: Project) -> Iterator[str]:
     above = [folder / "conftest.py" for folder in project.root.parents if top and folder.is_relative_to(top)]
     for file in sorted({*project.tree.python_files, *map(project.relative, above)} - loaded):
         is_conftest = _CONFTEST_LIKE.fullmatch(posixpath.basename(file))
-        if is_conftest and not _is_stopped(project, file) and project.tree.text(file).strip():
+        if is_conftest and not enclosing(file, project.seen.stopped) and project.tree.text(file).strip():
             yield file
 
 

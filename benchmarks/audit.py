@@ -1,0 +1,52 @@
+"""`skim audit` against one plain collection. Needs `uv` on PATH, and Linux or macOS."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from benchmarks import suites
+from benchmarks.runs import Disagreement, collect, interleaved, run
+
+TARGET = 1.3
+
+
+def measure(suite: suites.Suite, rounds: int) -> tuple[float, float]:
+    """The median seconds of a plain collection, and of an audit."""
+    runs = interleaved(
+        rounds,
+        {
+            "plain": lambda: collect(suite),
+            "audit": lambda: run(suite, "audit", "--json", "--", *suite.paths, module="pytest_skim"),
+        },
+    )
+    collected, audited = len(runs["plain"].ids), json.loads(runs["audit"].output)["selected"]
+    if collected != audited:
+        raise Disagreement(f"{suite.name}: pytest has {collected} tests, and the audit {audited}")
+    return runs["plain"].seconds, runs["audit"].seconds
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.audit", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help="names from suites.toml; default: all")
+    parser.add_argument("--home", type=Path, default=Path(".benchmarks"), help="where the suites are built")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    known = suites.load(options.home)
+    if unknown := set(options.suites) - set(known):
+        parser.error(f"no such suite: {', '.join(sorted(unknown))}; there are {', '.join(known)}")
+    print("| suite | pytest --co -q | skim audit | ratio |\n|---|---:|---:|---:|")
+    worst = 0.0
+    for suite in (known[name] for name in options.suites or known):
+        suite.prepare(sys.executable)
+        collect(suite)  # for a warm __pycache__
+        plain, audit = measure(suite, options.rounds)
+        print(f"| {suite.name} | {plain:.2f} | {audit:.2f} | {audit / plain:.2f} |", flush=True)
+        worst = max(worst, audit / plain)
+    return int(worst > TARGET)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
