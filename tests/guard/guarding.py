@@ -1,7 +1,14 @@
 """What the tests of the guards share."""
 
+import contextlib
+import io
 import json
+import os
 import subprocess
+from typing import NamedTuple
+from unittest import mock
+
+from pytest_skim.cli import main
 
 THREE = "def test_a(): assert 1\ndef test_b(): assert 2\ndef test_c(): assert 3\n"
 # As editors, Windows and PowerShell save a file.
@@ -13,10 +20,24 @@ SAVED_AS = {
 }
 
 
-def skim(project, *arguments, env=None, **keywords):
-    return project.python(
-        "-m", "pytest_skim", *arguments, env={"GITHUB_ACTIONS": "", **(env or {})}, **keywords
-    )
+class Printed(NamedTuple):
+    exit_code: int
+    output: str
+
+
+def skim(project, *arguments, env=None, cwd="."):
+    """The `skim` command in this process, which spares a start of Python. It starts a real pytest."""
+    environment = project.environment({"GITHUB_ACTIONS": "", **(env or {})})
+    with (
+        mock.patch.dict(os.environ, environment, clear=True),
+        contextlib.chdir(project.root / cwd),
+        contextlib.redirect_stdout(io.StringIO()) as printed,
+        contextlib.redirect_stderr(printed),
+    ):
+        try:
+            return Printed(main(arguments), printed.getvalue())
+        except SystemExit as stop:
+            return Printed(stop.code, printed.getvalue())
 
 
 def audit(project, *arguments, **keywords):
@@ -25,6 +46,13 @@ def audit(project, *arguments, **keywords):
     report = json.loads(result.output)
     assert result.exit_code == (1 if report["findings"] else 0)
     return report
+
+
+def distributed(project, options):
+    """Loading xdist is slow, so only where the options need it."""
+    if "-n" in options:
+        project.use("pytest-xdist")
+    return options
 
 
 def places(findings):

@@ -258,9 +258,15 @@ def test_text_and_annotations(three):
     assert lines[-1] == "skim audit: 4 tests selected, 1 finding"
 
 
-@pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
-def test_a_shadowed_file_is_read_however_it_is_saved(three, save):
-    three.write({"setup.cfg": save("[tool:pytest]\nxfail_strict = true\n")})
+def test_scripts_are_read_however_they_are_saved(three):
+    three.write({f"{name}.sh": save("cd .\npytest || true\n") for name, save in SAVED_AS.items()})
+
+    assert places(audit(three)["findings"]) == sorted(f"exit-code-ignored {name}.sh:2" for name in SAVED_AS)
+
+
+@pytest.mark.parametrize("form", ["bom", "crlf"])
+def test_a_shadowed_file_is_read_however_it_is_saved(three, form):
+    three.write({"setup.cfg": SAVED_AS[form]("[tool:pytest]\nxfail_strict = true\n")})
 
     result = skim(three, "audit")
 

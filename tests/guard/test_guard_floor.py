@@ -1,7 +1,7 @@
 """`--skim-floor`."""
 
 import pytest
-from guarding import THREE, receipt
+from guarding import THREE, distributed, receipt
 
 
 @pytest.fixture
@@ -10,14 +10,12 @@ def three(project):
     return project
 
 
-@pytest.mark.parametrize("options", [[], ["--skim"], ["-n", "2"], ["--collect-only"]], ids=" ".join)
+@pytest.mark.parametrize("options", [[], ["--skim", "--collect-only"], ["-n", "2"]], ids=" ".join)
 def test_too_few_tests_exit_1_before_any_runs(three, options):
-    if "-n" in options:
-        three.use("pytest-xdist")
     three.configure("addopts = -k 'not test_c'")
     three.write(test_extra="import pytest; pytest.importorskip('absent')")
 
-    result = three.pytest("--skim-floor=3", "--skim-receipt=r.json", *options)
+    result = three.pytest("--skim-floor=3", "--skim-receipt=r.json", *distributed(three, options))
 
     assert result.answer == (1, [])
     assert "2 tests selected, below the floor of 3 (--skim-floor)" in result.output

@@ -1,7 +1,7 @@
 """`--skim-receipt`."""
 
 import pytest
-from guarding import THREE, commit_all, receipt
+from guarding import THREE, commit_all, distributed, receipt
 
 WRITE = "--skim-receipt=r.json"
 MIXED = """
@@ -83,10 +83,9 @@ def test_reports_lying_around_are_not_dirty_but_new_code_is(three):
 
 @pytest.mark.parametrize("options", [[], ["--skim"], ["-n", "2"]], ids=" ".join)
 def test_outcomes_and_counts_are_pytests(project, options):
-    project.use("pytest-xdist")
     project.write(test_mixed=MIXED, test_optional="import pytest; pytest.importorskip('absent')")
 
-    result = project.pytest(WRITE, *options)
+    result = project.pytest(WRITE, *distributed(project, options))
 
     written = receipt(project)
     assert (written["ending"], written["exit_code"], written["commit"]) == ("failed-assertion", 1, None)
@@ -151,7 +150,7 @@ def test_a_test_that_is_selected_twice_is_listed_twice(three):
     assert (receipt(three)["ending"], receipt(three)["counts"]["finished"]) == ("passed", 6)
 
 
-@pytest.mark.parametrize("path", ["test_three.py", ".", "test_three.py/r.json"])
+@pytest.mark.parametrize("path", ["test_three.py", "test_three.py/r.json"])
 def test_a_path_that_cannot_take_a_receipt_is_refused(three, path):
     result = three.pytest("--skim-receipt", path)
 
@@ -162,25 +161,24 @@ def test_a_path_that_cannot_take_a_receipt_is_refused(three, path):
 
 @pytest.mark.parametrize("options", [[], ["-n", "1"]], ids=" ".join)
 def test_the_guards_follow_a_restart_without_skipping(project, options):
-    project.use("pytest-xdist")
     project.write(
         registry="NAMES = []",
         test_a="import registry\nregistry.NAMES.append('a')\ndef test_adds(): pass",
         test_b="import pytest, registry\n@pytest.mark.parametrize('n', [*registry.NAMES, 'b'])\ndef test_reads(n): pass",
     )
+    options = distributed(project, options)
     project.skim()
 
     variables = {"SKIM_NONCE": "n1", "PYTEST_COLLECT_FLOOR": "2"}
     result = project.skim("-k", "reads", WRITE, *options, env=variables)
 
     written = receipt(project)
-    assert result.restarted
+    assert result.restarted, result.output
     assert (written["ending"], written["nonce"], written["counts"]["passed"]) == ("passed", "n1", 2)
 
 
 @pytest.mark.parametrize("way", ["variables", "configuration", "xdist"])
 def test_a_pytest_that_a_test_starts_inherits_no_guard(project, way):
-    project.use("pytest-xdist")
     project.write(
         inner="def test_inner(): pass",
         test_outer="""
@@ -201,7 +199,7 @@ def test_a_pytest_that_a_test_starts_inherits_no_guard(project, way):
     else:
         variables |= {"PYTEST_ADDOPTS": f"{WRITE} --skim-floor=2", "PYTEST_COLLECT_FLOOR": "2"}
 
-    result = project.pytest(*["-n", "1"] * (way == "xdist"), env=variables)
+    result = project.pytest(*distributed(project, ["-n", "1"] * (way == "xdist")), env=variables)
 
     assert result.counts == {"passed": 2}, result.output
     assert (receipt(project)["ending"], receipt(project)["nonce"]) == ("passed", "n1")

@@ -6,7 +6,7 @@ import sys
 import venv
 
 import pytest
-from guarding import THREE, commit_all, git, receipt, skim
+from guarding import THREE, commit_all, git, receipt
 
 from pytest_skim.cli import main
 
@@ -31,6 +31,11 @@ def dry_run(three, monkeypatch, capsys):
         return printed.err or json.loads(printed.out)
 
     return dry_run
+
+
+def skim(project, *arguments, **keywords):
+    """In a process of its own, since it hands its streams to pytest and takes over a signal."""
+    return project.python("-m", "pytest_skim", *arguments, **keywords)
 
 
 def declare(project, runner):

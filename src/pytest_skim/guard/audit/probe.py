@@ -141,7 +141,7 @@ class Probe:
 
     def _blame_hook(self, name: str, path: Path) -> Rule:
         """The likeliest of the hooks that are not pytest's own: the one that lives nearest to `path`."""
-        functions = [hook.function for hook in getattr(self._config.hook, name).get_hookimpls()]
+        functions = [hook.function for hook in getattr(self._config.pluginmanager.hook, name).get_hookimpls()]
         places = [
             Place(function.__code__.co_filename, function.__code__.co_firstlineno)
             for function in functions
