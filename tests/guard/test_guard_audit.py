@@ -66,6 +66,10 @@ CAUSES = {
         },
         ["dropped-by-hook conftest.py:1", "dropped-by-hook conftest.py:2"],
     ),
+    "an option set by a conftest": (
+        {"conftest.py": "def pytest_configure(config):\n    config.option.keyword = 'test_a'\n"},
+        ["narrowed conftest.py:2"],
+    ),
     "conftests": (
         {**ini("testpaths = tests"), "fixtures/conftest.py": "X = 1", "tests/conftests.py": "X = 1"},
         ["conftest-not-loaded fixtures/conftest.py:1", "conftest-not-loaded tests/conftests.py:1"],
@@ -177,7 +181,7 @@ def test_variables_are_named_and_not_quoted(three):
 def test_what_the_command_line_leaves_out_is_a_note(three):
     three.write({"more/test_more.py": ONE})
 
-    report = audit(three, "--", "tests", "-k", "test_a")
+    report = audit(three, "--", "tests", "-k", "test_a", "tests/test_three.py")
 
     assert report["findings"] == []
     assert "leave out 1 test in more/test_more.py" in str(report["notes"])

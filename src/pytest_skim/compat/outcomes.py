@@ -18,9 +18,11 @@ _DESELECTORS = {
 def options_in(config: pytest.Config, words: list[str]) -> dict[str, Any]:
     """The options that these words alone would set, by `dest`."""
     try:
-        return vars(config._parser.parse_known_args(words))
+        options, unknown = config._parser.parse_known_and_unknown_args(words)
     except (AttributeError, pytest.UsageError):
         return {}
+    # Before pytest 9, a path after an option that follows another path counts as unknown here.
+    return {**vars(options), "file_or_dir": [*(options.file_or_dir or ()), *unknown]}
 
 
 def deselector() -> str | tuple[str, int]:

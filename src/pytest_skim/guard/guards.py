@@ -11,7 +11,7 @@ import pytest
 
 from pytest_skim.compat.outcomes import exit_code_of
 from pytest_skim.guard.floor import Floor
-from pytest_skim.guard.narrowing import Origin, added_options
+from pytest_skim.guard.narrowing import Origin, options_by_origin
 from pytest_skim.guard.receipt import NONCE_VARIABLE, new_nonce
 from pytest_skim.guard.witness import Witness
 
@@ -83,10 +83,12 @@ class Guards:
         self._config.pluginmanager.register(Floor(int(floor), origin))
 
     def _inherits_floor_option(self, shares_settings: bool) -> bool:
-        arguments = self._config.invocation_params.args
-        if not self._outer or any(str(word).startswith("--skim-floor") for word in arguments):
+        if not self._outer:
             return False
-        return shares_settings or added_options(self._config)[Origin.VARIABLE].get("skim_floor") is not None
+        given = {
+            origin: options.get("skim_floor") for origin, options in options_by_origin(self._config).items()
+        }
+        return given[Origin.COMMAND] is None and (shares_settings or given[Origin.VARIABLE] is not None)
 
     def _close_if_stopped_early(self) -> None:
         if not self._has_reached_main:

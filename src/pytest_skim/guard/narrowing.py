@@ -25,12 +25,14 @@ _OPTIONS = {
     "stepwise": "--stepwise",
     **RUN_NOTHING,
 }
+DESTS = {option: dest for dest, option in _OPTIONS.items()}
 
 
 class Origin(enum.StrEnum):
     VARIABLE = "PYTEST_ADDOPTS"
     ADDOPTS = "addopts"
     COMMAND = "the command line"
+    PLUGIN = "a conftest or plugin"
 
 
 class Narrowing(NamedTuple):
@@ -39,27 +41,28 @@ class Narrowing(NamedTuple):
     origin: str
 
     def __str__(self) -> str:
-        """This goes into logs and stored files, so a variable's value stays out."""
-        value = f" {shlex.quote(self.value)}" if self.value and self.origin != Origin.VARIABLE else ""
+        """This goes into logs and stored files, so a value that may come from a variable stays out."""
+        is_quoted = self.value and self.origin in (Origin.ADDOPTS, Origin.COMMAND)
+        value = f" {shlex.quote(self.value)}" if is_quoted else ""
         return f"{self.option}{value} {'on' if self.origin == Origin.COMMAND else 'in'} {self.origin}"
 
 
-def added_options(config: pytest.Config) -> dict[Origin, dict[str, Any]]:
-    """The options that pytest adds to the command line. The first origin overrides the second."""
+def options_by_origin(config: pytest.Config) -> dict[Origin, dict[str, Any]]:
     from pytest_skim.compat.outcomes import options_in
 
     return {
         Origin.VARIABLE: options_in(config, shlex.split(os.environ.get(Origin.VARIABLE, ""))),
         Origin.ADDOPTS: options_in(config, config.getini("addopts")),
+        Origin.COMMAND: options_in(config, list(map(str, config.invocation_params.args))),
     }
 
 
 def narrowings(config: pytest.Config) -> list[Narrowing]:
-    added = added_options(config)
+    given = options_by_origin(config)
     found = []
     for dest, option in _OPTIONS.items():
         for value in _values(vars(config.option), dest):
-            origin = next((name for name in added if value in _values(added[name], dest)), Origin.COMMAND)
+            origin = next((name for name in given if value in _values(given[name], dest)), Origin.PLUGIN)
             found.append(Narrowing(option, "" if value is True else str(value), origin))
     return found
 

@@ -56,9 +56,9 @@ def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
         raise Problem(f"{path} is no {kind}: {cause}") from None
     if not isinstance(document, dict) or document.get("format") != f"skim-{kind}":
         raise Problem(f'{path} is no {kind}: it lacks "format": "skim-{kind}"')
-    if document.get("version") != version:
-        found = document.get("version")
-        raise Problem(f"{path} has version {found!r}, and this skim reads version {version}: upgrade skim")
+    if (found := document.get("version")) != version:
+        advice = "upgrade skim" if isinstance(found, int) and found > version else "the file is damaged"
+        raise Problem(f"{path} has version {found!r}, and this skim reads version {version}: {advice}")
     return document
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_skim.guard.audit import configuration, hidden, scripts, unreached
-from pytest_skim.guard.audit.collection import collect
+from pytest_skim.guard.audit.collection import ACCEPT, collect
 from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.audit.tree import Tree
@@ -33,7 +33,6 @@ _CHECKS = (
     unreached.unopened_files,
     scripts.scripts,
 )
-_ACCEPT = "skim_audit_accept"
 
 
 class Acceptance(NamedTuple):
@@ -86,10 +85,10 @@ def _acceptances(project: Project) -> list[Acceptance]:
     codes = [str(code) for code in Code]
     codes = codes[: codes.index(str(Code.TEST_LOST))]
     acceptances = []
-    for line in project.seen.settings[_ACCEPT]:
+    for line in project.seen.settings[ACCEPT]:
         code, *glob = line.partition(" #")[0].split(maxsplit=1) or [""]
         if code not in codes:
-            place = project.setting(_ACCEPT, code)
-            raise Problem(f"{place}: {_ACCEPT}: {code!r} is none of these codes: {', '.join(codes)}")
+            place = project.setting(ACCEPT, code)
+            raise Problem(f"{place}: {ACCEPT}: {code!r} is none of these codes: {', '.join(codes)}")
         acceptances.append(Acceptance(code, "".join(glob).strip().removeprefix("./").rstrip("/")))
     return acceptances

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import pickle
 import subprocess
@@ -16,6 +17,7 @@ from pytest_skim.guard import text
 from pytest_skim.guard.findings import Code, Place
 from pytest_skim.guard.narrowing import Narrowing
 
+ACCEPT = "skim_audit_accept"
 REPORT_VARIABLE = "SKIM_AUDIT_REPORT"
 MARKS_VARIABLE = "SKIM_AUDIT_MARKS"
 _PROBE = "pytest_skim.guard.audit.probe"
@@ -36,13 +38,13 @@ class Collection:
     """Paths start at `root`, with forward slashes. A definition is named like a test, without parameters."""
 
     root: Path
-    config_file: str
-    has_settings: bool  # whether pytest took any from that file
+    has_settings: bool  # whether pytest took any from its configuration file
     is_config_chosen: bool  # with -c
     settings: dict[str, list[str]]
     narrowings: list[Narrowing]
-    environment: dict[str, str]  # for the inventory
     optimize: int
+    config_file: str = ""
+    environment: dict[str, str] = field(default_factory=dict)  # for the inventory
     start_paths: set[str] = field(default_factory=set)
     selected: list[str] = field(default_factory=list)
     marked: dict[str, tuple[str, str]] = field(default_factory=dict)  # "skip" or "xfail", and why
@@ -54,6 +56,13 @@ class Collection:
     stopped: dict[str, Rule] = field(default_factory=dict)  # those that failed, or skipped themselves
     barred: dict[str, Rule] = field(default_factory=dict)  # classes
     dropped: dict[Rule, list[str]] = field(default_factory=dict)  # tests
+
+    def relative(self, path: str | Path) -> str:
+        return _relative(path, self.root)
+
+    @staticmethod
+    def is_own(file: str) -> bool:
+        return not file.startswith("../") and "site-packages" not in file
 
 
 class CannotCollect(text.Problem):
@@ -83,6 +92,22 @@ def collect(arguments: Sequence[str], with_marks: bool) -> Collection:
             raise CannotCollect(exit_code, text.read(log))
         collection: Collection = pickle.loads(report.read_bytes())  # our own child's, from a private folder
     return collection
+
+
+@functools.cache
+def _relative(path: str | Path, root: Path) -> str:
+    try:
+        return os.path.relpath(path, root).replace(os.sep, "/")
+    except ValueError:  # on another drive
+        return str(path)
+
+
+def file_of(test_id: str) -> str:
+    return test_id.partition("::")[0]
+
+
+def name_of(test_id: str) -> str:
+    return test_id.partition("::")[2]
 
 
 def function_of(test_id: str) -> str:

@@ -53,8 +53,9 @@ def subfolder(project: Project) -> Iterator[Finding]:
     """A start outside the root switches testpaths off. `unreached.py` has the files that it loses."""
     extra = sorted(filter(project.is_outside_testpaths, project.seen.modules))
     if extra and not project.paths:
+        folder = project.seen.relative(Path.cwd())
         cause = (
-            f"pytest is started in {project.relative(Path.cwd())}, where testpaths does not apply, so it "
+            f"pytest is started in {folder}, where testpaths does not apply, so it "
             f"collects {counted(len(extra), 'file')} that a run from the root does not: {some_of(extra)}"
         )
         yield Finding(Code.SUBFOLDER, project.setting("testpaths"), cause)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pytest_skim.guard import git
+from pytest_skim.guard.audit.collection import file_of
 from pytest_skim.guard.audit.outline import Definition
 from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
@@ -19,7 +20,7 @@ def nothing_collected(project: Project) -> Iterator[Finding]:
 
 def dropped_tests(project: Project) -> Iterator[Finding]:
     for rule, ids in project.seen.dropped.items():
-        files = list(dict.fromkeys(test_id.partition("::")[0] for test_id in ids))
+        files = list(dict.fromkeys(map(file_of, ids)))
         effect = f"deselects {counted(len(ids), 'test')} in {some_of(files)}"
         if rule.narrowing:
             yield project.narrowed(rule.narrowing, effect, tuple(ids))
@@ -45,7 +46,7 @@ def stopped_files(project: Project) -> Iterator[Finding]:
 
 def duplicate_names(project: Project) -> Iterator[Finding]:
     """Also in the base classes and helpers that collected tests are written in."""
-    sources = {definition.partition("::")[0] for definition in project.seen.definitions.values()}
+    sources = set(map(file_of, project.seen.definitions.values()))
     for file in sorted(project.seen.modules | sources.intersection(project.tree.files)):
         outline = project.tree.outline(file)
         for hidden, line in outline.replaced:
@@ -62,8 +63,7 @@ def duplicate_names(project: Project) -> Iterator[Finding]:
 
 def barred_classes(project: Project) -> Iterator[Finding]:
     for class_id, rule in project.seen.barred.items():
-        file, *path = class_id.split("::")
-        cls = project.tree.outline(file).by_path.get(tuple(path))
+        file, cls = file_of(class_id), project.definition(class_id)
         if cls is None or _runs_elsewhere(project, file, cls):
             continue
         if rule.code is Code.CLASS_WITH_INIT or cls.name not in project.used_names:
@@ -96,11 +96,11 @@ def untracked_files(project: Project) -> Iterator[Finding]:
         cause = "not in a git repository, or git is missing: untracked test files are not looked for"
         yield Finding(Code.UNTRACKED, Place(), cause, is_note=True)
         return
-    with_tests = {function.partition("::")[0] for function in project.seen.definitions}
+    with_tests = set(map(file_of, project.seen.definitions))
     for file in sorted((with_tests | project.seen.conftests) - tracked):
         path = project.root / file
-        is_foreign = file.startswith("../") or "site-packages" in file or not path.is_file()
-        if not is_foreign and project.relative(path.resolve()) not in tracked:
+        is_foreign = not project.seen.is_own(file) or not path.is_file()
+        if not is_foreign and project.seen.relative(path.resolve()) not in tracked:
             is_ignored = enclosing(file, project.tree.ignored)
             cause = "a rule in .gitignore keeps it out of git" if is_ignored else "git does not track it"
             yield Finding(Code.UNTRACKED, Place(file, 1), cause)

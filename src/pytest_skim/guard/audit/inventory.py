@@ -27,8 +27,7 @@ class Inventory(NamedTuple):
         seen = project.seen
         bodies, states = {}, {}
         for function in set(map(function_of, seen.selected)):
-            file, *path = seen.definitions.get(function, function).split("::")
-            if definition := project.tree.outline(file).by_path.get(tuple(path)):
+            if definition := project.definition(seen.definitions.get(function, function)):
                 bodies[function] = digest_text(*definition.body.split())[:8]
                 states[function] = definition.gives_up
         tests = {}

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import functools
 import glob
-import os
 import posixpath
-from pathlib import Path
 
 from pytest_skim.guard import git
 from pytest_skim.guard.audit.collection import Collection
 from pytest_skim.guard.audit.config_files import NAMES, ConfigFile, read_config_file
+from pytest_skim.guard.audit.outline import Definition
 from pytest_skim.guard.audit.patterns import enclosing, matching
 from pytest_skim.guard.audit.tree import Tree
 from pytest_skim.guard.findings import Code, Finding, Place
-from pytest_skim.guard.narrowing import PATH, Narrowing, Origin
+from pytest_skim.guard.narrowing import DESTS, PATH, Narrowing, Origin
 from pytest_skim.scan.naming import Naming
 
 
@@ -33,9 +32,6 @@ class Project:
         self.paths = [given for given in seen.narrowings if given.option == PATH]
         self.collected = {*seen.definitions, *seen.definitions.values()}
 
-    def relative(self, path: Path) -> str:
-        return os.path.relpath(path, self.root).replace(os.sep, "/")
-
     @functools.cached_property
     def testpaths(self) -> dict[str, list[str]]:
         """Each entry, with the paths that it stands for."""
@@ -43,7 +39,9 @@ class Project:
 
     def expand(self, pattern: str, folder: str = ".") -> list[str]:
         start = self.root / folder
-        return [self.relative(start / path) for path in glob.glob(pattern, root_dir=start, recursive=True)]
+        return [
+            self.seen.relative(start / path) for path in glob.glob(pattern, root_dir=start, recursive=True)
+        ]
 
     @functools.cached_property
     def wanted_paths(self) -> set[str]:
@@ -72,6 +70,10 @@ class Project:
         """The folders with a configuration of their own."""
         return {config.folder for config in self.config_files} - {"."}
 
+    def definition(self, function: str) -> Definition | None:
+        file, *path = function.split("::")
+        return self.tree.outline(file).by_path.get(tuple(path))
+
     def setting(self, name: str, value: str = "") -> Place:
         """Where a setting is written. It has no line if it is not."""
         file = self.seen.config_file
@@ -83,6 +85,10 @@ class Project:
             place = Place(variable=str(given.origin))
         elif given.origin == Origin.ADDOPTS:
             place = self.setting("addopts", given.value or given.option)
+        elif given.origin == Origin.PLUGIN:
+            setter = rf".*\boption\b.*\b{DESTS[given.option]}\b"
+            places = (Place(file, self.tree.line_of(file, setter)) for file in sorted(self.seen.conftests))
+            place = next((place for place in places if place.line), place)
         return Finding(
             Code.NARROWED, place, f"{given} {effect}", hides, is_note=given.origin == Origin.COMMAND
         )

@@ -36,7 +36,7 @@ def scripts(project: Project) -> Iterator[Finding]:
     files = list(project.tree.files)
     if project.git_top and project.git_top != project.tree.extent:
         above = (path for folder in _CI_FOLDERS for path in sorted((project.git_top / folder).glob("*.y*ml")))
-        files += map(project.relative, above)
+        files += map(project.seen.relative, above)
     for file in filter(_SCRIPT.search, files):
         if _MENTIONS_A_RUNNER.search(text := project.tree.text(file)):
             yield from check_script(file, text)

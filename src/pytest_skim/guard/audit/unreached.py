@@ -111,7 +111,7 @@ def _why_ignored(project: Project, path: str, rule: Rule) -> Finding:
 def _unloaded_conftests(project: Project) -> Iterator[str]:
     top, loaded = project.git_top, project.seen.conftests | project.seen.imported
     above = [folder / "conftest.py" for folder in project.root.parents if top and folder.is_relative_to(top)]
-    for file in sorted({*project.tree.python_files, *map(project.relative, above)} - loaded):
+    for file in sorted({*project.tree.python_files, *map(project.seen.relative, above)} - loaded):
         is_conftest = _CONFTEST_LIKE.fullmatch(posixpath.basename(file))
         if is_conftest and not enclosing(file, project.seen.stopped) and project.tree.text(file).strip():
             yield file
