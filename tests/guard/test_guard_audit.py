@@ -30,6 +30,7 @@ CAUSES = {
         {**ini("testpaths =", "  tests", "  integration"), "e2e/test_flow.py": ONE},
         ["outside-testpaths pytest.ini:2", "testpaths-missing pytest.ini:4"],
     ),
+    "no testpaths left": (ini("testpaths = test", "filterwarnings = error"), ["testpaths-missing pytest.ini:2"]),
     "shadowed configuration": (
         {"pyproject.toml": "[project]\n[tool.pytest.ini_options]\nxfail_strict = true\n", "tox.ini": "[tox]\n"},
         ["config-shadowed pyproject.toml:2"],

@@ -20,7 +20,10 @@ from pytest_skim.guard.narrowing import Narrowing
 ACCEPT = "skim_audit_accept"
 REPORT_VARIABLE = "SKIM_AUDIT_REPORT"
 MARKS_VARIABLE = "SKIM_AUDIT_MARKS"
-_PROBE = "pytest_skim.guard.audit.probe"
+_OPTIONS = (
+    "-p", "pytest_skim.guard.audit.probe", "--collect-only", "-qq", "--maxfail=0",
+    "-W", "ignore:No files were found in testpaths",  # a finding, and a crash where warnings are errors
+)  # fmt: skip
 _LAST_LINES = 15
 
 
@@ -78,11 +81,10 @@ def collect(arguments: Sequence[str], with_marks: bool) -> Collection:
     python = [sys.executable, *["-O"] * sys.flags.optimize, *["-P"] * (not is_module)]
     with tempfile.TemporaryDirectory() as folder:
         report, log = Path(folder, "report"), Path(folder, "log")
-        own = ["-p", _PROBE, "--collect-only", "-qq", "--maxfail=0"]
         variables = {REPORT_VARIABLE: str(report), MARKS_VARIABLE: "1" * with_marks}
         with log.open("wb") as output:
             exit_code = subprocess.call(
-                [*python, "-m", "pytest", *own, *arguments],
+                [*python, "-m", "pytest", *_OPTIONS, *arguments],
                 env={"PYTHONHASHSEED": "1", **os.environ, **variables},  # ids may follow a set's order
                 stdin=subprocess.DEVNULL,
                 stdout=output,

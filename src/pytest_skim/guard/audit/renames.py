@@ -12,6 +12,8 @@ from pytest_skim.guard.audit.inventory import Inventory
 def find_successors(gone: list[str], added: list[str], old: Inventory, new: Inventory) -> dict[str, str]:
     """Pairs each test that is gone with at most one new test, by the strongest likeness first."""
     files_now = set(map(file_of, new.tests))
+    # Among equals, the tests of a file that has gone as a whole are the ones that moved.
+    gone = sorted(gone, key=lambda test_id: file_of(test_id) in files_now)
 
     def body(test_id: str, inventory: Inventory) -> str:
         return inventory.bodies.get(function_of(test_id), test_id)
