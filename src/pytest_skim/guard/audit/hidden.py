@@ -47,7 +47,8 @@ def stopped_files(project: Project) -> Iterator[Finding]:
 def duplicate_names(project: Project) -> Iterator[Finding]:
     """Also in the base classes and helpers that collected tests are written in."""
     sources = set(map(file_of, project.seen.definitions.values()))
-    for file in sorted(project.seen.modules | sources.intersection(project.tree.files)):
+    files = project.seen.modules | sources.intersection(project.tree.files)
+    for file in filter(project.may_define_tests, sorted(files)):
         outline = project.tree.outline(file)
         for hidden, line in outline.replaced:
             owner = outline.by_path.get(hidden.path[:-1])
@@ -74,7 +75,7 @@ def barred_classes(project: Project) -> Iterator[Finding]:
 def misnamed_classes(project: Project) -> Iterator[Finding]:
     """A base class or a test double has such methods too, but something uses it."""
     naming, patterns = project.naming, " ".join(project.seen.settings["python_classes"])
-    for file in sorted(project.seen.modules - project.seen.stopped.keys()):
+    for file in filter(project.may_define_tests, sorted(project.seen.modules - project.seen.stopped.keys())):
         for cls in project.tree.outline(file).top:
             tests = [method for method in cls.methods(naming) if method.asserts and not method.returns]
             if not tests or cls.is_test_class(naming) or _runs_elsewhere(project, file, cls):

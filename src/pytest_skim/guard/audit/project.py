@@ -56,6 +56,9 @@ class Project:
         outlines = {*self.tree.outline_likely_tests(), *map(self.tree.outline, self.seen.modules)}
         return {name for outline in outlines for name in outline.used_names()}
 
+    def may_define_tests(self, file: str) -> bool:
+        return any(map(self.naming.is_either, self.tree.defined_names(file)))
+
     def is_test_file(self, file: str) -> bool:
         return matching(self.seen.settings["python_files"], self.root / file) is not None
 

@@ -50,7 +50,7 @@ def unopened_files(project: Project) -> Iterator[Finding]:
 def _tests_in(project: Project, file: str) -> list[Definition]:
     """The tests that run nowhere, not even through an import or a subclass."""
     tree, naming = project.tree, project.naming
-    if not any(map(naming.is_either, tree.defined_names(file))) or file.endswith("conftest.py"):
+    if not project.may_define_tests(file) or file.endswith("conftest.py"):
         return []
     outline = tree.outline(file)
     tests = [test for test in outline.tests(naming) if test.id_in(file) not in project.collected]
