@@ -14,6 +14,8 @@ LAYERS = [
     "plugin",
     "profile",
     "guard",
+    "listing",
+    "spread",
     "collect",
     "plan",
     "record",

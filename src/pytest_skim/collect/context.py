@@ -34,7 +34,7 @@ _NEUTRAL_OPTION = re.compile(
 )
 _NEUTRAL_SETTING = re.compile(
     r"addopts|testpaths|norecursedirs|cache_dir|console_output_style|verbosity_\w+|log_\w+|junit_\w+"
-    r"|timeout\w*|skim|skim_always|skim_cache_\w+|skim_with_coverage"
+    r"|timeout\w*|skim|skim_always|skim_cache_\w+|skim_with_coverage|skim_floor|skim_audit_accept"
 )
 # The C library reads these, where no tap can see it.
 _READ_BY_LIBC = ("TZ", "LC_ALL", "LC_CTYPE", "LC_COLLATE")
