@@ -22,6 +22,7 @@ LAYERS = [
     "scan",
     "store",
     "compat",
+    "text",
     "__init__",
 ]
 WITHOUT_PYTEST = {"plan", "record", "scan", "store"}

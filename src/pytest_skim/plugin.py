@@ -9,6 +9,8 @@ import pytest
 
 # `skim audit` loads this plugin into a run that must be plain pytest's, whatever the configuration says.
 _AUDIT = "pytest_skim.guard.audit.probe"
+# `skim list` runs no test, so it has no use for a floor or a receipt.
+_LIST_JOB = "SKIM_LIST_JOB"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -81,7 +83,8 @@ def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
     if plugins.has_plugin(_AUDIT):
         return
     guards = None
-    if not plugins.has_plugin("skim-guards") and _wants_guards(config, options):
+    is_listing = _LIST_JOB in os.environ or plugins.has_plugin("skim-list-job")
+    if not is_listing and not plugins.has_plugin("skim-guards") and _wants_guards(config, options):
         _import_without_rewriting(config)
         from pytest_skim.guard.guards import Guards
 
@@ -90,8 +93,11 @@ def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
     if not plugins.has_plugin("skim-run") and _wants_skipping(config, options):
         _import_without_rewriting(config)
         from pytest_skim.collect.run import Run
+        from pytest_skim.listing.observer import observer_for
 
-        plugins.register(Run(config, options, in_time), "skim-run")
+        observer = observer_for(config)
+        plugins.register(Run(config, options, in_time, observer), "skim-run")
+        plugins.register(observer, "skim-list-job" if is_listing else "skim-listing")
     if guards is not None:
         guards.claim_environment()  # only now: `Run` keeps the original, to start again with
 

@@ -12,6 +12,7 @@ from pytest_skim import __version__
 
 OK, CHECK_FAILED, USAGE_ERROR = 0, 1, 4
 _COMMANDS = {
+    "list": "print the ids that pytest would collect",
     "profile": "show where start-up goes, and which line is to blame",
     "compare": "set saved profiles side by side",
     "defer": "move imports into the functions that use them",
@@ -31,7 +32,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if argv is None else argv)
+    arguments = sys.argv[1:] if argv is None else [*argv]
     if not arguments or arguments[0] not in _COMMANDS:
         parser = Parser(prog="skim", description="The companion of `pytest --skim`.")
         parser.add_argument("--version", action="version", version=f"skim {__version__}")

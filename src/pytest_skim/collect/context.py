@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -13,6 +12,7 @@ from typing import Any
 import pytest
 
 from pytest_skim.compat.config import ini_settings, option_defaults
+from pytest_skim.record.installed import interpreter_identity
 from pytest_skim.record.places import Places
 from pytest_skim.store.hashes import digest_text
 
@@ -36,8 +36,6 @@ _NEUTRAL_SETTING = re.compile(
     r"addopts|testpaths|norecursedirs|cache_dir|console_output_style|verbosity_\w+|log_\w+|junit_\w+"
     r"|timeout\w*|skim|skim_always|skim_cache_\w+|skim_with_coverage|skim_floor|skim_audit_accept"
 )
-# The C library reads these, where no tap can see it.
-_READ_BY_LIBC = ("TZ", "LC_ALL", "LC_CTYPE", "LC_COLLATE")
 
 
 def context_of(config: pytest.Config, places: Places, environment: Mapping[str, str]) -> str:
@@ -53,14 +51,10 @@ def context_of(config: pytest.Config, places: Places, environment: Mapping[str, 
     }
     described = repr([sorted(options.items()), sorted(settings.items())]).replace(places.root, "")
     return digest_text(
-        sys.version,
-        sys.platform,
-        os.uname().machine if hasattr(os, "uname") else sys.maxsize,
-        sys.flags.optimize,
-        sys.warnoptions,
+        interpreter_identity(environment),
         pytest.__version__,
         places.installed.identity,
-        [environment.get(name) for name in _READ_BY_LIBC],
+        bool(given.get("loadgroup")),  # xdist then changes the ids
         described,
     )
 
@@ -71,7 +65,7 @@ def _is_default(value: object, default: object) -> bool:
 
 @contextlib.contextmanager
 def neutral_option_reads(options: object, report: Callable[[FrameType, str], None]) -> Iterator[None]:
-    """Report each look at an option that the context leaves out."""
+    """Report each use of an option that the context leaves out."""
 
     def watched(name: str) -> property:
         def get(self: object) -> Any:
@@ -81,9 +75,11 @@ def neutral_option_reads(options: object, report: Callable[[FrameType, str], Non
             except KeyError:
                 raise AttributeError(name) from None
 
-        return property(
-            get, lambda self, value: vars(self).update({name: value}), lambda self: vars(self).pop(name)
-        )
+        def set_(self: object, value: object) -> None:
+            report(sys._getframe(1), name)
+            vars(self)[name] = value
+
+        return property(get, set_, lambda self: vars(self).pop(name))
 
     stock = type(options)
     properties = {name: watched(name) for name in vars(options) if _NEUTRAL_OPTION.fullmatch(name)}

@@ -14,7 +14,10 @@ from pytest_skim.record.model import REMOVED, Group, Tests
 
 
 def describe(
-    items: Iterable[pytest.Item], present: Container[pytest.Item], place: Callable[[str, int], list[Any]]
+    items: Iterable[pytest.Item],
+    present: Container[pytest.Item],
+    place: Callable[[str, int], list[Any]],
+    with_keywords: bool = True,
 ) -> tuple[Tests, bool]:
     """With whether any has session- or package-wide parameters. `place` makes a `Group.definition`."""
     groups: list[Group] = []
@@ -29,19 +32,20 @@ def describe(
             id(getattr(item.obj, "__func__", item.obj)) if type(item) is pytest.Function else item,
             [mark.name for mark in item.own_markers],
             item.extra_keyword_matches,
-            node_id[: -len(name)] if node_id.endswith(name) else "",
+            node_id[: -len(name)] if name and node_id.endswith(name) else item,
             item in present,
         )
         if likeness != previous:
             previous = likeness
             marks = sorted({mark.name for mark in item.iter_markers()})
-            keywords = keywords_of(item)
+            keywords = keywords_of(item) if with_keywords else set()
             if "[" in name:
                 keywords.discard(name)
             marks += [] if item in present else [REMOVED]
             interleaves = interleaves or has_wide_parameters(item)
             definition = place(*definition_of(item))
-            groups.append(Group(likeness[5], plain_names(item), sorted(keywords), marks, [], definition))
+            prefix, whole_id = (likeness[5], "") if isinstance(likeness[5], str) else ("", node_id)
+            groups.append(Group(prefix, plain_names(item), sorted(keywords), marks, [], definition, whole_id))
         groups[-1].names.append(name)
     return Tests.of(groups), interleaves
 

@@ -47,6 +47,7 @@ class File:
         self.reports: list[pytest.CollectReport] = []  # those that did not pass
         self.interleaves = False
         self.collected = 0
+        self.present = 0
         self.deselected = 0
         self.tests: Tests | None = None  # as deselection saw them
 

@@ -79,6 +79,12 @@ class ItemHooks:
             return f"a hook in {self._names(adding)} could put deselected tests back"
         return ""
 
+    def may_put_back(self) -> bool:
+        from pytest_skim.scan.item_hooks import may_add_tests
+
+        is_known_to = self._code in self._workspace.lessons.about(lessons.PUTS_BACK)
+        return is_known_to or any(may_add_tests(hook.function) for hook in self._late)
+
     def saw_removal(self) -> None:
         from pytest_skim.scan.item_hooks import judges_each_test_alone
 

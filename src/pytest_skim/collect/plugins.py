@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -53,12 +53,20 @@ class Plugin(NamedTuple):
     sees_all_items: bool
 
 
+class Conftest(NamedTuple):
+    folder: str
+    hooks: list[str]
+    names_plugins: bool
+    is_initial: bool  # it was loaded before the walk
+
+
 class Plugins:
     def __init__(self, config: pytest.Config, places: Places) -> None:
         self._config = config
         self._places = places
         self._unknown_hooks: dict[tuple[object, ...], str] = {}
         self._conftests: list[tuple[str, ModuleType]] = []
+        self._first_conftests = 0
         self.registrations = 0
         self.relevant: list[Plugin] = []
         self.reporters: set[str] = set()  # project files that only watch the run
@@ -90,6 +98,14 @@ class Plugins:
         else:
             self.relevant.append(Plugin(label, path, "", True, _ITEM_HOOK in hooks))
 
+    def note_first_conftests(self) -> None:
+        self._first_conftests = len(self._conftests)
+
+    def conftests(self) -> Iterator[Conftest]:
+        for index, (folder, module) in enumerate(self._conftests):
+            hooks = [caller.name for caller in self._config.pluginmanager.get_hookcallers(module) or ()]
+            yield Conftest(folder, hooks, hasattr(module, "pytest_plugins"), index < self._first_conftests)
+
     def unknown_hook(self, folder: pytest.Collector, names: Sequence[str]) -> str:
         """One of these hooks that applies within the folder and that skim does not know, if any."""
         key = (folder, *names)
@@ -107,6 +123,9 @@ class Plugins:
 
     def unknown(self, hooks: Iterable[pluggy.HookImpl]) -> list[pluggy.HookImpl]:
         return [hook for hook in hooks if _home(hook.plugin)[0].partition(".")[0] not in _UNDERSTOOD]
+
+    def active(self, hooks: Iterable[pluggy.HookImpl]) -> list[pluggy.HookImpl]:
+        return [hook for hook in hooks if _home(hook.plugin)[0].partition(".")[0] not in _BYSTANDERS]
 
     def early_hooks(self) -> list[pluggy.HookImpl]:
         """Hooks that change the list before deselection, and that skim does not know."""

@@ -32,6 +32,8 @@ class Recorder:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._unwatched = loaded_project_files(workspace)
+        self._writer: GraphWriter | None = None
+        self.has_news = False
 
     def note_errors(self, files: Sequence[File]) -> None:
         for file in files:
@@ -49,18 +51,8 @@ class Recorder:
             return
         from pytest_skim.collect.confirm import Confirmer
 
-        workspace.locator.follow_sys_path()
-        linker = Linker(
-            workspace.graph,
-            workspace.inputs,
-            workspace.freshness.edits,
-            workspace.watcher.executed.by_file(),
-            workspace.started_ns,
-            {file.path for file in files},
-        )
-        writer = GraphWriter(workspace.store, linker.link)
-        confirmer = Confirmer(workspace)
-        common = writer.save(self._common_node(linker))
+        self.has_news = True
+        writer, confirmer = self._graph_writer(files), Confirmer(workspace)
         for file in new:
             assert file.setting is not None and file.tests is not None
             node = workspace.graph.file(file.path)
@@ -69,11 +61,37 @@ class Recorder:
                 node.inputs[inputs.ROOT] = workspace.inputs.value(inputs.ROOT)
         for file in new:
             assert file.setting is not None
-            roots = [common, writer.save(file.setting.node), writer.save(workspace.graph.file(file.path))]
+            roots = [
+                self._common,
+                writer.save(file.setting.node),
+                writer.save(workspace.graph.file(file.path)),
+            ]
             record = self._record(file, hooks, roots, confirmer.definers(file))
             workspace.book.add(file.key, record, replacing=None if file.outdated else file.record)
             file.record, file.outdated = record, None
         workspace.book.save()
+
+    def roots_of_run(self, files: Sequence[File]) -> list[str]:
+        """What the run has depended on, besides its files: start-up, the walk and every conftest."""
+        graph, writer = self._workspace.graph, self._graph_writer(files)
+        plugins = [graph.file(plugin.path) for plugin in self._workspace.plugins.relevant if plugin.path]
+        return [self._common, *map(writer.save, [graph.walk, *plugins])]
+
+    def _graph_writer(self, files: Sequence[File]) -> GraphWriter:
+        if self._writer is None:
+            workspace = self._workspace
+            workspace.locator.follow_sys_path()
+            linker = Linker(
+                workspace.graph,
+                workspace.inputs,
+                workspace.freshness.edits,
+                workspace.watcher.executed.by_file(),
+                workspace.started_ns,
+                {file.path for file in files},
+            )
+            self._writer = GraphWriter(workspace.store, linker.link)
+            self._common = self._writer.save(self._common_node(linker))
+        return self._writer
 
     def _is_news(self, file: File) -> bool:
         node = self._workspace.graph.file(file.path)
@@ -103,6 +121,7 @@ class Recorder:
             vocabulary=file.tests.vocabulary(),
             names=file.names_digest(),
             collected=file.collected,
+            present=file.present,
             deselected=file.deselected,
             skip_report=skip_report,
             must_import=must_import,

@@ -62,8 +62,3 @@ def explanation(files: Sequence[File]) -> list[str]:
         f"{file.verdict.detail}"
         for file in files
     ]
-
-
-def printable(text: str) -> str:
-    """File names and error messages must not steer the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -41,6 +41,7 @@ class Review:
         self._config = skipper.session.config
         self._start_again = start_again
         self.order: list[tuple[File | None, Items]] = []  # as deselection saw it, in runs from one file
+        self.collected: Items = []  # before any hook
         self._has_begun = False
         self._hooks = ""
         self._differing: list[File] = []
@@ -108,6 +109,9 @@ class Review:
                     file.claims = claims
             if objection and file.verdict.reason is Reason.NOT_SELECTED:
                 file.verdict = Verdict(Reason.HOOK, objection)
+        for file in skipper.also_needed(skipper.files):
+            if file.verdict.skip:
+                file.verdict = Verdict(Reason.HOOK, "a hook sorts its tests among those of a changed file")
         return [file for file in skipper.skipped if not file.verdict.skip]
 
     def _order_problem(self) -> str:
@@ -119,7 +123,7 @@ class Review:
 
     def _run_item_hooks(self, items: Items, call_hooks: CallHooks) -> str:
         """Returns what shows that skipping has changed the result, if anything does."""
-        collected = list(items)
+        collected = self.collected = list(items)
         self._rejected = self._kept = None
 
         def before_deselection() -> None:
@@ -149,7 +153,7 @@ class Review:
         arranged: dict[File | None, Items] = {file: [] for file in imported}
         for file, run in self.order:
             arranged.setdefault(file, []).extend(run)
-        is_untouched = not self._has_skipped_tests() and present == original
+        is_untouched = not self.has_skipped_tests() and present == original
         for file in imported:
             if (
                 is_untouched
@@ -159,6 +163,7 @@ class Review:
                 continue
             own = arranged[file] + [item for item in file.items if item not in present]
             file.tests, file.interleaves = describe(own, present, functools.partial(self._place, file))
+            file.present = len(arranged[file])
             file.deselected = sum(item in present or item in self._deselected_early for item in own)
 
     def _place(self, file: File, path: str, line: int) -> list[object]:
@@ -172,14 +177,16 @@ class Review:
         if self._kept is not None and not self._kept.issuperset(items):
             self._item_hooks.saw_addition()
         self._differing = selfcheck.differences(self._workspace, skipper.files)
-        if self._has_skipped_tests():
+        if self.has_skipped_tests():
             if selection_of(self._config).text != skipper.selection.text:
                 return "a hook changed the selection during collection"
             if objection := self._item_hooks.against_selecting():
                 return objection
+            if shrunk := selfcheck.shrunk(self._workspace, skipper.files):
+                return f"{shrunk.name} has lost tests, perhaps for want of another file"
         return f"{self._differing[0].name} gave other tests than its record has" if self._differing else ""
 
-    def _has_skipped_tests(self) -> bool:
+    def has_skipped_tests(self) -> bool:
         return any(file.verdict.reason is Reason.NOT_SELECTED for file in self._skipper.skipped)
 
     def _give_up(self, problem: str) -> None:
@@ -220,14 +227,15 @@ class Review:
         collected = sum(record.collected for _, record in records)
         compat.count_uncollected(self._config, collected, sum(record.deselected for _, record in records))
 
-    def finish(self, recorder: Recorder) -> None:
-        """Call when the collection has run to its end."""
+    def finish(self, recorder: Recorder) -> bool:
+        """Call when the collection has run to its end. Returns whether its files now have their records."""
         skipper = self._skipper
         if self._rejected is None or skipper.fault or self._workspace.watcher.fault:
-            return
+            return False
         with skipper.contained():
             if not self._rejected.isdisjoint(skipper.session.items):
                 self._item_hooks.saw_addition()
-            elif not self._has_skipped_tests():
+            elif not self.has_skipped_tests():
                 self._item_hooks.saw_no_addition()
             recorder.record(skipper.files, self._hooks, self._differing)
+        return skipper.fault is None

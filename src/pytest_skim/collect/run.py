@@ -7,7 +7,7 @@ import math
 import os
 import time
 from collections.abc import Generator
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import pytest
 
@@ -26,13 +26,28 @@ from pytest_skim.collect.workspace import Workspace
 from pytest_skim.compat import collection as compat
 from pytest_skim.compat.config import collects_garbage_twice, is_started_from_command_line
 from pytest_skim.plan.expression import ExpressionError
+from pytest_skim.text import printable
+
+
+class Collection(NamedTuple):
+    skipper: Skipper
+    review: Review
+    recorder: Recorder
+    environment: dict[str, str]  # as it was before any conftest
+
+
+class Onlooker(Protocol):
+    def begin(self, collection: Collection) -> None: ...
+
+    def end(self, collection: Collection) -> None: ...
 
 
 class Run:
     """Under xdist the controller and each worker have one. The first worker speaks for all."""
 
-    def __init__(self, config: pytest.Config, options: Any, in_time: bool) -> None:
+    def __init__(self, config: pytest.Config, options: Any, in_time: bool, onlooker: Onlooker) -> None:
         self._config = config
+        self._onlooker = onlooker
         self.environment = dict(os.environ)
         self._settings = Settings(config)
         self._store = open_store(config)
@@ -144,6 +159,8 @@ class Run:
         self._until_collected.enter_context(compat.around_item_hooks(config, self._review.around_item_hooks))
         self._skipper = skipper
         self._misses.is_selected = skipper.is_collecting_selected
+        self._collection = Collection(skipper, self._review, self._recorder, self.environment)
+        self._onlooker.begin(self._collection)
 
     def _start_again(self, problem: str) -> None:
         """Returns only if this process cannot be replaced."""
@@ -165,8 +182,10 @@ class Run:
                 self._outcome["explanation"] = report.explanation(skipper.files)
         if skipper is not None and workspace is not None:
             workspace.watcher.stop()
-            if is_complete and self._is_spokesman and "restart" not in self._outcome:
-                self._review.finish(self._recorder)
+            may_record = is_complete and self._is_spokesman and "restart" not in self._outcome
+            if may_record and self._review.finish(self._recorder):
+                with skipper.contained():
+                    self._onlooker.end(self._collection)
             if self._is_spokesman or "restart" in self._outcome:
                 self._recorder.note_errors(skipper.files)
                 workspace.lessons.save()
@@ -220,12 +239,10 @@ class Run:
         if self._outcome.get("explanation"):
             terminalreporter.write_sep("=", "skim: test files")
             for line in self._outcome["explanation"]:
-                terminalreporter.write_line(report.printable(line))
+                terminalreporter.write_line(printable(line))
         if "warning" in self._outcome:
-            terminalreporter.write_line(
-                report.printable(f"skim: warning: {self._outcome['warning']}"), yellow=True
-            )
+            terminalreporter.write_line(printable(f"skim: warning: {self._outcome['warning']}"), yellow=True)
         if self._idle_because:
             terminalreporter.write_line(f"skim: nothing is skipped, as {self._idle_because}")
         elif "summary" in self._outcome:
-            terminalreporter.write_line(report.printable(self._outcome["summary"]))
+            terminalreporter.write_line(printable(self._outcome["summary"]))

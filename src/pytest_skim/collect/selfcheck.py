@@ -43,6 +43,25 @@ def differences(workspace: Workspace, files: Sequence[File]) -> list[File]:
     return [file for file in files if file.is_imported and _differs(workspace, file)]
 
 
+def shrunk(workspace: Workspace, files: Sequence[File]) -> File | None:
+    """An unchanged file with an outdated record, which gives less now that other files came before it."""
+    for file in files:
+        if (
+            file.tests is None
+            or file.record is not None
+            or file.key in workspace.lessons.about(lessons.RANDOM)
+        ):
+            continue
+        for earlier in workspace.book.records(file.key)[:1]:
+            if earlier.source != file.source_hash or earlier.predecessors == file.predecessors:
+                continue
+            if earlier.definers is None and (
+                len(file.items) < earlier.collected or (earlier.outcome == Outcome.PASSED and file.reports)
+            ):
+                return file
+    return None
+
+
 def _differs(workspace: Workspace, file: File) -> bool:
     known, record = workspace.lessons, file.record
     if record is None or file.tests is None or known.about(lessons.RANDOM).get(file.key) == file.source_hash:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import itertools
 import sys
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 import pytest
@@ -22,7 +22,6 @@ from pytest_skim.collect.workspace import Workspace
 from pytest_skim.compat.collection import is_doctest_module
 from pytest_skim.plan.verdict import Reason, Verdict
 from pytest_skim.record import inputs
-from pytest_skim.record.graph import Node
 from pytest_skim.store.hashes import digest_text
 
 
@@ -36,9 +35,14 @@ class Skipper:
     ) -> None:
         self.workspace = workspace
         self.session = session
+        self.static = static
         self.judge = Judge(workspace, static)
+        self.first_search_path = [entry for entry in sys.path if isinstance(entry, str)]
+        self.amend: Callable[[File], None] = lambda file: None  # may change a verdict
+        self.also_needed: Callable[[list[File]], list[File]] = lambda files: []  # asked after the walk
         self.selection = selection_of(session.config)
         self.objection = objection or objections.order_dependence(workspace, self.selection)
+        workspace.plugins.note_first_conftests()
         self.files: list[File] = []
         self.fault: Exception | None = None
         self._candidates: set[pytest.Collector] = set()
@@ -94,7 +98,7 @@ class Skipper:
             self._item_count += 1
             return pytest.Session.genitems(self.session, node)
         with self.contained():
-            self.workspace.surroundings.enter(Node())
+            self.workspace.surroundings.enter(self.workspace.graph.step_of_walk())
         if self._folders.can_walk(node):
             return self._expand_folder(node)
         return pytest.Session.genitems(self.session, node)
@@ -129,8 +133,9 @@ class Skipper:
         staleness = self.judge.look_up(file)
         if self.objection:
             file.verdict = Verdict(Reason.STOOD_DOWN, self.objection)
-            return
-        file.verdict = self.judge.verdict(file, staleness, self.selection)
+        else:
+            file.verdict = self.judge.verdict(file, staleness, self.selection)
+        self.amend(file)
         if file.verdict.reason is Reason.NOT_SELECTED and (objection := self._against_selecting()):
             file.verdict = Verdict(Reason.HOOK, objection)
         if file.verdict.skip and self._names_can_clash:

@@ -61,6 +61,11 @@ class StaticScan:
         except Unknown as unknown:
             return str(unknown)
 
+    @property
+    def consulted(self) -> set[str]:
+        """The files that the surveys so far rest on."""
+        return self._library.consulted if self._library else set()
+
     def scan_ahead(self) -> None:
         self._facts().start_helpers()
 

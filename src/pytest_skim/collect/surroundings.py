@@ -57,6 +57,9 @@ class Surroundings:
     def influences(self) -> int:
         return len(self._influences)
 
+    def is_influence(self, name: str) -> bool:
+        return name in self._influences
+
     def enter(self, scope: Node) -> None:
         """Attribute what follows to `scope`, and note what the one before it has changed."""
         previous, self._watcher.scope = self._watcher.scope, scope

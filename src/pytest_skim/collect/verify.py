@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from pytest_skim.collect.report import printable
+from pytest_skim.text import printable
 
 _REPORT_TO = "SKIM_VERIFY_REPORT"
 _SHOWN = 10

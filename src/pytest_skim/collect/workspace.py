@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import os
 import time
@@ -18,7 +17,7 @@ from pytest_skim.record.book import Book
 from pytest_skim.record.commands import Commands
 from pytest_skim.record.freshness import Freshness
 from pytest_skim.record.graph import Graph
-from pytest_skim.record.inputs import Inputs
+from pytest_skim.record.inputs import Inputs, spelling
 from pytest_skim.record.installed import Installed
 from pytest_skim.record.lessons import Lessons
 from pytest_skim.record.places import Places
@@ -73,8 +72,7 @@ class Workspace:
         """An option's value, or for a flag such as "-k", how the command line spells it."""
         if not name.startswith("-"):
             return self._options.get(name)
-        words = [*map(str, self.config.invocation_params.args), ""]
-        return [pair for pair in itertools.pairwise(words) if name == "-" or pair[0].startswith(name)]
+        return spelling(name, [*map(str, self.config.invocation_params.args)])
 
     def open_records(self, as_of: float = math.inf) -> None:
         self._options.update(vars(self.config.option))

@@ -65,6 +65,14 @@ def ini_or_none(config: pytest.Config, name: str) -> Any:
         return None
 
 
+def markers_allowed_in_expressions(config: pytest.Config) -> list[str] | None:
+    """None where `-m` may name any."""
+    is_strict = ini_or_none(config, "strict_markers")
+    if not (ini_or_none(config, "strict") if is_strict is None else is_strict):
+        return None
+    return sorted({line.split(":")[0].split("(")[0].strip() for line in config.getini("markers")})
+
+
 def coverage_threshold(config: pytest.Config) -> float:
     """The `fail_under` of pytest-cov, or of a surrounding `coverage run`."""
     plugin = config.pluginmanager.get_plugin("_cov")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 from pytest_skim.plan.expression import Expression, ExpressionError, Truth
@@ -28,6 +29,15 @@ class Selection:
     def by_name(self) -> bool:
         return self._name is not None
 
+    @property
+    def is_decided_by_names(self) -> bool:
+        """Records do not have the arguments of marks."""
+        return not (self._marks and self._marks.has_arguments)
+
+    @property
+    def marks_named(self) -> set[str]:
+        return self._marks.words if self._marks else set()
+
     def accepts_names(self, names: Iterable[str]) -> bool:
         """Whether `--skim-name` selects a test with these file, class and function names."""
         return self._name is None or bool(_match(self._name, "\0".join(names)))
@@ -45,19 +55,40 @@ class Selection:
         )
 
     def may_select(self, tests: Tests) -> bool:
-        return self.is_everything or any(self._may_select_from(group) for group in tests.groups())
+        return self.is_everything or any(map(self.selected_names, tests.groups()))
 
-    def _may_select_from(self, group: Group) -> bool:
+    def selected_names(self, group: Group) -> list[str]:
+        """Those of its names that are selected, or may be if a mark's arguments decide."""
         if self._marks and self._marks.evaluate(group.marks.__contains__) is False:
-            return False
+            return []
         if not self.accepts_names(group.plain_names):
-            return False
-        shared = "\0".join(group.keywords) + "\0"
-        return any(
-            not (group.id_prefix + name).startswith(self._deselect) or not group.id_prefix
-            for name in group.names
-            if self._keyword is None or _match(self._keyword, shared + name)
-        )
+            return []
+        names = group.names
+        if self._deselect:
+            kept = (not test_id.startswith(self._deselect) for test_id in group.ids())
+            names = list(itertools.compress(names, kept))
+        if (keyword := self._keyword) is None:
+            return names
+        shared, own = "\0".join(group.keywords).lower(), "\0".join(names).lower()
+        is_met = keyword.evaluate(lambda word: word.lower() in shared or (word.lower() in own and None))
+        if is_met is not None:
+            return names if is_met else []
+        return [name for name in names if _match(keyword, f"{shared}\0{name}")]
+
+
+class NothingSelected(Selection):
+    """Stands in for a selection that will be applied to the records, so that no file is needed for it."""
+
+    def __init__(self, selection: Selection) -> None:
+        super().__init__()
+        self.text = selection.text
+
+    @property
+    def is_everything(self) -> bool:
+        return False
+
+    def rules_out(self, record: Record) -> bool:
+        return True
 
 
 def _words(text: str) -> Expression | None:

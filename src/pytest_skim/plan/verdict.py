@@ -38,6 +38,10 @@ class Verdict(NamedTuple):
     def skip(self) -> bool:
         return self.reason in SKIPPING
 
+    @property
+    def has_tests(self) -> bool:
+        return self.reason not in (Reason.NO_TESTS, Reason.SKIPS_ITSELF)
+
 
 def from_record(record: Record, load: Callable[[str], Tests | None], selection: Selection) -> Verdict:
     """The verdict on a file whose record is valid."""

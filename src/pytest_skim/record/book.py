@@ -41,9 +41,8 @@ class Book:
         return None if encoded is None else Tests(encoded)
 
     def add_tests(self, tests: Tests) -> str:
-        key = digest(tests.encoded)
-        self._store.put("tests:" + key, tests.encoded)
-        return key
+        self._store.put("tests:" + tests.key, tests.encoded)
+        return tests.key
 
     def add(self, file: str, record: Record, replacing: Record | None) -> None:
         slot = self._slot(file)

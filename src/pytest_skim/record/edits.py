@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from pytest_skim.scan.changes import Change
 
 _ALL_RAN = "*"
+# In place of a hash that may not be that of the code that ran. No later hash equals it.
+CHANGED_DURING_RUN = "changed-during-the-run"
 
 
 class Impact(enum.IntEnum):

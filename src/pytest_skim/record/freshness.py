@@ -100,7 +100,7 @@ class Freshness:
     def __init__(self, store: Store, values: Inputs) -> None:
         self.edits = Edits(store, values)
         self._store = store
-        self._inputs = values
+        self.inputs = values
         self._nodes: dict[str, Any] = {}
         self._checked: dict[str, Staleness | None] = {}
 
@@ -145,7 +145,7 @@ class Freshness:
     def check_values(self, values: Iterable[Sequence[str]], reads_docstrings: bool) -> Staleness | None:
         found = _READS_DOCSTRINGS if reads_docstrings else None
         for key, value in values:
-            now = self._inputs.value(key)
+            now = self.inputs.value(key)
             if not key.startswith(MODULE):
                 if now != value:
                     return Staleness(describe(key))

@@ -32,6 +32,7 @@ class Graph:
     def __init__(self) -> None:
         self.startup = Node()  # everything outside the collection of any one file or folder
         self.shared = Node()  # what libraries asked for on their own account
+        self.walk = Node()  # what listing the folders took, and collecting other files than modules
         self.attempted: set[str] = set()
         self.written: dict[str, Node] = {}  # portable paths and "$VARIABLES", with their last writer
         self.files: dict[str, Node] = {}
@@ -41,6 +42,11 @@ class Graph:
         if path not in self.files:
             self.files[path] = Node(path)
         return self.files[path]
+
+    def step_of_walk(self) -> Node:
+        step = Node()
+        self.walk.edges.add(step)
+        return step
 
     def library(self, name: str) -> Node:
         if name not in self.libraries:

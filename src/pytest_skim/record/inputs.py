@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import itertools
 import json
 import os
 import re
@@ -11,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from pytest_skim.record.commands import Commands
 from pytest_skim.record.places import Places
-from pytest_skim.scan.locate import Location, Locator
+from pytest_skim.scan.locate import MODULE_SUFFIXES, Location, Locator
 from pytest_skim.store.files import MISSING, FileHashes
 from pytest_skim.store.hashes import digest, digest_text
 
@@ -23,6 +24,9 @@ FILE = "file:"
 PROBE = "probe:"  # whether a path is a file, a program, a folder or absent, and where it links to
 LISTING = "listing:"
 LONG_LISTING = "long listing:"  # with sizes and modes
+SOURCES = "sources:"  # a folder's entries that an import or pytest's stock walk can come upon
+GLOB = "glob:"
+CONFIGURATION = "configuration:"  # the files that pytest looks for in a folder and above it
 VARIABLE = "variable:"
 ENVIRONMENT = "environment:"  # all variables with a prefix, which may be empty
 COMMAND = "command:"
@@ -38,6 +42,9 @@ _DESCRIPTIONS = {
     PROBE: "{} appeared, went or is something else now",
     LISTING: "the folder {} has other entries",
     LONG_LISTING: "the folder {} changed",
+    SOURCES: "the folder {} has other entries",
+    GLOB: "{} matches other paths",
+    CONFIGURATION: "the configuration of {} changed",
     VARIABLE: "the environment variable {} changed",
     ENVIRONMENT: "the environment changed, and project code reads all of {}*",
     COMMAND: "the output of {} changed",
@@ -45,6 +52,16 @@ _DESCRIPTIONS = {
     WORKING_FOLDER: "pytest runs in another folder",
     ROOT: "its ids hold the checkout's path",
 }
+CONFIG_FILES = (
+    "pytest.toml",
+    ".pytest.toml",
+    "pytest.ini",
+    ".pytest.ini",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
+)
+_LANDMARKS = ("setup.py", "conftest.py", "__init__.py")
 TOOL_FOLDERS = frozenset({"__pycache__", ".pytest_cache", ".hypothesis", ".mypy_cache", ".ruff_cache"})
 _NEVER_INPUTS = ("PYTEST_XDIST_*", "PYTEST_CURRENT_TEST", "PYTEST_VERSION", "SKIM_*", "COV_CORE_*")
 # They describe the shell, the terminal or the CI job. Inputs only where the project asks by name.
@@ -66,6 +83,22 @@ def describe(key: str) -> str:
     return _DESCRIPTIONS[kind + colon].format(
         " ".join(json.loads(name)[1:]) if kind + colon == COMMAND else name
     )
+
+
+def spelling(flag: str, words: Sequence[str]) -> list[tuple[str, str]]:
+    """How the command line gives a flag such as "-k". A bare "-" stands for every word."""
+    return [pair for pair in itertools.pairwise([*words, ""]) if flag == "-" or pair[0].startswith(flag)]
+
+
+def is_source(entry: os.DirEntry[str]) -> bool:
+    name = entry.name
+    if (
+        name.endswith(MODULE_SUFFIXES)
+        or name == "pyvenv.cfg"
+        or (name.startswith("test") and name.endswith(".txt"))
+    ):
+        return True
+    return not name.startswith(".") and name != "__pycache__" and entry.is_dir()
 
 
 def is_version_module(path: str) -> bool:
@@ -101,6 +134,9 @@ class Inputs:
             PROBE: lambda name: _kind_of(places.local(name)) + self._link_target(name),
             LISTING: lambda name: _listing(places.local(name)),
             LONG_LISTING: lambda name: _listing(places.local(name), _size_and_kind),
+            SOURCES: lambda name: _listing(places.local(name), counts=is_source),
+            GLOB: self._matches,
+            CONFIGURATION: self._configuration,
             VARIABLE: lambda name: digest_text(name, environment[name]) if name in environment else MISSING,
             ENVIRONMENT: self._whole_environment,
             COMMAND: commands.output,
@@ -130,6 +166,23 @@ class Inputs:
                 return digest(_VERSION_STAMP.sub(b"", file.read()))
         except OSError:
             return MISSING
+
+    def _matches(self, pattern: str) -> str:
+        import glob
+
+        return digest_text(*sorted(glob.iglob(pattern, root_dir=self.places.root, recursive=True)))
+
+    def _configuration(self, name: str) -> str:
+        found: list[object] = []
+        folder, depth = self.places.local(name), 0
+        while True:
+            for file in (*CONFIG_FILES, *_LANDMARKS):
+                if os.path.isfile(path := os.path.join(folder, file)):
+                    found += depth, file, file in _LANDMARKS or self._hashes.content(path)
+            folder, last = os.path.split(folder)
+            depth += 1
+            if not last:
+                return digest_text(*found)
 
     def _link_target(self, name: str) -> str:
         try:
@@ -172,9 +225,13 @@ def _size_and_kind(entry: os.DirEntry[str]) -> str:
     return f"/{entry.stat().st_size if entry.is_file() else ''} {_kind_of(entry.path)}"
 
 
-def _listing(path: str, detail: Callable[[os.DirEntry[str]], str] = lambda e: "/" * e.is_dir()) -> str:
+def _listing(
+    path: str,
+    detail: Callable[[os.DirEntry[str]], str] = lambda e: "/" * e.is_dir(),
+    counts: Callable[[os.DirEntry[str]], bool] = lambda e: e.name not in TOOL_FOLDERS,
+) -> str:
     try:
         with os.scandir(path) as entries:
-            return digest_text(*sorted(e.name + detail(e) for e in entries if e.name not in TOOL_FOLDERS))
+            return digest_text(*sorted(e.name + detail(e) for e in entries if counts(e)))
     except (OSError, ValueError):
         return MISSING

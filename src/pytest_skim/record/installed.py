@@ -6,12 +6,26 @@ import json
 import os
 import re
 import sys
+from collections.abc import Mapping
 
 from pytest_skim.store.files import MISSING, FileHashes
 from pytest_skim.store.hashes import digest, digest_text
 
 # These lines differ between two installations of one wheel.
 _INCIDENTAL = re.compile(rb"\.\./|.*\.pyc,|[^/]*\.dist-info/(?!entry_points\.txt|METADATA)")
+# The C library reads these, where no tap can see it.
+_READ_BY_LIBC = ("TZ", "LC_ALL", "LC_CTYPE", "LC_COLLATE")
+
+
+def interpreter_identity(environment: Mapping[str, str]) -> str:
+    return digest_text(
+        sys.version,
+        sys.platform,
+        os.uname().machine if hasattr(os, "uname") else sys.maxsize,
+        sys.flags.optimize,
+        sys.warnoptions,
+        [environment.get(name) for name in _READ_BY_LIBC],
+    )
 
 
 class Installed:

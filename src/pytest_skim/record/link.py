@@ -15,7 +15,7 @@ from collections.abc import Collection, Mapping, Sequence
 from types import CodeType
 
 from pytest_skim.record import inputs
-from pytest_skim.record.edits import Edits, module_value
+from pytest_skim.record.edits import CHANGED_DURING_RUN, Edits, module_value
 from pytest_skim.record.graph import Graph, Node
 from pytest_skim.record.inputs import Inputs
 from pytest_skim.record.places import Owner
@@ -115,8 +115,7 @@ class Linker:
         content_hash = self._inputs.value(inputs.MODULE + name)
         with contextlib.suppress(OSError):
             if os.stat(path).st_ctime_ns > self._started_ns and name not in self._graph.written:
-                # The hash may not be that of the code that ran. No later hash will equal this.
-                return "changed-during-the-run"
+                return CHANGED_DURING_RUN
         if path.endswith(".py") and path not in self._test_files:
             self._edits.keep_source(path, content_hash)
         if path not in self._ran:

@@ -26,12 +26,19 @@ class Outcome(enum.StrEnum):
 class Group(NamedTuple):
     """Tests that differ only in their own name, as deselection saw them."""
 
-    id_prefix: str  # an id is this and a name; empty when a hook gave the tests other ids
+    id_prefix: str  # an id is this and a name
     plain_names: Sequence[str]  # file, classes and function: what --skim-name matches
     keywords: Sequence[str]  # what -k matches, besides each test's name
     marks: Sequence[str]
     names: list[str]
     definition: Sequence[Any] = ()  # path ("" for the file itself), first line, and the path's content hash
+    whole_id: str = ""  # of its one test, where that does not end in the name
+
+    def ids(self) -> list[str]:
+        return [self.whole_id] if self.whole_id else [self.id_prefix + name for name in self.names]
+
+    def lines(self) -> str:
+        return (self.whole_id or self.id_prefix + f"\n{self.id_prefix}".join(self.names)) + "\n"
 
 
 class Tests:
@@ -46,6 +53,10 @@ class Tests:
     def of(cls, groups: Sequence[Group]) -> Tests:
         text = json.dumps(groups, ensure_ascii=False, separators=(",", ":"))
         return cls(text.encode("utf-8", "surrogatepass"))
+
+    @functools.cached_property
+    def key(self) -> str:
+        return digest(self.encoded)
 
     @functools.cached_property
     def _text(self) -> str:
@@ -90,6 +101,7 @@ class Record(NamedTuple):
     vocabulary: str  # of its Tests: most files are ruled out by this alone
     names: str  # a digest of its tests' names, in order
     collected: int
+    present: int  # how many of those reached deselection
     deselected: int  # how many of those a run reports as deselected when it selects none
     skip_report: list[str | int] | None  # path, line and message of a module-level skip
     must_import: str  # why other files need it imported, if they do

@@ -41,7 +41,8 @@ _NOT_ADDING = {"sort", "reverse", "remove", "pop", "clear", "copy", "index", "co
 class Changes(enum.IntEnum):
     NONE = 0
     REMOVES = 1
-    REORDERS = 2
+    SORTS = 2  # by a key of each test
+    REORDERS = 3
 
 
 def may_add_tests(hook: Callable[..., Any]) -> bool:
@@ -143,11 +144,16 @@ def _change(use: ast.expr, parent: ast.AST, grandparent: ast.AST | None) -> Chan
     if isinstance(parent, ast.Attribute):
         if parent.attr in ("remove", "pop", "clear"):
             return Changes.REMOVES
+        if parent.attr == "sort":
+            return Changes.SORTS
         return Changes.NONE if parent.attr in ("copy", "index", "count") else Changes.REORDERS
     if isinstance(parent, ast.Subscript) and not isinstance(parent.ctx, ast.Load):
         is_filter = isinstance(grandparent, ast.Assign) and _is_subset(grandparent.value)
         is_in_order = is_filter and not re.search(r"sorted|reversed|:-1]", ast.unparse(grandparent or use))
-        return Changes.REMOVES if is_in_order or isinstance(parent.ctx, ast.Del) else Changes.REORDERS
+        if is_in_order or isinstance(parent.ctx, ast.Del):
+            return Changes.REMOVES
+        is_sorted = is_filter and not re.search(r"reversed|:-1]", ast.unparse(grandparent or use))
+        return Changes.SORTS if is_sorted else Changes.REORDERS
     is_read = _name_of_callee(parent) in _READERS or not isinstance(parent, _HANDING_ON)
     return Changes.NONE if is_read else Changes.REORDERS
 

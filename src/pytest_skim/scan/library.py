@@ -23,6 +23,7 @@ class Library:
         self._upcoming = upcoming
         self._pool: Pool | None = None
         self._scans = 0
+        self.consulted: set[str] = set()
 
     def facts(self, source: bytes) -> Facts:
         key = facts_key(digest(source))

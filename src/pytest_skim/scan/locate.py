@@ -10,7 +10,7 @@ from importlib.machinery import BYTECODE_SUFFIXES, EXTENSION_SUFFIXES, SOURCE_SU
 from types import ModuleType
 from typing import Any, NamedTuple
 
-_SUFFIXES = (*EXTENSION_SUFFIXES, *SOURCE_SUFFIXES, *BYTECODE_SUFFIXES)
+MODULE_SUFFIXES = (*EXTENSION_SUFFIXES, *SOURCE_SUFFIXES, *BYTECODE_SUFFIXES)
 
 
 class Location(NamedTuple):
@@ -49,6 +49,15 @@ class Locator:
         self._loaded: dict[str, tuple[object, Location]] = {}
         self._answers: dict[str, Location | None] = {}
 
+    @property
+    def listed(self) -> list[str]:
+        """The folders that any answer so far rests on."""
+        return list(self._listings)
+
+    @property
+    def search_path(self) -> set[str]:
+        return self._on_path
+
     def listing(self, folder: str) -> dict[str, list[str]]:
         """The folder's entries that could be modules, by module name."""
         if folder not in self._listings:
@@ -59,7 +68,7 @@ class Locator:
                 entries = []
             for entry in entries:
                 name, dot, _ = entry.partition(".")
-                if not dot or entry[len(name) :] in _SUFFIXES:
+                if not dot or entry[len(name) :] in MODULE_SUFFIXES:
                     found.setdefault(name, []).append(entry)
         return self._listings[folder]
 
@@ -70,10 +79,10 @@ class Locator:
             entries = self.listing(folder).get(name, ())
             package = os.path.join(folder, name)
             if name in entries:
-                for suffix in _SUFFIXES:
+                for suffix in MODULE_SUFFIXES:
                     if os.path.isfile(init := os.path.join(package, "__init__" + suffix)):
                         return Location(init, (package,))
-            for suffix in _SUFFIXES if entries else ():
+            for suffix in MODULE_SUFFIXES if entries else ():
                 if name + suffix in entries:
                     return Location(package + suffix)
             if name in entries and os.path.isdir(package):

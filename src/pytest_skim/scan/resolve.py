@@ -105,6 +105,7 @@ class Resolver:
         self._hit_cycle = False
 
     def at(self, name: str, location: Location) -> Module:
+        self._library.consulted.update(filter(None, [location.file]))
         where = location.file or "".join(location.folders[:1])
         return Module(name, location, not where or self._is_installed(where), self._library)
 

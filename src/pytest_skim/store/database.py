@@ -16,7 +16,7 @@ from pytest_skim.store.hashes import digest
 DATABASE = "cache.db"
 DEFAULT_LIMIT_MB = 256
 LOCK_WAIT_SECONDS = 2.0
-_LAYERS_THAT_CACHE = ("collect", "compat", "plan", "record", "scan", "store")
+_LAYERS_THAT_CACHE = ("collect", "compat", "listing", "plan", "record", "scan", "store")
 _RAW_ROW = "SELECT value FROM Cache WHERE key = ? AND raw = 1 AND mode = 1"
 
 
@@ -74,7 +74,7 @@ class Store:
             return None
 
     def has(self, key: str) -> bool:
-        return key in self._pending or self._row(key) is not None
+        return key in self._pending or ((row := self._row(key)) is not None and _is_intact(key, row[0]))
 
     def get_json(self, key: str) -> Any:
         value = self.get(key)
@@ -178,10 +178,12 @@ def _seal(key: str, value: bytes) -> bytes:
     return _checksum(key, packed) + packed
 
 
-def _unseal(key: str, sealed: object) -> bytes | None:
-    if not isinstance(sealed, bytes) or sealed[:4] != _checksum(key, sealed[4:]):
-        return None
-    return zlib.decompress(sealed[4:])
+def _is_intact(key: str, sealed: object) -> bool:
+    return isinstance(sealed, bytes) and sealed[:4] == _checksum(key, sealed[4:])
+
+
+def _unseal(key: str, sealed: Any) -> bytes | None:
+    return zlib.decompress(sealed[4:]) if _is_intact(key, sealed) else None
 
 
 def _checksum(key: str, packed: bytes) -> bytes:

@@ -33,6 +33,11 @@ class FileHashes:
         self._folders: dict[str, dict[str, list[str]]] = {}
         self._changed: set[str] = set()
 
+    @property
+    def has_many_changes(self) -> bool:
+        """Whether saving would pay for itself."""
+        return len(self._changed) > 3
+
     def content(self, path: str) -> str:
         return self.derived(path, hash_file)
 

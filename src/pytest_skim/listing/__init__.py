@@ -1,0 +1,1 @@
+"""`skim list`: the ids that pytest would collect."""

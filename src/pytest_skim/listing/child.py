@@ -1,0 +1,106 @@
+"""Runs pytest for `skim list`, when no stored listing holds."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pytest_skim.listing.arguments import for_pytest
+from pytest_skim.listing.job import JOB_VARIABLE, Job, Mode
+from pytest_skim.listing.progress import Bar
+
+_INTERNAL_ERROR = 3
+_POLL_SECONDS = 0.1
+
+
+class Collected(NamedTuple):
+    output: str
+    exit_code: int
+    messages: str  # for standard error
+
+
+def collect(given: Sequence[str], shelf: str, mode: Mode, as_json: bool) -> Collected:
+    with tempfile.TemporaryDirectory(prefix="skim-list-") as folder, contextlib.closing(Bar()) as bar:
+        job = Job(list(given), shelf, mode, as_json, os.path.join(folder, "main"), bar.is_shown)
+        while True:
+            (exit_code,) = _run([job], bar)
+            reply = _reply(job)
+            if reply.get("shares"):
+                shares = enumerate(reply["shares"])
+                _run(
+                    [job._replace(place=f"{job.place}{number}", share=files) for number, files in shares], bar
+                )
+                job = job._replace(may_share=False)
+            elif reply.get("mode") or (
+                "output" in reply and exit_code != reply["expected_exit_code"] and job.mode is Mode.REFRESH
+            ):
+                job = job._replace(mode=Mode(reply.get("mode") or Mode.SELECT))
+            else:
+                return _outcome(job, reply, exit_code)
+
+
+def _outcome(job: Job, reply: dict[str, Any], exit_code: int) -> Collected:
+    if "output" not in reply:  # pytest has ended before it collected
+        said = Path(job.place + ".log").read_text(encoding="utf-8", errors="replace")
+        exit_code = exit_code if exit_code >= 0 else _INTERNAL_ERROR
+        empty = json.dumps({"version": 1, "exit_code": exit_code, "errors": [], "tests": []}) + "\n"
+        return Collected(empty * job.as_json, exit_code, said.strip() or "skim: pytest ended without a word")
+    output = reply["output"]
+    if exit_code == reply["expected_exit_code"]:
+        exit_code = reply["exit_code"]
+    elif job.as_json:
+        output = output.replace(f'"exit_code": {reply["exit_code"]}', f'"exit_code": {exit_code}', 1)
+    return Collected(output, exit_code, reply["messages"])
+
+
+def _reply(job: Job) -> dict[str, Any]:
+    path = Path(job.place + ".json")
+    try:
+        reply: dict[str, Any] = json.loads(path.read_bytes())
+        path.unlink()
+    except (OSError, ValueError):
+        return {}
+    return reply
+
+
+def _run(jobs: Sequence[Job], bar: Bar) -> list[int]:
+    processes: list[subprocess.Popen[bytes]] = []
+    try:
+        processes += map(_start, jobs)
+        for process in processes:
+            while process.poll() is None:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(_POLL_SECONDS if bar.is_shown else None)
+                bar.show(job.place + ".progress" for job in jobs)
+        return [process.returncode for process in processes]
+    finally:
+        for process in processes:
+            if process.poll() is None:
+                process.terminate()
+                process.wait()
+
+
+def _start(job: Job) -> subprocess.Popen[bytes]:
+    Path(job.place + ".job").write_text(json.dumps(job), encoding="ascii")
+    # `python -m` has the working folder on sys.path, and a script does not.
+    was_module = getattr(sys.modules["__main__"], "__spec__", None) is not None and not sys.flags.safe_path
+    flags = [
+        *["-O"] * sys.flags.optimize,
+        *(f"-W{option}" for option in sys.warnoptions),
+        *["-P"] * (not was_module),
+    ]
+    with open(job.place + ".log", "wb") as log:
+        return subprocess.Popen(
+            [sys.executable, *flags, "-m", "pytest", *for_pytest(job.arguments)],
+            env={**os.environ, JOB_VARIABLE: job.place + ".job"},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=subprocess.STDOUT,
+        )

@@ -1,0 +1,132 @@
+"""All that a collection depended on, in a form that can be checked without pytest."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import pytest
+
+from pytest_skim.collect.recorder import Recorder
+from pytest_skim.collect.skipper import Skipper
+from pytest_skim.compat.collection import named_paths
+from pytest_skim.listing.hooks import may_collect_any_file
+from pytest_skim.plan.verdict import Reason
+from pytest_skim.record import inputs
+from pytest_skim.record.edits import CHANGED_DURING_RUN, hash_in
+from pytest_skim.record.places import Places
+
+
+class Conditions(NamedTuple):
+    values: list[tuple[str, str]]
+    accepted: dict[str, str]
+    reads_docstrings: bool
+    reads_options: bool  # project code reads an option that only pytest can work out
+    import_roots: set[str]  # the folders on sys.path that project modules came from
+
+
+def conditions_of(
+    skipper: Skipper, recorder: Recorder, walked: Collection[str], other_files: Collection[str]
+) -> Conditions | None:
+    """None if something cannot be checked again. `other_files` have tests and no record."""
+    workspace, files = skipper.workspace, skipper.files
+    places, value = workspace.places, workspace.inputs.value
+    if any(file.is_imported and file.record is None for file in files) or any(
+        file.verdict.reason in (Reason.ALWAYS, Reason.UNWATCHABLE) for file in files
+    ):
+        return None
+    roots = [root for file in files if file.record for root in file.record.inputs]
+    flattened = workspace.freshness.flattened([*roots, *recorder.roots_of_run(files)])
+    if flattened is None:
+        return None
+    recorded, reads_docstrings = flattened
+    tops = {pair for pair in recorded if pair[0].startswith(inputs.TOP)}
+    options = {
+        pair for pair in recorded if pair[0].startswith(inputs.OPTION) and pair[0][len(inputs.OPTION)] != "-"
+    }
+    recorded -= tops | options
+    outdated = {
+        key: old
+        for key, old in recorded
+        if value(key) != (hash_in(old) if key.startswith(inputs.MODULE) else old)
+    }
+    if any(not key.startswith(inputs.MODULE) or old == CHANGED_DURING_RUN for key, old in outdated.items()):
+        return None
+
+    read = {
+        *(file.path for file in files),
+        *other_files,
+        *filter(places.is_project, skipper.static.consulted),
+    }
+    folders = {
+        *walked,
+        *(folder for folder in workspace.locator.listed if _holds_project_code(folder, places)),
+    }
+    if any(_has_changed_since(folder, workspace.started_ns, folders) for folder in walked):
+        return None
+    names = {key.removeprefix(inputs.TOP) for key, _ in tops}
+    kind = inputs.SOURCES if _walk_sees_only_sources(skipper) else inputs.LISTING
+    keys = [
+        *(inputs.FILE + places.portable(path) for path in read),
+        *((kind if folder in walked else inputs.SOURCES) + places.portable(folder) for folder in folders),
+        *(
+            inputs.ENTRY + places.portable(os.path.join(folder, name))
+            for folder in folders.intersection(workspace.locator.search_path)
+            for name in names.intersection(workspace.locator.listing(folder))
+        ),
+        *_start_up_keys(skipper.session, places.portable),
+    ]
+    # The likeliest to have changed come first.
+    values = [*((key, value(key)) for key in sorted(keys)), *sorted(recorded)]
+    import_roots = {
+        os.path.dirname(path.removesuffix("/__init__.py")) or os.curdir
+        for _, found in tops
+        for path in found.split()
+    }
+    accepted = {key: value(key) for key in outdated}
+    return Conditions(values, accepted, reads_docstrings, bool(options), import_roots - {os.curdir})
+
+
+def _holds_project_code(folder: str, places: Places) -> bool:
+    inside = os.path.join(folder, "_")
+    return places.is_project(inside) and not places.installed.is_under_site(inside)
+
+
+def _walk_sees_only_sources(skipper: Skipper) -> bool:
+    config = skipper.session.config
+    return (
+        ".*" in config.getini("norecursedirs")
+        and not vars(config.option).get("doctestglob")
+        and not may_collect_any_file(skipper.workspace)
+    )
+
+
+def _has_changed_since(folder: str, since_ns: int, known: Collection[str]) -> bool:
+    """Whether it may have gained something after pytest looked."""
+    with contextlib.suppress(OSError):
+        if os.stat(folder).st_mtime_ns < since_ns:
+            return False
+        with os.scandir(folder) as entries:
+            return any(
+                inputs.is_source(entry) and entry.path not in known and entry.stat().st_ctime_ns > since_ns
+                for entry in entries
+            )
+    return True
+
+
+def _start_up_keys(session: pytest.Session, portable: Callable[[str], str]) -> Iterator[str]:
+    """What decides the configuration, the first conftests and the paths to walk."""
+    config = session.config
+    named: Sequence[str] = [str(path) for path in named_paths(session)]
+    for path in {*named, str(config.invocation_params.dir), str(config.rootpath)}:
+        yield inputs.PROBE + portable(path)
+        yield inputs.CONFIGURATION + portable(path if os.path.isdir(path) else os.path.dirname(path))
+        yield inputs.GLOB + glob.escape(portable(path)) + "/test*/conftest.py"
+    if config.inipath is not None:
+        yield inputs.FILE + portable(str(config.inipath))
+    if config.args_source is not config.ArgsSource.ARGS:
+        for pattern in config.getini("testpaths"):
+            yield (inputs.GLOB if glob.has_magic(pattern) else inputs.PROBE) + pattern

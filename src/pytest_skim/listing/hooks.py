@@ -1,0 +1,55 @@
+"""What the registered hooks mean for a listing."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Iterable
+
+import pluggy
+
+from pytest_skim.collect.workspace import Workspace
+from pytest_skim.compat.collection import split_item_hooks
+from pytest_skim.scan.item_hooks import Changes, changes_to_list
+
+
+class Hooks:
+    def __init__(self, workspace: Workspace, printer: object) -> None:
+        """`printer` is a plugin that gets the tests just before pytest prints them."""
+        self._workspace = workspace
+        early, late = split_item_hooks(workspace.config)
+        finishing = workspace.config.hook.pytest_collection_finish.get_hookimpls()
+        late += finishing[[hook.plugin for hook in finishing].index(printer) :]
+        self.before_selection = self._changes(early)
+        self.after_selection = self._changes(late)
+
+    def _changes(self, hooks: Iterable[pluggy.HookImpl]) -> Changes:
+        config, active = self._workspace.config, self._workspace.plugins.active(hooks)
+        return max((changes_to_list(hook.function, config) for hook in active), default=Changes.NONE)
+
+
+def _implementations(workspace: Workspace, *names: str) -> list[pluggy.HookImpl]:
+    relay = workspace.config.hook
+    return workspace.plugins.active(hook for name in names for hook in getattr(relay, name).get_hookimpls())
+
+
+def may_set_exit_code(workspace: Workspace) -> bool:
+    wrappers = _implementations(workspace, "pytest_cmdline_main")
+    return any(hook.wrapper or hook.hookwrapper for hook in wrappers) or any(
+        instruction.argval in ("exitstatus", "exit") and instruction.opname.endswith(("ATTR", "METHOD"))
+        for hook in _implementations(workspace, "pytest_sessionfinish", "pytest_terminal_summary")
+        for instruction in dis.get_instructions(
+            getattr(hook.function, "__code__", may_set_exit_code.__code__)
+        )
+    )
+
+
+def may_edit_arguments(workspace: Workspace) -> bool:
+    return bool(workspace.plugins.unknown(_implementations(workspace, "pytest_load_initial_conftests")))
+
+
+def may_collect_any_file(workspace: Workspace) -> bool:
+    return bool(
+        workspace.plugins.unknown(
+            _implementations(workspace, "pytest_collect_file", "pytest_collect_directory")
+        )
+    )

@@ -1,0 +1,35 @@
+"""What `skim list` asks of the pytest that it starts."""
+
+from __future__ import annotations
+
+import enum
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+JOB_VARIABLE = "SKIM_LIST_JOB"
+
+
+class Mode(enum.StrEnum):
+    """From the cheapest to the surest. A run that cannot give the answer names a later one."""
+
+    REFRESH = "refresh"  # import only the files without a valid record
+    SELECT = "select"  # import the files with selected tests, and let pytest select
+    EVERYTHING = "everything"
+
+
+class Job(NamedTuple):
+    arguments: Sequence[str]
+    shelf: str
+    mode: Mode
+    as_json: bool
+    place: str  # the start of the names of its files
+    shows_progress: bool
+    may_share: bool = True
+    share: Sequence[str] | None = None  # record just these files, and give no answer
+
+    @classmethod
+    def read(cls, path: str) -> Job:
+        with open(path, "rb") as file:
+            job = cls(*json.load(file))
+        return job._replace(mode=Mode(job.mode))

@@ -1,0 +1,150 @@
+"""Answers from a stored listing. It imports neither pytest nor the project."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_skim.listing import answer
+from pytest_skim.listing.arguments import Arguments, Words, for_pytest
+from pytest_skim.listing.model import Listing, Shelf
+from pytest_skim.listing.whereabouts import Home, homes
+from pytest_skim.record import inputs
+from pytest_skim.record.book import Book
+from pytest_skim.record.commands import Commands
+from pytest_skim.record.freshness import Freshness
+from pytest_skim.record.installed import Installed
+from pytest_skim.record.places import Places
+from pytest_skim.scan.locate import Locator
+from pytest_skim.store.database import Store
+from pytest_skim.store.files import FileHashes
+
+
+class Recalled(NamedTuple):
+    output: str | None  # None if pytest has to run
+    exit_code: int
+    shelf: str
+    has_pinned: bool = False  # these arguments have needed pytest's own selection before
+
+
+def recall(arguments: Arguments, as_json: bool) -> Recalled:
+    result = None
+    for home in homes(arguments.given) if "--cache-clear" not in arguments.given else ():
+        store = Store(Path(home.cache))
+        try:
+            result = _Recall(store, home, arguments).attempt(as_json)
+        finally:
+            store.close()
+        if result.output is not None or result.has_pinned:
+            break
+    if result is None:
+        installed = Installed(FileHashes(Store(Path(os.devnull))))
+        return Recalled(None, 0, Shelf.name_for(arguments, installed, sys.path, os.environ))
+    return result
+
+
+class _Recall:
+    def __init__(self, store: Store, home: Home, arguments: Arguments) -> None:
+        self._store = store
+        self._home = home
+        self._arguments = arguments
+        self._hashes = FileHashes(store)
+        self._installed = Installed(self._hashes)
+        self._shelf = Shelf(store, Shelf.name_for(arguments, self._installed, sys.path, os.environ))
+
+    def attempt(self, as_json: bool) -> Recalled:
+        for listing in self._candidates():
+            freshness = self._freshness(listing)
+            if not _holds(listing, freshness):
+                continue
+            words = listing.selection.then(self._arguments.selection if listing.is_general else Words())
+            try:
+                selection = answer.selection_from(words, listing.markers)
+                tests = list(answer.chosen(listing, selection, Book(self._store, "").tests))
+            except answer.Unanswerable:
+                continue
+            if not tests and listing.has_own_exit_code:
+                continue
+            exit_code = 0 if tests else answer.NO_TESTS_COLLECTED
+            output = answer.as_json(tests, freshness.edits, exit_code) if as_json else answer.as_text(tests)
+            self._keep_what_was_learnt()
+            return Recalled(output, exit_code, self._shelf.name)
+        return Recalled(None, 0, self._shelf.name, self._shelf.has(self._shelf.pinned(self._arguments)))
+
+    def _candidates(self) -> Iterator[Listing]:
+        shelf, paths = self._shelf, self._arguments.paths
+        yield from shelf.listings(shelf.general(paths))
+        yield from shelf.listings(shelf.pinned(self._arguments))
+        for wider in _wider(paths):
+            for listing in shelf.listings(shelf.general(wider)):
+                yield from filter(None, [_narrowed(listing, paths, self._places(listing))])
+
+    def _places(self, listing: Listing) -> Places:
+        return Places(os.path.abspath(listing.root), self._installed)
+
+    def _freshness(self, listing: Listing) -> Freshness:
+        places, words = self._places(listing), for_pytest(self._arguments.given)
+        values = inputs.Inputs(
+            places,
+            self._hashes,
+            Locator(),
+            Commands(self._home.commands, places, os.environ),
+            dict(os.environ),
+            listing.ignored_inputs,
+            lambda flag: inputs.spelling(flag, words),
+        )
+        return Freshness(self._store, values)
+
+    def _keep_what_was_learnt(self) -> None:
+        """After a restore or an edit, the next call need not hash and parse the same files."""
+        if self._store.has_changes or self._hashes.has_many_changes:
+            self._hashes.save()
+            self._store.flush()
+
+
+def _holds(listing: Listing, freshness: Freshness) -> bool:
+    accepted = {key for key, value in listing.accepted.items() if freshness.inputs.value(key) == value}
+    conditions = (pair for pair in listing.conditions if pair[0] not in accepted)
+    staleness = freshness.check_values(conditions, listing.reads_docstrings)
+    return staleness is None or staleness.is_harmless
+
+
+def _wider(paths: Sequence[str]) -> Iterator[list[str]]:
+    """Arguments whose listing may hold these paths."""
+    if paths and not any(os.path.isabs(path) or path.startswith(os.pardir) for path in paths):
+        folder = os.path.commonpath(paths)
+        while folder not in ("", os.curdir):
+            yield [folder]
+            folder = os.path.dirname(folder)
+        yield from ([os.curdir], [])
+
+
+def _narrowed(listing: Listing, paths: Sequence[str], places: Places) -> Listing | None:
+    """The listing of some paths within a wider one, where pytest is sure to give the same tests."""
+    names = [places.portable(os.path.abspath(path)) for path in paths]
+    if (
+        listing.anchors is None
+        or not all(any(_is_within(name, anchor) for name in names) for anchor in listing.anchors)
+        or not all(any(_is_within(name, top) for top in listing.named_folders) for name in names)
+        or sum(_is_within(one, other) for one in names for other in names) != len(names)
+        or any(_has_own_configuration(places.local(name), places.root) for name in names)
+    ):
+        return None
+    files = {entry.key: entry.name for entry in listing.entries}
+    parts = [[stretch for stretch in listing.order if _is_within(files[stretch.key], name)] for name in names]
+    return listing._replace(order=[stretch for part in parts for stretch in part]) if all(parts) else None
+
+
+def _is_within(name: str, folder: str) -> bool:
+    return folder == os.curdir or f"{name}/".startswith(f"{folder}/")
+
+
+def _has_own_configuration(path: str, root: str) -> bool:
+    while len(path) > len(root):
+        if any(os.path.exists(os.path.join(path, name)) for name in inputs.CONFIG_FILES):
+            return True
+        path = os.path.dirname(path)
+    return path != root

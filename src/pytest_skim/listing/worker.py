@@ -1,0 +1,210 @@
+"""The pytest process's side of `skim list`."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_skim.collect import objections
+from pytest_skim.collect.files import File
+from pytest_skim.collect.run import Collection
+from pytest_skim.collect.settings import flush_store
+from pytest_skim.collect.upcoming import likely_test_files
+from pytest_skim.listing import answer, order, progress, sharing
+from pytest_skim.listing.arguments import read_arguments
+from pytest_skim.listing.assembly import Assembly, described_without_records, entry_of
+from pytest_skim.listing.hooks import Hooks
+from pytest_skim.listing.job import JOB_VARIABLE, Job, Mode
+from pytest_skim.listing.model import Entry, Listing, Shelf
+from pytest_skim.listing.observer import Observer
+from pytest_skim.plan.selection import NothingSelected, Selection
+from pytest_skim.plan.verdict import Reason, Verdict
+from pytest_skim.record.edits import Impact
+from pytest_skim.scan.item_hooks import Changes
+
+_PUT_OFF = Verdict(Reason.NOT_SELECTED, "another process records it")
+
+
+class Worker(Observer):
+    def __init__(self, config: pytest.Config) -> None:
+        super().__init__(config)
+        self._job = Job.read(os.environ[JOB_VARIABLE])
+        self._mode = self._job.mode
+        self._arguments = read_arguments(self._job.arguments)
+        self._share = None if self._job.share is None else set(self._job.share)
+        self._collection: Collection | None = None
+        self._earlier: Listing | None = None
+        self._errors: list[tuple[str, str]] = []
+        self._reply: dict[str, Any] = {}
+        self._tests: list[answer.Chosen] | None = None
+        self._to_store: Listing | None = None
+        self._pace: sharing.Pace | None = None
+        self._put_off: list[File] = []
+        self._total = 0
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        super().pytest_collectreport(report)
+        if report.failed:
+            self._errors.append((report.nodeid, report.longreprtext))
+
+    def begin(self, collection: Collection) -> None:
+        self._collection, skipper = collection, collection.skipper
+        workspace = skipper.workspace
+        self._shelf = Shelf(workspace.store, self._job.shelf)
+        keys = self._shelf.general(self._arguments.paths), self._shelf.pinned(self._arguments)
+        known = (listing for key in keys for listing in self._shelf.listings(key))
+        self._earlier = next(
+            (listing for listing in known if all(entry.key for entry in listing.entries)), None
+        )
+        # Other edits can make an import fail, which a list must show.
+        skipper.judge.tolerance = Impact.NEW_FUNCTIONS
+        skipper.amend = self._amend
+        hooks = Hooks(workspace, self._printer)
+        is_unordered = hooks.before_selection is Changes.REORDERS
+        if self._mode is Mode.REFRESH:
+            options = vars(self._config.option)
+            has_own_selection = any(
+                options.get(name)
+                for name in ("skim_name", "skim_shard", "skim_changed", "failedfirst", "newfirst")
+            )
+            if (
+                hooks.after_selection
+                or has_own_selection
+                or not skipper.selection.is_decided_by_names
+                or any("::" in word for word in self._config.args)
+            ):
+                self._mode = Mode.SELECT
+            elif hooks.before_selection is Changes.SORTS and self._earlier is None:
+                self._mode = Mode.EVERYTHING
+        if self._mode is Mode.EVERYTHING or is_unordered:
+            self._mode = Mode.EVERYTHING
+            skipper.objection = skipper.objection or "the order of the tests depends on all of them"
+        elif self._mode is Mode.REFRESH:
+            skipper.objection = skipper.objection or objections.order_dependence(workspace, Selection())
+            skipper.selection = NothingSelected(skipper.selection)
+            skipper.also_needed = self._neighbours
+            if (
+                self._earlier
+                and self._job.may_share
+                and self._share is None
+                and hooks.before_selection < Changes.SORTS
+            ):
+                self._pace = sharing.Pace(self._earlier)
+        if self._job.shows_progress:
+            self._total = len(self._share) if self._share else sum(1 for _ in likely_test_files(self._config))
+
+    def _amend(self, file: File) -> None:
+        assert self._collection is not None
+        is_stale = file.verdict.reason in (Reason.STALE, Reason.NO_RECORD)
+        if self._share is not None:
+            is_put_off = file.key not in self._share
+            done = len(self._job.share or ()) - len(self._share)
+            self._share.discard(file.key)
+        else:
+            is_put_off = self._pace is not None and self._pace.favours_sharing(is_stale)
+            done = len(self._collection.skipper.files)
+        if is_stale and is_put_off:
+            file.verdict = _PUT_OFF
+            self._put_off.append(file)
+        if self._job.shows_progress and not file.verdict.skip:
+            progress.report(self._job.place + ".progress", done, self._total)
+
+    def _neighbours(self, files: Sequence[File]) -> list[File]:
+        """The files without which a sorting hook's order cannot be told."""
+        assert self._collection is not None
+        hooks = Hooks(self._collection.skipper.workspace, self._printer)
+        if self._earlier is None or hooks.before_selection is not Changes.SORTS:
+            return []
+        changed = order.changed_keys(self._earlier, filter(None, map(entry_of, files)))
+        needed = changed | order.neighbours(self._earlier, changed)
+        return [file for file in files if file.key in needed]
+
+    def end(self, collection: Collection) -> None:
+        printed, skipper = self._printer.items, collection.skipper
+        if self._share is not None or printed is None:
+            return
+        if put_off := [file.key for file in self._put_off if not file.is_imported]:
+            assert self._earlier is not None
+            self._reply = {"shares": sharing.shares(put_off, self._earlier)}
+            return
+        assembly = Assembly(collection, self._arguments, self._printer)
+        is_partial = collection.review.has_skipped_tests()
+        is_by_name = (
+            assembly.selects_by_names_alone
+            and not (is_partial and self._mode is Mode.SELECT)
+            and not vars(self._config.option)["skim_name"]
+        )
+        listing = assembly.unselected(printed, self._earlier) if is_by_name else None
+        if listing is None and is_partial:
+            if self._mode is Mode.REFRESH:
+                self._reply = {"mode": Mode.EVERYTHING if is_by_name else Mode.SELECT}
+                return
+            if Hooks(skipper.workspace, self._printer).before_selection is Changes.REORDERS or any(
+                file.interleaves or (file.record and file.record.interleaves)
+                for file in skipper.files
+                if file.is_imported
+            ):
+                self._reply = {"mode": Mode.EVERYTHING}
+                return
+        is_selected = listing is None
+        listing = listing or assembly.selected(printed)
+        selection = answer.selection_from(listing.selection)
+        self._tests = list(answer.chosen(listing, selection, skipper.workspace.book.tests))
+        if self._may_store():
+            self._to_store = assembly.storable(listing, self._walked, is_selected)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        self._session = session
+        collection = self._collection
+        if self._reply or self._share is not None:
+            return
+        if self._tests is None:
+            if (
+                collection
+                and collection.review.has_skipped_tests()
+                and exitstatus != pytest.ExitCode.USAGE_ERROR
+            ):
+                self._reply = {"mode": Mode.EVERYTHING} if self._job.mode is not Mode.EVERYTHING else {}
+                return
+            if self._printer.items is None or exitstatus in (
+                pytest.ExitCode.USAGE_ERROR,
+                pytest.ExitCode.INTERNAL_ERROR,
+            ):
+                return
+            groups = described_without_records(self._printer.items, str(self._config.rootpath)).groups()
+            self._tests = [answer.Chosen(Entry("", "", "", "", 0), group) for group in groups]
+        exit_code = int(exitstatus)
+        if exit_code in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+            exit_code = pytest.ExitCode.OK if self._tests else pytest.ExitCode.NO_TESTS_COLLECTED
+        edits = collection.skipper.workspace.freshness.edits if collection else None
+        messages = [f"ERROR collecting {node_id}\n{message}" for node_id, message in self._errors]
+        if collection and (problem := collection.skipper.workspace.store.problem):
+            messages.append(f"skim: warning: {problem}")
+        if exit_code not in (0, 5) and not self._errors:
+            messages.append(f"skim: pytest ended with exit code {exit_code}")
+        self._reply = {
+            "output": answer.as_json(self._tests, edits, exit_code, self._errors)
+            if self._job.as_json
+            else answer.as_text(self._tests),
+            "exit_code": int(exit_code),
+            "expected_exit_code": int(exitstatus),
+            "messages": "\n".join(messages),
+        }
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_unconfigure(self) -> None:
+        Path(self._job.place + ".json").write_text(json.dumps(self._reply), encoding="ascii")
+        listing = self._to_store
+        if listing and self._collection and self._session.exitstatus in (0, 5):
+            shelf = self._shelf
+            shelf.put(
+                shelf.general(self._arguments.paths) if listing.is_general else shelf.pinned(self._arguments),
+                listing,
+            )
+            flush_store(self._config, self._collection.skipper.workspace.store)
