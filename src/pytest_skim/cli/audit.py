@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR, Parser
+from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
+from pytest_skim.cli.parsing import Parser
 from pytest_skim.guard import output
 from pytest_skim.guard.audit.checks import Audit, audit
 from pytest_skim.guard.audit.collection import CannotCollect

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 import pytest
 
-from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR, Parser
+from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
+from pytest_skim.cli.parsing import Parser
 from pytest_skim.collect.settings import open_store
 from pytest_skim.compat.config import settings_only
 from pytest_skim.plugin import pytest_addoption

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_skim.cli import OK, USAGE_ERROR, Parser
+from pytest_skim.cli import OK, USAGE_ERROR
+from pytest_skim.cli.parsing import Parser
 from pytest_skim.profile import files
 from pytest_skim.profile.errors import ProfileError, require_extra, tell
 from pytest_skim.profile.text import count, printable

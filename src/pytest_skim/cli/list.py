@@ -1,13 +1,11 @@
-"""`skim list [--static] [--json] [PYTEST ARGS]`."""
+"""`skim list [--static] [--json] [PYTEST ARGS]`. It imports no more than the answer takes."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
 
-from pytest_skim.listing.arguments import read_arguments
-from pytest_skim.listing.recall import recall
+from pytest_skim.listing import memo
 
 _INTERRUPTED = 2
 _HELP = """\
@@ -21,7 +19,7 @@ options:
 """
 
 
-def main(arguments: Sequence[str]) -> int:
+def main(arguments: list[str]) -> int:
     # Not argparse: all other words are pytest's, and must reach it as they are.
     end = arguments.index("--") if "--" in arguments else len(arguments)
     own = {"--static", "--json", "--help", "-h"}.intersection(arguments[:end])
@@ -41,33 +39,44 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _exact(words: list[str], as_json: bool) -> int:
-    output, exit_code, shelf, has_pinned = recall(read_arguments(words), as_json)
-    messages = ""
-    if output is None:
-        from pytest_skim.listing.child import collect
-        from pytest_skim.listing.job import Mode
+    question = ["--json"] * as_json + words
+    if remembered := memo.read(question):
+        _write(remembered[0])
+        return remembered[1]
+    from pytest_skim.listing.arguments import read_arguments
+    from pytest_skim.listing.recall import recall
 
-        output, exit_code, messages = collect(
-            words, shelf, Mode.SELECT if has_pinned else Mode.REFRESH, as_json
-        )
+    recalled = recall(read_arguments(words), as_json)
+    if recalled.output is not None:
+        _write(recalled.output)
+        recalled.remember(question)
+        return recalled.exit_code
+    from pytest_skim.listing.child import collect
+    from pytest_skim.text import printable
+
+    output, exit_code, messages = collect(words, recalled.shelf, recalled.has_pinned, as_json)
     _write(output)
-    if messages:
-        from pytest_skim.text import printable
-
-        print(*map(printable, messages.splitlines()), sep="\n", file=sys.stderr)
+    for line in messages.splitlines():
+        print(printable(line), file=sys.stderr)
     return exit_code
 
 
-def _write(output: str) -> None:
+def _write(output: bytes) -> None:
+    stream = sys.stdout
     try:
-        for start in range(0, len(output), 2**20):
-            piece = output[start : start + 2**20]
-            try:
-                sys.stdout.write(piece)
-            except UnicodeEncodeError:
-                sys.stdout.write(
-                    piece.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
-                )
-        sys.stdout.flush()
+        if (
+            stream.isatty()
+            or os.linesep != "\n"
+            or stream.encoding.lower() != "utf-8"
+            or not hasattr(stream, "buffer")
+        ):
+            from pytest_skim.text import printable
+
+            text = output.decode()
+            text = "\n".join(map(printable, text.split("\n"))) if stream.isatty() else text
+            stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
+        else:
+            stream.buffer.write(output)
+        stream.flush()
     except BrokenPipeError:  # as under `| head`. Python would complain again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR, Parser
+from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
+from pytest_skim.cli.parsing import Parser
 from pytest_skim.profile import files, tools
 from pytest_skim.profile.baselines import DEFAULT_STORAGE, Storage
 from pytest_skim.profile.errors import ProfileError, require_extra, tell

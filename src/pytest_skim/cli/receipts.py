@@ -8,7 +8,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR, Parser
+from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
+from pytest_skim.cli.parsing import Parser
 from pytest_skim.guard import output, text, vetting
 from pytest_skim.guard.findings import Finding
 from pytest_skim.guard.receipt import Receipt

@@ -11,7 +11,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR, Parser
+from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
+from pytest_skim.cli.parsing import Parser
 from pytest_skim.guard import output, scopes, vetting
 from pytest_skim.guard.receipt import NONCE_VARIABLE, Ending, Receipt, new_nonce
 from pytest_skim.guard.runner import Runner, find_runner

@@ -27,14 +27,19 @@ _SHAPING_HOOKS = ("pytest_pycollect_makeitem", "pytest_pycollect_makemodule", "p
 _READABLE_HOOKS = ("pytest_generate_tests", "pytest_itemcollected")
 
 
+def _own_fixtures(file: File) -> set[tuple[str, object]]:
+    used = (fixtures_of(item).values() for item in file.items if isinstance(item, pytest.Function))
+    functions = (inspect.unwrap(getattr(f, "__func__", f)) for lists in used for fs in lists for f in fs)
+    return {(function.__name__, function) for function in functions}
+
+
 class Confirmer:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._naming = workspace.naming()
         places = workspace.places
-        self._independence = Independence(
-            lambda path: places.owner(path)[1] if places.is_project(path) else ""
-        )
+        self._project_path = lambda path: places.owner(path)[1] if places.is_project(path) else ""
+        self._independence = Independence(self._project_path)
         self._known: dict[object, Any] = {}
 
     def definers(self, file: File) -> list[str] | None:
@@ -45,6 +50,20 @@ class Confirmer:
             return sorted(map(self._workspace.places.portable, self._definers(file)))
         except (Dependent, RecursionError):
             return None
+
+    def is_sealed(self, file: File) -> bool:
+        """Whether a confirmed file's tests stand whatever its own subprocesses and connections give."""
+        sealed = Independence(self._project_path, is_sealed=True)
+        try:
+            (own, classes), *others = self._homes(file.node.obj).items()
+            shape = Shape(own, sealed, self._naming)
+            shape.check_tests(classes)
+            for name, function in _own_fixtures(file):
+                if self._source_of(function) is own:
+                    shape.check_fixture(name)
+            return not others and not shape.may_skip_itself()
+        except (Dependent, RecursionError):
+            return False
 
     def _definers(self, file: File) -> set[str]:
         found: set[str] = set(self._once(file.parent, functools.partial(self._of_plugins, file.parent)))

@@ -61,12 +61,11 @@ class Recorder:
                 node.inputs[inputs.ROOT] = workspace.inputs.value(inputs.ROOT)
         for file in new:
             assert file.setting is not None
-            roots = [
-                self._common,
-                writer.save(file.setting.node),
-                writer.save(workspace.graph.file(file.path)),
-            ]
-            record = self._record(file, hooks, roots, confirmer.definers(file))
+            node, definers = workspace.graph.file(file.path), confirmer.definers(file)
+            own = writer.save(node)
+            if node.taint and definers is not None and confirmer.is_sealed(file):
+                own = writer.save(node.untainted())
+            record = self._record(file, hooks, [self._common, writer.save(file.setting.node), own], definers)
             workspace.book.add(file.key, record, replacing=None if file.outdated else file.record)
             file.record, file.outdated = record, None
         workspace.book.save()

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_skim.listing.arguments import Words
 from pytest_skim.listing.model import Entry, Listing
 from pytest_skim.plan.expression import ExpressionError
 from pytest_skim.plan.selection import Selection
+from pytest_skim.record.book import Book
 from pytest_skim.record.edits import Edits
-from pytest_skim.record.model import Group, Tests
+from pytest_skim.record.model import Group
 
 JSON_VERSION = 1
 NO_TESTS_COLLECTED = 5
-LoadTests = Callable[[str], Tests | None]
 
 
 class Unanswerable(Exception):
@@ -25,6 +25,10 @@ class Unanswerable(Exception):
 class Chosen(NamedTuple):
     entry: Entry
     group: Group
+
+
+def exit_code_for(has_tests: bool) -> int:
+    return 0 if has_tests else NO_TESTS_COLLECTED
 
 
 def selection_from(words: Words, markers: Sequence[str] | None = None) -> Selection:
@@ -37,14 +41,14 @@ def selection_from(words: Words, markers: Sequence[str] | None = None) -> Select
     return selection
 
 
-def chosen(listing: Listing, selection: Selection, load: LoadTests) -> Iterator[Chosen]:
+def chosen(listing: Listing, selection: Selection, book: Book) -> Iterator[Chosen]:
     """The selected tests in pytest's order, each group with only the names that are selected."""
     entries = {entry.key: entry for entry in listing.entries}
     divided: dict[str, list[Group]] = {}
     for key, start, stop in listing.order:
         entry = entries[key]
         if (groups := divided.get(key)) is None:
-            if (tests := load(entry.tests)) is None:
+            if (tests := book.tests(entry.tests)) is None:
                 raise Unanswerable
             groups = tests.present()
         if stop - start != entry.count:
@@ -66,13 +70,20 @@ def ids_of(tests: Sequence[Chosen]) -> list[str]:
     return [test_id for _, group in tests for test_id in group.ids()]
 
 
-def as_text(tests: Sequence[Chosen]) -> str:
-    return "".join([group.lines() for _, group in tests])
+def as_text(listing: Listing, selection: Selection, book: Book) -> bytes:
+    entries = {entry.key: entry for entry in listing.entries}
+    if selection.is_everything and all(
+        stop - start == entries[key].count for key, start, stop in listing.order
+    ):
+        ready = [book.lines(entries[stretch.key].tests) for stretch in listing.order]
+        if None not in ready:
+            return b"".join(filter(None, ready))
+    return b"".join([group.lines() for _, group in chosen(listing, selection, book)])
 
 
 def as_json(
     tests: Sequence[Chosen], edits: Edits | None, exit_code: int, errors: Sequence[Sequence[str]] = ()
-) -> str:
+) -> bytes:
     quoted = json.encoder.encode_basestring_ascii
     rows = []
     for entry, group in tests:
@@ -83,4 +94,4 @@ def as_json(
         rows += [f'\n{{"id": {quoted(test_id)}, {rest}' for test_id in group.ids()]
     failures = [{"id": node_id, "message": message} for node_id, message in errors]
     head = json.dumps({"version": JSON_VERSION, "exit_code": exit_code, "errors": failures})[:-1]
-    return f'{head}, "tests": [{",".join(rows)}\n]}}\n'
+    return f'{head}, "tests": [{",".join(rows)}\n]}}\n'.encode()

@@ -111,7 +111,7 @@ class Assembly:
         return listing if is_faithful else None
 
     def _ids(self, listing: Listing, selection: Selection) -> list[str]:
-        return answer.ids_of(list(answer.chosen(listing, selection, self._workspace.book.tests)))
+        return answer.ids_of(list(answer.chosen(listing, selection, self._workspace.book)))
 
     def selected(self, printed: Sequence[pytest.Item]) -> Listing:
         """Just the tests that pytest has printed."""

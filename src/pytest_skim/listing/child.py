@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pytest_skim.listing import answer
 from pytest_skim.listing.arguments import for_pytest
 from pytest_skim.listing.job import JOB_VARIABLE, Job, Mode
 from pytest_skim.listing.progress import Bar
@@ -21,12 +22,13 @@ _POLL_SECONDS = 0.1
 
 
 class Collected(NamedTuple):
-    output: str
+    output: bytes
     exit_code: int
     messages: str  # for standard error
 
 
-def collect(given: Sequence[str], shelf: str, mode: Mode, as_json: bool) -> Collected:
+def collect(given: Sequence[str], shelf: str, has_pinned: bool, as_json: bool) -> Collected:
+    mode = Mode.SELECT if has_pinned else Mode.REFRESH
     with tempfile.TemporaryDirectory(prefix="skim-list-") as folder, contextlib.closing(Bar()) as bar:
         job = Job(list(given), shelf, mode, as_json, os.path.join(folder, "main"), bar.is_shown)
         while True:
@@ -38,25 +40,25 @@ def collect(given: Sequence[str], shelf: str, mode: Mode, as_json: bool) -> Coll
                     [job._replace(place=f"{job.place}{number}", share=files) for number, files in shares], bar
                 )
                 job = job._replace(may_share=False)
-            elif reply.get("mode") or (
-                "output" in reply and exit_code != reply["expected_exit_code"] and job.mode is Mode.REFRESH
-            ):
-                job = job._replace(mode=Mode(reply.get("mode") or Mode.SELECT))
+            elif "mode" in reply:
+                job = job._replace(mode=Mode(reply["mode"]))
+            elif job.mode is Mode.REFRESH and exit_code not in reply.get("exit_codes", [exit_code]):
+                job = job._replace(mode=Mode.SELECT)  # a hook has set it, and must see the real tests
             else:
                 return _outcome(job, reply, exit_code)
 
 
 def _outcome(job: Job, reply: dict[str, Any], exit_code: int) -> Collected:
-    if "output" not in reply:  # pytest has ended before it collected
+    if "exit_codes" not in reply:  # pytest has ended before it collected
         said = Path(job.place + ".log").read_text(encoding="utf-8", errors="replace")
         exit_code = exit_code if exit_code >= 0 else _INTERNAL_ERROR
-        empty = json.dumps({"version": 1, "exit_code": exit_code, "errors": [], "tests": []}) + "\n"
-        return Collected(empty * job.as_json, exit_code, said.strip() or "skim: pytest ended without a word")
-    output = reply["output"]
-    if exit_code == reply["expected_exit_code"]:
-        exit_code = reply["exit_code"]
-    elif job.as_json:
-        output = output.replace(f'"exit_code": {reply["exit_code"]}', f'"exit_code": {exit_code}', 1)
+        output = answer.as_json([], None, exit_code) if job.as_json else b""
+        return Collected(output, exit_code, said.strip() or "skim: pytest ended without a word")
+    output = Path(job.place + ".out").read_bytes()
+    for_the_list, for_the_run = reply["exit_codes"]
+    exit_code = for_the_list if exit_code == for_the_run else exit_code
+    if job.as_json:
+        output = output.replace(b'"exit_code": %d' % for_the_list, b'"exit_code": %d' % exit_code, 1)
     return Collected(output, exit_code, reply["messages"])
 
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
 import sys
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pytest_skim.listing import answer
 from pytest_skim.listing.arguments import Arguments, Words, for_pytest
+from pytest_skim.listing.memoizing import Basis
 from pytest_skim.listing.model import Listing, Shelf
 from pytest_skim.listing.whereabouts import Home, homes
 from pytest_skim.record import inputs
@@ -24,10 +28,11 @@ from pytest_skim.store.files import FileHashes
 
 
 class Recalled(NamedTuple):
-    output: str | None  # None if pytest has to run
+    output: bytes | None  # None if pytest has to run
     exit_code: int
     shelf: str
     has_pinned: bool = False  # these arguments have needed pytest's own selection before
+    remember: Callable[[list[str]], None] = lambda question: None  # to call once the output is written
 
 
 def recall(arguments: Arguments, as_json: bool) -> Recalled:
@@ -48,6 +53,7 @@ def recall(arguments: Arguments, as_json: bool) -> Recalled:
 
 class _Recall:
     def __init__(self, store: Store, home: Home, arguments: Arguments) -> None:
+        self._started_ns = time.time_ns()
         self._store = store
         self._home = home
         self._arguments = arguments
@@ -58,21 +64,27 @@ class _Recall:
     def attempt(self, as_json: bool) -> Recalled:
         for listing in self._candidates():
             freshness = self._freshness(listing)
-            if not _holds(listing, freshness):
-                continue
-            words = listing.selection.then(self._arguments.selection if listing.is_general else Words())
-            try:
-                selection = answer.selection_from(words, listing.markers)
-                tests = list(answer.chosen(listing, selection, Book(self._store, "").tests))
-            except answer.Unanswerable:
-                continue
-            if not tests and listing.has_own_exit_code:
-                continue
-            exit_code = 0 if tests else answer.NO_TESTS_COLLECTED
-            output = answer.as_json(tests, freshness.edits, exit_code) if as_json else answer.as_text(tests)
-            self._keep_what_was_learnt()
-            return Recalled(output, exit_code, self._shelf.name)
+            basis = Basis(listing, freshness.inputs.places)
+            if _holds(listing, freshness):
+                with contextlib.suppress(answer.Unanswerable):
+                    result = self._answer(listing, freshness, as_json)
+                    remember = functools.partial(self._remember, basis, result)
+                    return Recalled(*result, self._shelf.name, remember=remember)
         return Recalled(None, 0, self._shelf.name, self._shelf.has(self._shelf.pinned(self._arguments)))
+
+    def _answer(self, listing: Listing, freshness: Freshness, as_json: bool) -> tuple[bytes, int]:
+        words = listing.selection.then(self._arguments.selection if listing.is_general else Words())
+        selection, book = answer.selection_from(words, listing.markers), Book(self._store, "")
+        if as_json:
+            tests = list(answer.chosen(listing, selection, book))
+            exit_code = answer.exit_code_for(bool(tests))
+            output = answer.as_json(tests, freshness.edits, exit_code)
+        else:
+            output = answer.as_text(listing, selection, book)
+            exit_code = answer.exit_code_for(bool(output))
+        if exit_code and listing.has_own_exit_code:
+            raise answer.Unanswerable
+        return output, exit_code
 
     def _candidates(self) -> Iterator[Listing]:
         shelf, paths = self._shelf, self._arguments.paths
@@ -98,8 +110,12 @@ class _Recall:
         )
         return Freshness(self._store, values)
 
-    def _keep_what_was_learnt(self) -> None:
-        """After a restore or an edit, the next call need not hash and parse the same files."""
+    def _remember(self, basis: Basis, result: tuple[bytes, int], question: list[str]) -> None:
+        paths = [os.path.abspath(path) for path in self._arguments.paths]
+        folders = [path if os.path.isdir(path) else os.path.dirname(path) for path in paths]
+        also = [path for folder in folders for _, path in inputs.configuration_paths(folder)]
+        basis.remember(self._home.cache, question, result, self._started_ns, also)
+        # After a restore or an edit, the next call need not hash and parse the same files.
         if self._store.has_changes or self._hashes.has_many_changes:
             self._hashes.save()
             self._store.flush()

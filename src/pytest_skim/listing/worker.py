@@ -27,6 +27,7 @@ from pytest_skim.plan.verdict import Reason, Verdict
 from pytest_skim.record.edits import Impact
 from pytest_skim.scan.item_hooks import Changes
 
+_UNEVENTFUL = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 _PUT_OFF = Verdict(Reason.NOT_SELECTED, "another process records it")
 
 
@@ -41,7 +42,7 @@ class Worker(Observer):
         self._earlier: Listing | None = None
         self._errors: list[tuple[str, str]] = []
         self._reply: dict[str, Any] = {}
-        self._tests: list[answer.Chosen] | None = None
+        self._answer: bytes | list[answer.Chosen] | None = None  # text, or the tests for JSON
         self._to_store: Listing | None = None
         self._pace: sharing.Pace | None = None
         self._put_off: list[File] = []
@@ -154,54 +155,51 @@ class Worker(Observer):
         is_selected = listing is None
         listing = listing or assembly.selected(printed)
         selection = answer.selection_from(listing.selection)
-        self._tests = list(answer.chosen(listing, selection, skipper.workspace.book.tests))
+        book = skipper.workspace.book
+        self._answer = (
+            list(answer.chosen(listing, selection, book))
+            if self._job.as_json
+            else answer.as_text(listing, selection, book)
+        )
         if self._may_store():
             self._to_store = assembly.storable(listing, self._walked, is_selected)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         self._session = session
-        collection = self._collection
-        if self._reply or self._share is not None:
+        if self._reply or self._share is not None or exitstatus == pytest.ExitCode.USAGE_ERROR:
             return
-        if self._tests is None:
-            if (
-                collection
-                and collection.review.has_skipped_tests()
-                and exitstatus != pytest.ExitCode.USAGE_ERROR
-            ):
-                self._reply = {"mode": Mode.EVERYTHING} if self._job.mode is not Mode.EVERYTHING else {}
-                return
-            if self._printer.items is None or exitstatus in (
-                pytest.ExitCode.USAGE_ERROR,
-                pytest.ExitCode.INTERNAL_ERROR,
-            ):
-                return
-            groups = described_without_records(self._printer.items, str(self._config.rootpath)).groups()
-            self._tests = [answer.Chosen(Entry("", "", "", "", 0), group) for group in groups]
-        exit_code = int(exitstatus)
-        if exit_code in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-            exit_code = pytest.ExitCode.OK if self._tests else pytest.ExitCode.NO_TESTS_COLLECTED
-        edits = collection.skipper.workspace.freshness.edits if collection else None
+        if self._answer is not None:
+            self._give(self._answer, int(exitstatus))
+        elif self._collection and self._collection.review.has_skipped_tests():
+            self._reply = {"mode": Mode.EVERYTHING}
+        elif self._printer.items is not None and exitstatus != pytest.ExitCode.INTERNAL_ERROR:
+            tests = described_without_records(self._printer.items, str(self._config.rootpath))
+            chosen = [answer.Chosen(Entry("", "", "", "", 0), group) for group in tests.groups()]
+            self._give(chosen if self._job.as_json else tests.lines, int(exitstatus))
+
+    def _give(self, tests: bytes | list[answer.Chosen], for_the_run: int) -> None:
+        exit_code = answer.exit_code_for(bool(tests)) if for_the_run in _UNEVENTFUL else for_the_run
         messages = [f"ERROR collecting {node_id}\n{message}" for node_id, message in self._errors]
-        if collection and (problem := collection.skipper.workspace.store.problem):
-            messages.append(f"skim: warning: {problem}")
-        if exit_code not in (0, 5) and not self._errors:
+        if exit_code not in _UNEVENTFUL and not messages:
             messages.append(f"skim: pytest ended with exit code {exit_code}")
-        self._reply = {
-            "output": answer.as_json(self._tests, edits, exit_code, self._errors)
-            if self._job.as_json
-            else answer.as_text(self._tests),
-            "exit_code": int(exit_code),
-            "expected_exit_code": int(exitstatus),
-            "messages": "\n".join(messages),
-        }
+        edits = None
+        if self._collection is not None:
+            skipper = self._collection.skipper
+            edits, fault = skipper.workspace.freshness.edits, skipper.fault
+            problem = (
+                f"internal fault, please report it: {fault!r}" if fault else skipper.workspace.store.problem
+            )
+            messages += [f"skim: warning: {problem}"] * bool(problem)
+        output = tests if isinstance(tests, bytes) else answer.as_json(tests, edits, exit_code, self._errors)
+        Path(self._job.place + ".out").write_bytes(output)
+        self._reply = {"exit_codes": [exit_code, for_the_run], "messages": "\n".join(messages)}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_unconfigure(self) -> None:
         Path(self._job.place + ".json").write_text(json.dumps(self._reply), encoding="ascii")
         listing = self._to_store
-        if listing and self._collection and self._session.exitstatus in (0, 5):
+        if listing and self._collection and self._session.exitstatus in _UNEVENTFUL:
             shelf = self._shelf
             shelf.put(
                 shelf.general(self._arguments.paths) if listing.is_general else shelf.pinned(self._arguments),

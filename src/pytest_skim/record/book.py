@@ -42,7 +42,11 @@ class Book:
 
     def add_tests(self, tests: Tests) -> str:
         self._store.put("tests:" + tests.key, tests.encoded)
+        self._store.put("lines:" + tests.key, tests.lines)
         return tests.key
+
+    def lines(self, key: str) -> bytes | None:
+        return self._store.get("lines:" + key)
 
     def add(self, file: str, record: Record, replacing: Record | None) -> None:
         slot = self._slot(file)

@@ -27,6 +27,15 @@ class Node:
         self.lists_environment = False
         self.reads_docstrings = False
 
+    def untainted(self) -> Node:
+        copy = Node()
+        copy.inputs, copy.edges, copy.reads_docstrings = (
+            self.inputs,
+            self.edges - {self},
+            self.reads_docstrings,
+        )
+        return copy
+
 
 class Graph:
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ import json
 import os
 import re
 import stat
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from pytest_skim.record.commands import Commands
 from pytest_skim.record.places import Places
@@ -88,6 +88,15 @@ def describe(key: str) -> str:
 def spelling(flag: str, words: Sequence[str]) -> list[tuple[str, str]]:
     """How the command line gives a flag such as "-k". A bare "-" stands for every word."""
     return [pair for pair in itertools.pairwise([*words, ""]) if flag == "-" or pair[0].startswith(flag)]
+
+
+def configuration_paths(folder: str) -> Iterator[tuple[int, str]]:
+    """What pytest looks for in a folder and above it, each with its distance."""
+    for distance in itertools.count():
+        yield from ((distance, os.path.join(folder, name)) for name in (*CONFIG_FILES, *_LANDMARKS))
+        folder, last = os.path.split(folder)
+        if not last:
+            return
 
 
 def is_source(entry: os.DirEntry[str]) -> bool:
@@ -174,15 +183,11 @@ class Inputs:
 
     def _configuration(self, name: str) -> str:
         found: list[object] = []
-        folder, depth = self.places.local(name), 0
-        while True:
-            for file in (*CONFIG_FILES, *_LANDMARKS):
-                if os.path.isfile(path := os.path.join(folder, file)):
-                    found += depth, file, file in _LANDMARKS or self._hashes.content(path)
-            folder, last = os.path.split(folder)
-            depth += 1
-            if not last:
-                return digest_text(*found)
+        for distance, path in configuration_paths(self.places.local(name)):
+            if os.path.isfile(path):
+                file = os.path.basename(path)
+                found += distance, file, file in _LANDMARKS or self._hashes.content(path)
+        return digest_text(*found)
 
     def _link_target(self, name: str) -> str:
         try:

@@ -34,6 +34,7 @@ class Installed:
     def __init__(self, hashes: FileHashes) -> None:
         self._records: dict[str, dict[str, list[str]]] = {}  # site folder -> first path part -> RECORDs
         self._listed: dict[str, set[str]] = {}
+        self.records: list[str] = []  # the files that the identity comes from
         identities = []
         for folder in dict.fromkeys(os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)):
             try:
@@ -49,8 +50,10 @@ class Installed:
     def _add(self, site: str, name: str, hashes: FileHashes) -> str:
         record = os.path.join(site, name, "RECORD")
         summary = hashes.derived(record, _summarise)
+        self.records.append(record)
         if summary in (MISSING, ""):
-            entry_points = hashes.content(os.path.join(site, name, "entry_points.txt"))
+            self.records.append(os.path.join(site, name, "entry_points.txt"))
+            entry_points = hashes.content(self.records[-1])
             is_in_site_folder = summary == "" or site.endswith("-packages")
             # Without the version, which is often stamped anew for every commit.
             return f"{re.split(r'[-.]', name)[0]} {entry_points}" if is_in_site_folder else ""

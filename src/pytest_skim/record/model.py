@@ -37,8 +37,9 @@ class Group(NamedTuple):
     def ids(self) -> list[str]:
         return [self.whole_id] if self.whole_id else [self.id_prefix + name for name in self.names]
 
-    def lines(self) -> str:
-        return (self.whole_id or self.id_prefix + f"\n{self.id_prefix}".join(self.names)) + "\n"
+    def lines(self) -> bytes:
+        text = self.whole_id or self.id_prefix + f"\n{self.id_prefix}".join(self.names)
+        return f"{text}\n".encode("utf-8", "backslashreplace")
 
 
 class Tests:
@@ -73,6 +74,11 @@ class Tests:
     def present(self) -> list[Group]:
         """Those that reached deselection, in the order that the hooks gave them."""
         return [group for group in self.groups() if REMOVED not in group.marks]
+
+    @property
+    def lines(self) -> bytes:
+        """The ids of those, ready to print."""
+        return b"".join([group.lines() for group in self.present()])
 
     def signature(self) -> str:
         """Equal for the same tests, in any order and at any memory addresses."""

@@ -23,6 +23,10 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 _PURE_LIBRARIES = frozenset(
     {"pytest", "_pytest", "mock", "numpy", "packaging", "hypothesis", "typing_extensions"}
 )
+# They compute from their arguments alone.
+_SEALED_LIBRARIES = frozenset(
+    {"pytest", "unittest", "mock", "itertools", "functools", "operator", "math", "string", "typing", "enum"}
+)
 # Through these, code can get at any module.
 _REFLECTIVE = re.compile(
     r"(?:^|\.)(?:eval|exec|globals|locals|vars|__import__|__subclasses__|modules|import_module|entry_points"
@@ -34,6 +38,7 @@ _MUTATION = (
     r"(?<![.\w]){0}(?:\.(?:append|extend|add|update|insert|setdefault|pop|remove|discard|clear|sort|reverse)\b"
     r"|(?:\[[^\n]*\]|\.\w+)\s*[+|-]?=(?!=))|\b(?:del|global) [^\n]*\b{0}\b"
 )
+_GLOBAL = re.compile(r"(?m)(?:^|[:;])[ \t]*global ([\w, ]+)")
 _FIELD = re.compile(r"\{([^\W\d][\w.]*)")  # of an f-string
 _LATER_ATTRIBUTE = re.compile(r"[)\]](\.\w+)")
 _MAX_DEFINITIONS = 200
@@ -100,6 +105,14 @@ def mentioned_in(node: ast.AST) -> Iterator[str]:
             pending += ast.iter_child_nodes(node)
 
 
+def _parsed(text: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except PARSE_ERRORS:
+        return None
+
+
 class Source:
     """A project module's top level. Raises Dependent if it cannot be read."""
 
@@ -110,15 +123,20 @@ class Source:
         if len(self.text) > MAX_SOURCE_BYTES or not path.endswith(".py"):
             raise Dependent
         self.skeleton, self._last_lines = strip_bodies(self.text)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                self.definitions = list(definitions(ast.parse(self.skeleton).body))
-        except PARSE_ERRORS:
-            raise Dependent from None
+        if (tree := _parsed(self.skeleton)) is None:
+            self.skeleton, self._last_lines, tree = self.text, {}, _parsed(self.text)
+        if tree is None:
+            raise Dependent
+        self.definitions = list(definitions(tree.body))
         self.names: dict[str, list[Definition]] = {}
         for definition in self.definitions:
             for name in bound_by(definition.node):
                 self.names.setdefault(name, []).append(definition)
+
+    @functools.cached_property
+    def assigned_in_functions(self) -> set[str]:
+        declarations = _GLOBAL.findall(self.text) if "global " in self.text else ()
+        return {name for names in declarations for name in names.replace(",", " ").split()}
 
     @functools.cached_property
     def _lines(self) -> list[str]:
@@ -145,8 +163,12 @@ Step = tuple[Source, str, bool]  # a name to follow, and whether it may end in a
 class Independence:
     """Each check raises Dependent, or returns the project files whose definitions it relied on."""
 
-    def __init__(self, project_path: Callable[[str], str]) -> None:
-        """`project_path` normalises the path of a project file, and gives nothing for any other."""
+    def __init__(self, project_path: Callable[[str], str], is_sealed: bool = False) -> None:
+        """`project_path` normalises the path of a project file, and gives nothing for any other.
+
+        `is_sealed` asks for more: that nothing outside the process has a say either.
+        """
+        self._is_sealed = is_sealed
         self._project_path = project_path
         self._sources: dict[str, Source] = {}
 
@@ -179,6 +201,8 @@ class Independence:
     def _follow(self, source: Source, name: str, any_library: bool, is_home: bool) -> Iterator[Step]:
         first, _, rest = name.partition(".")
         if first and first not in source.names and "*" in source.names and not hasattr(builtins, first):
+            raise Dependent
+        if (self._is_sealed and first in ("open", "input")) or first in source.assigned_in_functions:
             raise Dependent
         for node, guards in source.names.get(first, ()):
             for guard in guards:
@@ -216,6 +240,8 @@ class Independence:
         where = location_of(top).file or "".join(location_of(top).folders[:1])
         if not where or not self._project_path(where):
             is_pure = parts[0] in _PURE_LIBRARIES or parts[0] in sys.stdlib_module_names
+            if self._is_sealed:
+                is_pure, any_library = parts[0] in _SEALED_LIBRARIES, False
             if _REFLECTIVE.search(name) or not (is_pure or any_library):
                 raise Dependent
             return

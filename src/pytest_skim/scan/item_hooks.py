@@ -210,5 +210,6 @@ def _parsed_code(code: CodeType) -> ast.AST | None:
     last = max(line for _, _, line in code.co_lines() if line) - code.co_firstlineno
     for end in range(last + 1, min(last + 30, len(lines)) + 1):  # past the closing brackets
         with contextlib.suppress(SyntaxError):
-            return ast.parse(textwrap.dedent("".join(lines[:end])))
+            body = ast.parse(textwrap.dedent("".join(lines[:end]))).body
+            return body[0] if body and isinstance(body[0], ast.FunctionDef) else None
     return None

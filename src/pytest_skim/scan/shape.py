@@ -30,6 +30,7 @@ _INERT_MARK = re.compile(r"(?:pytest\.)?mark\.(?:skip|skipif|xfail|filterwarning
 _INERT_DECORATOR = re.compile(
     r"(?:\w+\.)*(?:patch(?:\.\w+)?|skip(?:If|Unless)?|given|settings|example|override_settings|modify_settings)"
 )
+_SKIPPING = re.compile(r"(?<!mark\.)\b(?:skip|importorskip|exit|xfail)\(|raise [\w.]*Skip|allow_module_level")
 _USED_NAME = re.compile(r"def (?!__)\w+|(\w+)")
 _DEFINED_NAME = re.compile(r"def (\w+)")
 _PARAMETRIZE = re.compile(r"(?:pytest\.)?mark\.parametrize")
@@ -56,6 +57,9 @@ class Shape:
         if _GENERATING.search(self._source.text) and _GENERATING.search(self._import_time_code()):
             raise Dependent
         self._scope(self._source.definitions)
+
+    def may_skip_itself(self) -> bool:
+        return _SKIPPING.search(self._import_time_code()) is not None
 
     def _import_time_code(self) -> str:
         """The top level, with the functions that it names."""

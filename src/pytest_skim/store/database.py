@@ -109,12 +109,13 @@ class Store:
             self._note(f"cannot write to it: {error or 'it is locked'}")
 
     def clear(self) -> None:
-        """Delete the database and nothing else: the folder may be shared with other tools."""
+        """Delete our files and nothing else: the folder may be shared with other tools."""
         self.close()
         self._damaged = False
-        for suffix in ("", "-wal", "-shm", "-journal"):
+        database = [self.folder / (DATABASE + suffix) for suffix in ("", "-wal", "-shm", "-journal")]
+        for path in (*self.folder.glob("answer-[0-9]"), *database):
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                os.unlink(self.folder / (DATABASE + suffix))
+                os.unlink(path)
 
     def close(self) -> None:
         if self._reader is not None:
