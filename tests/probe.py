@@ -15,5 +15,7 @@ def pytest_runtest_logreport(report):
 def pytest_unconfigure(config):
     if not hasattr(config, "workerinput"):
         files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
-        with open(os.environ["SKIM_TEST_PROBE"], "w", encoding="ascii") as file:
-            json.dump({"ran": ran, "files": [name for name in files if isinstance(name, str)]}, file)
+        with open(os.environ["SKIM_TEST_PROBE"], "a", encoding="ascii") as file:
+            file.write(
+                json.dumps({"ran": ran, "files": [name for name in files if isinstance(name, str)]}) + "\n"
+            )

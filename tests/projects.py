@@ -43,6 +43,23 @@ class Result:
         return "skim: starting again" in self.output
 
 
+@dataclass
+class Listed:
+    exit_code: int
+    ids: list[str]
+    errors: str
+    loaded_pytest: bool
+    imported: set[str]  # the project's files, in any process
+
+    @property
+    def answer(self):
+        return self.exit_code, self.ids
+
+    @property
+    def test_files(self):
+        return {name for name in self.imported if Path(name).name.startswith("test_")}
+
+
 class Project:
     def __init__(self, home):
         self.home = home.resolve()
@@ -92,14 +109,17 @@ class Project:
             stderr=subprocess.STDOUT,
             timeout=120,
         )
-        probed = json.loads(Path(seen).read_text() or '{"ran": [], "files": []}')
+        probed = json.loads(['{"ran": [], "files": []}', *Path(seen).read_text().splitlines()][-1])
         os.unlink(seen)
-        files = [Path(name) for name in probed["files"]]
-        imported = {
-            file.relative_to(self.root).as_posix() for file in files if file.is_relative_to(self.root)
-        }
         ran = sorted(probed["ran"]) if "-n" in arguments else probed["ran"]
-        return Result(done.returncode, ran, imported, done.stdout.decode(errors="replace"))
+        return Result(done.returncode, ran, self._own(probed["files"]), done.stdout.decode(errors="replace"))
+
+    def _own(self, files):
+        return {
+            file.relative_to(self.root).as_posix()
+            for file in map(Path, files)
+            if file.is_relative_to(self.root)
+        }
 
     def pytest(self, *arguments, **keywords):
         """With skim installed, and off unless the arguments switch it on."""
@@ -127,6 +147,36 @@ class Project:
         expected, result = self.plain("-k", word, *arguments), self.skim("--skim-name", word, *arguments)
         assert result.answer == expected.answer, result.output
         return result
+
+    def skim_list(self, *arguments, env=None, cwd=".", stderr=subprocess.PIPE):
+        seen = self.home / "plugins" / "seen"
+        seen.unlink(missing_ok=True)
+        done = subprocess.run(
+            [sys.executable, "-m", "pytest_skim", "list", "-p", "probe", *self.options, *arguments],
+            cwd=self.root / cwd,
+            env={**self.environment(env), "SKIM_TEST_PROBE": str(seen)},
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            encoding="utf-8",
+            timeout=120,
+        )
+        assert "internal fault" not in (done.stderr or "")
+        files = (
+            [name for line in seen.read_text().splitlines() for name in json.loads(line)["files"]]
+            if seen.exists()
+            else []
+        )
+        return Listed(done.returncode, done.stdout.splitlines(), done.stderr, seen.exists(), self._own(files))
+
+    def lists_alike(self, *arguments, **keywords):
+        """Require `skim list` to give the answer of `pytest --collect-only -q`, and return it."""
+        expected, listed = (
+            self.plain("--co", "-q", *arguments, **keywords),
+            self.skim_list(*arguments, **keywords),
+        )
+        ids = [line for line in expected.output.split("\n\n")[0].splitlines() if "::" in line]
+        assert listed.answer == (expected.exit_code, ids), listed.errors
+        return listed
 
     def embedded(self, *arguments):
         """Through `pytest.main`, where the process cannot be replaced."""

@@ -49,6 +49,15 @@ def test_case(project, name):
 
 
 @pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.thorough] * bool(n % 3)) for n, name in enumerate(NAMES)]
+)
+def test_case_listed(project, name):
+    for run in runs_of(name, project):
+        if "limit" not in run:
+            project.lists_alike(*run["args"], env=run.get("env"))
+
+
+@pytest.mark.parametrize(
     "name",
     [pytest.param(name, marks=[pytest.mark.thorough] * (name not in ALWAYS_UNDER_XDIST)) for name in NAMES],
 )

@@ -200,7 +200,7 @@ def test_commands_are_run_again_only_when_listed(fruit, reader):
     ],
 )
 def test_database_or_socket_leaves_no_valid_record(fruit, reader, setup):
-    reader(setup, "[1]")
+    reader(setup, "[sqlite3.__name__]" if "sqlite" in setup else "[s.family]")
 
     assert not is_skipped(fruit)
 

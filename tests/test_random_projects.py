@@ -18,6 +18,7 @@ PIECES = [
     "@pytest.mark.parametrize('x', catalogue.computed())\ndef test_computed_{n}(x): pass",
     "@pytest.mark.parametrize('x', catalogue.from_disk())\ndef test_disk_{n}(x): pass",
     "@pytest.mark.parametrize('x', [os.getenv('FLAVOUR', 'none')])\ndef test_variable_{n}(x): pass",
+    "@pytest.mark.parametrize('x', [n for n in dir(catalogue) if len(n) == 5 and n != 'json'])\ndef test_listed_{n}(x): pass",
     "def test_fixture_{n}(material): pass",
     "class Test{n}(contracts.Contract): pass",
     "class Case{n}(unittest.TestCase):\n    def test_{a}(self): pass",
@@ -36,7 +37,13 @@ class Mutator:
         self.project = project
         self.random = random.Random(seed)
         self.files = []
-        self.catalogue = {"constant": "amber", "body": "birch", "unused": "cedar"}
+        self.catalogue = {
+            "constant": "amber",
+            "body": "birch",
+            "unused": "cedar",
+            "added": "delta",
+            "docstring": "ember",
+        }
         project.configure("pythonpath = .", "markers =", *(f"  {word}" for word in WORDS))
         project.write(conftest=self.conftest(), contracts=self.contracts())
         for edit in (self.edit_catalogue, self.edit_data, *[self.add_file] * 6):
@@ -46,10 +53,13 @@ class Mutator:
         return self.random.choice(WORDS)
 
     def conftest(self):
-        text = f"import pytest\n@pytest.fixture(params=['{self.word()}'])\ndef material(request): pass\n"
+        scope = self.random.choice(["function", "function", "module", "session"])
+        text = f"import pytest\n@pytest.fixture(params=['{self.word()}', 'z'], scope='{scope}')\ndef material(request): pass\n"
         if self.random.random() < 0.3:
             text += "def pytest_collection_modifyitems(items):\n    for item in items:\n"
             text += f"        if '{self.word()}' in item.name: item.add_marker('{self.word()}')\n"
+        elif self.random.random() < 0.2:
+            text += f"def pytest_collection_modifyitems(items): items.sort(key=lambda i: '{self.word()}' in i.name)\n"
         return text
 
     def contracts(self):
@@ -71,7 +81,7 @@ class Mutator:
         self.project.write({self.random.choice(self.files): self.source()})
 
     def edit_catalogue(self):
-        """A constant, a body that runs at import, or one that does not."""
+        """A constant, a function, a docstring, a body that runs at import, or one that does not."""
         self.catalogue[self.random.choice(list(self.catalogue))] = self.word()
         self.project.write(
             catalogue="""
@@ -81,6 +91,8 @@ class Mutator:
                 return ['{body}']
             def unused():
                 return ['{unused}']
+            def {added}():
+                "About {docstring}."
             @functools.cache
             def from_disk():
                 return json.loads(pathlib.Path(__file__).with_name('data.json').read_text())
@@ -139,3 +151,16 @@ def test_same_answer_through_edits(project, seed):
         skipped_something |= not result.imported.issuperset(mutator.files)
 
     assert skipped_something
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(100, 103), *(pytest.param(n, marks=pytest.mark.thorough) for n in range(103, 150))]
+)
+def test_same_list_through_edits(project, seed):
+    mutator = Mutator(project, seed)
+    project.skim_list()
+
+    for _ in range(6):
+        mutator.edit()
+        project.lists_alike(*mutator.selection())
+    assert not project.skim_list().test_files or not project.lists_alike().test_files

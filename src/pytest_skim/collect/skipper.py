@@ -113,6 +113,8 @@ class Skipper:
         return items
 
     def _expand_file(self, file: File) -> list[pytest.Item]:
+        if self.session.shouldfail or self.session.shouldstop:  # as after an error under -x
+            file.node.ihook.pytest_collectstart(collector=file.node)
         file.position = self._item_count
         self.files.append(file)
         if self.fault is None:

@@ -62,9 +62,9 @@ class StaticScan:
             return str(unknown)
 
     @property
-    def consulted(self) -> set[str]:
+    def consulted(self) -> dict[str, set[int]]:
         """The files that the surveys so far rest on."""
-        return self._library.consulted if self._library else set()
+        return self._library.consulted if self._library else {}
 
     def scan_ahead(self) -> None:
         self._facts().start_helpers()

@@ -17,7 +17,7 @@ from pytest_skim.listing.arguments import for_pytest
 from pytest_skim.listing.job import JOB_VARIABLE, Job, Mode
 from pytest_skim.listing.progress import Bar
 
-_INTERNAL_ERROR = 3
+_INTERNAL_ERROR, _USAGE_ERROR = 3, 4
 _POLL_SECONDS = 0.1
 
 
@@ -50,7 +50,7 @@ def collect(given: Sequence[str], shelf: str, has_pinned: bool, as_json: bool) -
 
 def _outcome(job: Job, reply: dict[str, Any], exit_code: int) -> Collected:
     if "exit_codes" not in reply:  # pytest has ended before it collected
-        said = Path(job.place + ".log").read_text(encoding="utf-8", errors="replace")
+        said = _printed(job, "stdout") + _printed(job, "stderr")
         exit_code = exit_code if exit_code >= 0 else _INTERNAL_ERROR
         output = answer.as_json([], None, exit_code) if job.as_json else b""
         return Collected(output, exit_code, said.strip() or "skim: pytest ended without a word")
@@ -59,7 +59,12 @@ def _outcome(job: Job, reply: dict[str, Any], exit_code: int) -> Collected:
     exit_code = for_the_list if exit_code == for_the_run else exit_code
     if job.as_json:
         output = output.replace(b'"exit_code": %d' % for_the_list, b'"exit_code": %d' % exit_code, 1)
-    return Collected(output, exit_code, reply["messages"])
+    complaint = _printed(job, "stderr").strip() if exit_code == _USAGE_ERROR else ""
+    return Collected(output, exit_code, "\n".join(filter(None, [reply["messages"], complaint])))
+
+
+def _printed(job: Job, stream: str) -> str:
+    return Path(f"{job.place}.{stream}").read_text(encoding="utf-8", errors="replace")
 
 
 def _reply(job: Job) -> dict[str, Any]:
@@ -98,11 +103,11 @@ def _start(job: Job) -> subprocess.Popen[bytes]:
         *(f"-W{option}" for option in sys.warnoptions),
         *["-P"] * (not was_module),
     ]
-    with open(job.place + ".log", "wb") as log:
+    with open(job.place + ".stdout", "wb") as stdout, open(job.place + ".stderr", "wb") as stderr:
         return subprocess.Popen(
             [sys.executable, *flags, "-m", "pytest", *for_pytest(job.arguments)],
             env={**os.environ, JOB_VARIABLE: job.place + ".job"},
             stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=subprocess.STDOUT,
+            stdout=stdout,
+            stderr=stderr,
         )

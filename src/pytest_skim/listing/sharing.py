@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pytest_skim.listing.model import Listing
 from pytest_skim.scan.helper import spare_cores
 
 _SAMPLE = 12
+_LONGEST_TURN_SECONDS = 30
 # Sharing takes two more start-ups, and each process imports the common modules again.
 _START_UPS_TO_SAVE = 4
 # A file costs as much as collecting this many of its tests.
@@ -46,6 +49,23 @@ class Pace:
             saving = to_come * (1 - 1 / _processes())
             self._is_decided = saving > _START_UPS_TO_SAVE * (self._start_up + slowest / 2)
         return self._is_decided
+
+
+@contextlib.contextmanager
+def turn_to_write(lock: str) -> Iterator[None]:
+    """Two shares may have files of one folder, whose records are one entry of the cache."""
+    deadline = time.monotonic() + _LONGEST_TURN_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            os.mkdir(lock)
+            break
+        except FileExistsError:
+            time.sleep(0.01)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            os.rmdir(lock)
 
 
 def shares(keys: Sequence[str], earlier: Listing) -> list[list[str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from collections.abc import Sequence
@@ -47,11 +48,18 @@ class Worker(Observer):
         self._pace: sharing.Pace | None = None
         self._put_off: list[File] = []
         self._total = 0
+        self._turn = contextlib.ExitStack()
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         super().pytest_collectreport(report)
         if report.failed:
             self._errors.append((report.nodeid, report.longreprtext))
+
+    def pytest_collection_finish(self) -> None:
+        if self._share is not None:
+            self._turn.enter_context(
+                sharing.turn_to_write(os.path.join(os.path.dirname(self._job.place), "lock"))
+            )
 
     def begin(self, collection: Collection) -> None:
         self._collection, skipper = collection, collection.skipper
@@ -167,7 +175,8 @@ class Worker(Observer):
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         self._session = session
-        if self._reply or self._share is not None or exitstatus == pytest.ExitCode.USAGE_ERROR:
+        self._turn.close()
+        if self._reply or self._share is not None:
             return
         if self._answer is not None:
             self._give(self._answer, int(exitstatus))
@@ -181,7 +190,7 @@ class Worker(Observer):
     def _give(self, tests: bytes | list[answer.Chosen], for_the_run: int) -> None:
         exit_code = answer.exit_code_for(bool(tests)) if for_the_run in _UNEVENTFUL else for_the_run
         messages = [f"ERROR collecting {node_id}\n{message}" for node_id, message in self._errors]
-        if exit_code not in _UNEVENTFUL and not messages:
+        if exit_code not in (*_UNEVENTFUL, pytest.ExitCode.USAGE_ERROR) and not messages:
             messages.append(f"skim: pytest ended with exit code {exit_code}")
         edits = None
         if self._collection is not None:

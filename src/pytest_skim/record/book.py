@@ -20,7 +20,7 @@ class Book:
         self._context = context
         self._as_of = as_of
         self._folders: dict[str, dict[str, list[Any]]] = {}
-        self._changed: set[str] = set()
+        self._changed: dict[str, set[str]] = {}
 
     def _slot(self, file: str) -> list[Any]:
         folder, _, name = file.rpartition("/")
@@ -56,10 +56,12 @@ class Book:
             if other != replacing and other[:4] != record[:4]
         ]
         slot[:] = [record, *kept][:_RECORDS_PER_FILE]
-        self._changed.add(file.rpartition("/")[0])
+        folder, _, name = file.rpartition("/")
+        self._changed.setdefault(folder, set()).add(name)
 
     def save(self) -> None:
-        for folder in self._changed:
-            files = {name: slot for name, slot in self._folders[folder].items() if slot}
+        for folder, names in self._changed.items():
+            files = self._store.get_json(self._key(folder)) or {}  # another run may have added to it
+            files.update({name: self._folders[folder][name] for name in names})
             self._store.put_json(self._key(folder), files)
         self._changed.clear()

@@ -23,7 +23,8 @@ class Library:
         self._upcoming = upcoming
         self._pool: Pool | None = None
         self._scans = 0
-        self.consulted: set[str] = set()
+        # The files that answers rest on, each with the lines read within definitions.
+        self.consulted: dict[str, set[int]] = {}
 
     def facts(self, source: bytes) -> Facts:
         key = facts_key(digest(source))

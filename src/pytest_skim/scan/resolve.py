@@ -19,6 +19,7 @@ from pytest_skim.scan.traits import without_prose
 
 # Known by name, so their source is never read.
 _WELL_KNOWN = frozenset({*sys.stdlib_module_names, "pytest", "_pytest", "mock", "typing_extensions"})
+_STARTS_FUNCTION = re.compile(r"^\s*@|\b(?:def|lambda)\b")
 _TEST_WORD = re.compile(r"test(?:(?<![a-z]test)|(?<=pytest)|(?<=unittest))")
 
 
@@ -65,6 +66,8 @@ class Module:
 
     def text(self, definition: Binding) -> str:
         first, last = definition.lines
+        if (read := self._library.consulted.get(self.location.file)) is not None:
+            read.update(n for n in range(first, last + 1) if _STARTS_FUNCTION.search(self._lines[n - 1]))
         return "\n".join(self._lines[first - 1 : last]) + "\n"
 
     def code(self, definition: Binding) -> str:
@@ -105,7 +108,8 @@ class Resolver:
         self._hit_cycle = False
 
     def at(self, name: str, location: Location) -> Module:
-        self._library.consulted.update(filter(None, [location.file]))
+        if location.file:
+            self._library.consulted.setdefault(location.file, set())
         where = location.file or "".join(location.folders[:1])
         return Module(name, location, not where or self._is_installed(where), self._library)
 

@@ -1,0 +1,167 @@
+"""Which edits to the code under test a record outlives."""
+
+import shutil
+
+import pytest
+
+LIBRARY = '''
+"""Fruit."""
+KINDS = ["old"]
+def kinds():
+    """About old."""
+    return ["old"]
+def unused(first):
+    """About old."""
+    return "old"
+class Press:
+    def run(self, speed=1):
+        return speed
+'''
+READER = "import inspect, pytest, library\n@pytest.mark.parametrize('x', {})\ndef test_it(x): pass"
+NEW_FUNCTION = ("class Press", "def new(): pass\nclass Press")
+
+
+@pytest.fixture
+def edited(fruit):
+    """Records a file that takes its parameters from the library, and then edits the library."""
+
+    def edit(expression, old, new):
+        fruit.write(library=LIBRARY, test_reader=READER.format(expression))
+        fruit.write(test_pear="import library\ndef test_slice(): assert library.kinds()")
+        assert fruit.skim().exit_code == 0
+        assert old in LIBRARY
+        fruit.write(library=LIBRARY.replace(old, new, 1))
+        return fruit
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('return "old"', 'print()\n    return "new"'),
+        ("KINDS =", "# A comment.\n\nKINDS  ="),
+        ("About old", "About new"),
+    ],
+)
+def test_edit_that_collection_cannot_see_voids_nothing(edited, old, new):
+    assert edited("library.kinds()", old, new).agree("-k", "peel").imported == {"test_apple.py"}
+
+
+@pytest.mark.parametrize(
+    ("expression", "old", "new"),
+    [
+        ("library.KINDS", '["old"]', '["new"]'),
+        ("library.kinds()", 'return ["old"]', 'return ["new"]'),
+        ("dir(library)", *NEW_FUNCTION),
+        ("dir(library.Press)", "    def run", "    def new(self): pass\n    def run"),
+        ("list(inspect.signature(library.Press.run).parameters)", "speed=1", "speed=1, new=2"),
+        ("['new' * inspect.isgeneratorfunction(library.unused)]", 'return "old"', 'yield "old"'),
+        ("library.kinds.__doc__.split()", "About old", "About new"),
+        ("inspect.getdoc(library.kinds).split()", "About old", "About new"),
+        ("inspect.getsource(library.unused).split()", 'return "old"', 'return "new"'),
+    ],
+)
+def test_edit_that_reaches_parameters_spares_confirmed_files(edited, expression, old, new):
+    result = edited(expression, old, new).agree("-k", "new")
+
+    assert result.ran
+    assert "test_pear.py" not in result.imported
+
+
+def test_docstrings_count_under_doctests(fruit):
+    fruit.write(library=LIBRARY)
+    fruit.skim("--doctest-modules")
+    fruit.write(library=LIBRARY.replace("About old.", ">>> 1\n    1\n    ", 1))
+
+    assert fruit.agree("--doctest-modules", "-k", "kinds").ran
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "N = []\ndef fill():\n  global N\n  N = library.KINDS\nfill()\n@pytest.mark.parametrize('x', N)\ndef test_it(x): pass",
+        "N = ()\ndef fill():\n  global N\n  N = library.KINDS\nfill()\n@pytest.mark.parametrize('x', N)\ndef test_it(x): pass",
+        "if 'new' in library.KINDS:\n  def test_new(): pass",
+        "@pytest.fixture(params=library.KINDS)\ndef kind(): pass\ndef test_it(kind): pass",
+        "for kind in library.KINDS: globals()['test_' + kind] = lambda: None",
+        "@pytest.mark.parametrize('x', [1], ids=lambda x: library.KINDS[0])\ndef test_it(x): pass",
+        "@getattr(pytest.mark, library.KINDS[0])\ndef test_it(): pass",
+    ],
+)
+def test_file_that_its_source_does_not_explain(fruit, source):
+    fruit.write(library=LIBRARY, test_reader=f"import pytest, library\n{source}")
+    fruit.skim()
+    fruit.write(library=LIBRARY.replace('["old"]', '["new"]', 1))
+
+    assert fruit.agree("-k", "new").ran
+
+
+def test_error_under_exitfirst_stops_before_the_skipped_files(edited):
+    project = edited("library.KINDS", "KINDS", "SORTS")
+    project.write(test_zest="def test_grate(): pass")
+    project.skim()
+
+    assert project.agree("-x", "-k", "peel").exit_code == 1
+
+
+def test_both_branches_keep_their_records(edited):
+    project = edited("library.KINDS", '["old"]', '["new"]')
+    project.skim("-k", "peel")
+
+    for text in (LIBRARY, LIBRARY.replace('["old"]', '["new"]', 1)):
+        project.write(library=text)
+        assert project.agree("-k", "peel").imported == {"test_apple.py"}
+
+
+def test_program_that_cannot_reach_the_ids(fruit):
+    probing = "import subprocess, sys\nWORKS = not subprocess.call([sys.executable, '-c', ''])\n"
+    fruit.write(
+        test_literal=probing + "def test_it(): assert WORKS",
+        test_gated=probing + "if WORKS:\n  def test_it(): pass",
+        test_skipping=probing
+        + "import pytest\nWORKS or pytest.skip(allow_module_level=True)\ndef test_it(): pass",
+    )
+    fruit.skim()
+
+    assert fruit.agree("-k", "peel").imported == {"test_apple.py", "test_gated.py", "test_skipping.py"}
+
+
+def test_parameters_from_pydantic_settings(fruit):
+    fruit.write(
+        settings="""
+        from pydantic_settings import BaseSettings, SettingsConfigDict
+        class Settings(BaseSettings):
+            model_config = SettingsConfigDict(env_prefix="SHOP_", env_file=".env")
+            region: str = "old"
+        """,
+        test_reader="import pytest, settings\n@pytest.mark.parametrize('x', [settings.Settings().region])\ndef test_it(x): pass",
+    )
+    fruit.skim()
+    assert fruit.agree("-k", "peel", env={"CI_JOB_ID": "7"}).imported == {"test_apple.py"}
+
+    assert fruit.agree("-k", "new", env={"shop_region": "new"}).ran
+    fruit.write({".env": "SHOP_REGION=fresh"})
+    assert fruit.agree("-k", "fresh").ran
+
+
+def test_reinstalled_package_with_the_same_version(fruit):
+    site = fruit.home / "site-packages"
+
+    def install(word):
+        shutil.rmtree(site, ignore_errors=True)
+        (site / "shelf-1.0.dist-info").mkdir(parents=True)
+        (site / "shelf.py").write_text(f"KINDS = ['{word}']")
+        (site / "shelf-1.0.dist-info" / "METADATA").write_text("Name: shelf\nVersion: 1.0\n")
+        (site / "shelf-1.0.dist-info" / "RECORD").write_text(f"shelf.py,sha256={word},15\n")
+
+    fruit.env["PYTHONPATH"] = str(site)
+    fruit.write(test_reader=READER.replace("library", "shelf").format("shelf.KINDS"))
+    install("old")
+    fruit.skim()
+    install("old")
+    assert not fruit.lists_alike().loaded_pytest
+
+    install("new")
+
+    assert fruit.lists_alike("-k", "new").ids

@@ -1,0 +1,268 @@
+"""`skim list` against `pytest --collect-only -q`."""
+
+import json
+import os
+import shutil
+import time
+
+import pytest
+
+from pytest_skim.scan.helper import spare_cores
+
+MARKED = """
+import pytest
+@pytest.mark.slow
+@pytest.mark.parametrize("x", [1, "ripe", pytest.param(3, marks=pytest.mark.rare(level=2))])
+def test_press(x): pass
+class TestCrate:
+    def test_fill(self): pass
+"""
+SORTING = "def pytest_collection_modifyitems(items): items.sort(key=lambda item: 'late' in item.name)"
+WIDE = "import pytest\n@pytest.fixture(scope='session', params=[1, 2])\ndef wide(): pass"
+
+
+@pytest.fixture
+def orchard(fruit):
+    fruit.configure("markers =", "  slow", "  rare")
+    fruit.write({"north/test_cider.py": MARKED, "north/deep/test_roots.py": "def test_dig(): pass"})
+    return fruit
+
+
+def test_one_listing_answers_every_selection_without_pytest(orchard):
+    assert orchard.lists_alike().loaded_pytest
+
+    for arguments in (
+        [],
+        ["-k", "RIPE or north and not fill"],
+        ["-mslow", "-k=not 1", "-x"],
+        ["--deselect", "north/test_cider.py::test_press[1", "--deselect=test_pear.py"],
+        ["north/deep", "test_apple.py"],
+        ["-k", "nothing"],
+    ):
+        assert not orchard.lists_alike(*arguments).loaded_pytest, arguments
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["-m", "rare(level=2)"] if pytest.version_tuple >= (8, 3) else ["-m", "rare"],
+        ["north/test_cider.py::TestCrate", "test_apple.py::test_peel"],
+        ["-xk", "peel"],
+        ["north", "north/test_cider.py"],
+        ["--ignore", "north", "--keep-duplicates", "test_apple.py", "test_apple.py"],
+        ["-m", "unheard_of", "--strict-markers"],
+        ["-k", "peel and"],
+        ["--no-such-option"],
+        ["absent.py"],
+        ["--lf"],
+    ],
+)
+def test_arguments_that_need_pytest(orchard, arguments):
+    orchard.skim_list()
+
+    first, second = orchard.lists_alike(*arguments), orchard.skim_list(*arguments)
+
+    assert first.answer == second.answer
+    assert bool(first.errors) == (first.exit_code == 4)
+
+
+@pytest.mark.parametrize("first_run", [["-k", "peel", "--tb=short"], ["-n", "2"]])
+def test_ordinary_run_leaves_a_listing(orchard, first_run):
+    orchard.use("pytest-xdist")
+    orchard.skim(*first_run)
+
+    assert not orchard.lists_alike().loaded_pytest
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("tox.ini", "[pytest]\naddopts = -m 'not slow'\ncache_dir = elsewhere"),
+        ("setup.cfg", "[tool:pytest]\naddopts = -m 'not slow'\nskim_cache_dir = .elsewhere"),
+        ("pyproject.toml", "[tool.pytest.ini_options]\naddopts = ['-m', 'not slow']\ncache_dir = '.c'"),
+    ],
+)
+def test_configuration_forms(orchard, name, text):
+    orchard.delete("pytest.ini")
+    orchard.write({name: text})
+    orchard.skim_list("-m", "slow"), orchard.skim_list("-m", "slow")
+
+    assert not orchard.lists_alike().loaded_pytest
+    orchard.write({"pytest.ini": "[pytest]\npython_functions = test_p"})
+    assert len(orchard.lists_alike().ids) == 4
+
+
+@pytest.mark.parametrize(
+    ("change", "imported"),
+    [
+        ({"test_pear.py": "def test_core(): pass"}, {"test_pear.py"}),
+        ({"north/deep/test_new.py": "def test_new(): pass"}, {"north/deep/test_new.py"}),
+        ({"test_crates.py": "def test_stack(): pass"}, {"test_crates.py"}),
+        ({"test_notes.txt": ">>> 1\n1\n"}, set()),
+        ({"north/deep/conftest.py": "collect_ignore = ['test_roots.py']"}, set()),
+    ],
+)
+def test_change_costs_only_its_files(orchard, change, imported):
+    before = orchard.skim_list()
+    time.sleep(0.1)  # the quickest check is only kept for files that have settled
+    orchard.skim_list()
+    orchard.write(change)
+
+    after = orchard.lists_alike()
+
+    assert (after.ids != before.ids, after.test_files) == (True, imported)
+    assert not orchard.skim_list().loaded_pytest
+
+
+def test_repeated_call_notices_each_kind_of_input(fruit):
+    fruit.write({"data/a": "", "word": "old"})
+    values = "[os.getenv('KIND', ''), open('word').read(), *os.listdir('data'), os.path.exists('flag')]"
+    fruit.write(
+        test_reader=f"import os, pytest\n@pytest.mark.parametrize('x', {values})\ndef test_it(x): pass"
+    )
+
+    for change in (
+        lambda: fruit.write({"word": "new"}),
+        lambda: fruit.delete("data/a"),
+        lambda: fruit.write({"flag": ""}),
+        lambda: fruit.env.update(KIND="new"),
+        lambda: fruit.delete("test_pear.py"),
+    ):
+        fruit.skim_list()
+        time.sleep(0.1)
+        before = fruit.skim_list()
+        assert any(fruit.cache.glob("answer-*"))
+        change()
+        assert fruit.lists_alike().ids != before.ids
+
+
+def test_damaged_answer_is_not_used(fruit):
+    expected = fruit.skim_list()
+    time.sleep(0.1)
+    fruit.skim_list()
+    (answer,) = fruit.cache.glob("answer-*")
+    answer.write_bytes(answer.read_bytes()[:-9])
+
+    assert fruit.skim_list().answer == expected.answer
+
+
+def test_restored_checkout_and_other_branch(orchard):
+    orchard.skim_list()
+    orchard.write(test_pear="def test_core(): pass")
+    orchard.skim_list()
+    orchard.root = shutil.copytree(orchard.root, orchard.home / "other", copy_function=shutil.copy)
+    orchard.env["CI_JOB_ID"] = "2"
+
+    assert not orchard.lists_alike().loaded_pytest
+    orchard.write(test_pear="def test_slice(): pass")
+    assert not orchard.lists_alike().loaded_pytest
+
+
+@pytest.mark.parametrize(
+    ("conftest", "spares_files"),
+    [
+        (SORTING, True),
+        (WIDE, True),
+        ("def pytest_collection_modifyitems(items): items.reverse()", False),
+        (f"import pytest\n@pytest.hookimpl(trylast=True)\n{SORTING}", False),
+        ("def pytest_collection_modifyitems(items):\n  for i in items: i.name += '@x'", True),
+        ("def pytest_collection_modifyitems(items): del items[::3]", False),
+    ],
+)
+def test_order_after_an_edit(project, conftest, spares_files):
+    fixture = "wide" if conftest == WIDE else ""
+    project.write(conftest=conftest)
+    for n in range(8):
+        project.write({f"test_{n}.py": f"def test_late({fixture * (n % 3 == 0)}): pass\ndef test_b(): pass"})
+    project.lists_alike()
+    project.write(test_4="def test_c(): pass\ndef test_late_too(): pass\ndef test_a(): pass")
+
+    assert ("test_7.py" not in project.lists_alike().imported) == spares_files
+    project.write(test_55=f"def test_late({fixture}): pass")
+    project.lists_alike("-k", "late")
+    project.lists_alike()
+
+
+def test_conftest_that_selects_or_sets_the_exit_code(orchard):
+    orchard.write(
+        conftest="""
+        def pytest_configure(config):
+            config.option.markexpr = config.option.markexpr or "not slow"
+        def pytest_sessionfinish(session, exitstatus):
+            session.exitstatus = 0 if exitstatus == 5 else exitstatus
+        """
+    )
+    for arguments in (["-m", "slow"], [], ["-k", "nothing"]):
+        assert orchard.lists_alike(*arguments).exit_code == 0
+
+
+def test_path_is_not_answered_from_a_listing_that_other_conftests_shaped(orchard):
+    orchard.write(
+        {
+            "north/conftest.py": "def pytest_collection_modifyitems(items):\n  for i in items: i.add_marker('rare')"
+        }
+    )
+    orchard.skim_list()
+
+    assert orchard.lists_alike("test_apple.py", "-m", "rare").ids == []
+
+
+def test_errors_go_to_standard_error(fruit):
+    fruit.skim_list()
+    fruit.write(test_broken="raise ValueError('\\x1b[2Jbruised')")
+
+    listed = fruit.lists_alike()
+
+    assert (listed.exit_code, listed.test_files) == (2, set())
+    assert "bruised" in listed.errors
+    assert "\x1b" not in listed.errors
+    fruit.lists_alike("-x")
+
+
+def test_json_follows_edits_without_pytest(fruit):
+    fruit.write(
+        contracts="class Contract:\n    def test_kept(self):\n        pass",
+        test_apple="import pytest, contracts\n\n@pytest.mark.skip\nclass TestApple(contracts.Contract): pass",
+    )
+    fruit.skim_list()
+    fruit.write(
+        contracts="# Three\n# more\n# lines.\nclass Contract:\n    def test_kept(self):\n        return"
+    )
+
+    listed = fruit.skim_list("--json")
+
+    assert not listed.loaded_pytest
+    assert json.loads("".join(listed.ids)) == {
+        "version": 1,
+        "exit_code": 0,
+        "errors": [],
+        "tests": [
+            {
+                "id": "test_apple.py::TestApple::test_kept",
+                "file": "contracts.py",
+                "line": 5,
+                "marks": ["skip"],
+            },
+            {"id": "test_pear.py::test_slice", "file": "test_pear.py", "line": 1, "marks": []},
+        ],
+    }
+
+
+@pytest.mark.skipif(not spare_cores() or os.name == "nt", reason="needs two cores and a terminal")
+def test_many_stale_files_are_shared_out_under_a_progress_bar(project):
+    import pty
+
+    log = project.home / "processes"
+    slow = f"import os, time\ntime.sleep(0.2)\nprint(os.getpid(), file=open({str(log)!r}, 'a'), flush=True)\n"
+    project.write({f"test_{n:02}.py": "def test_old(): pass" for n in range(70)})
+    project.skim_list()
+    project.write({f"test_{n:02}.py": slow + "def test_new(): pass" for n in range(70)})
+    screen, terminal = pty.openpty()
+
+    with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as stderr:
+        listed = project.skim_list(stderr=stderr, env={"TERM": "xterm"})
+        assert b"/70 files" in shown.read(4096)
+
+    assert listed.ids == [f"test_{n:02}.py::test_new" for n in range(70)]
+    processes = log.read_text().split()
+    assert (len(processes), len(set(processes)) > 2) == (70, True)
