@@ -52,7 +52,7 @@ class Folders:
             and type(node) in (pytest.Dir, pytest.Package)
             and isinstance(node, pytest.Directory)
             and not compat.was_collected(self._session, node)
-            and node.path.is_relative_to(self._session.config.rootpath)
+            and os.path.join(node.path, "").startswith(os.path.join(self._session.config.rootpath, ""))
         )
 
     def walk(self, folder: pytest.Directory) -> Iterator[Child]:
@@ -101,6 +101,8 @@ class Folders:
         ).match
         is_package = isinstance(folder, pytest.Package)
         for entry in compat.folder_entries(folder.path, init_first=is_package):
+            if entry.name == "__pycache__" and not may_ignore:
+                continue
             if entry.is_dir():
                 path = Path(entry.path)
                 is_named = self._session.isinitpath(path, with_parents=True)

@@ -29,6 +29,7 @@ class Judge:
         self.tolerance = Impact.IMPORT_TIME
         self._could_make_tests: dict[frozenset[str], bool] = {}
         self._generation = 0
+        self._folders: set[object] = set()
         self._failed = files_that_failed_to_collect(workspace.config)
 
     def look_up(self, file: File, hooks: str | None = None) -> Staleness | None:
@@ -40,6 +41,9 @@ class Judge:
         if self._generation != workspace.locator.generation:
             self._generation = workspace.locator.generation
             workspace.freshness.forget()
+        if file.parent not in self._folders:
+            self._folders.add(file.parent)
+            workspace.freshness.prefetch(workspace.book.newest_inputs(file.key))
         file.record, file.outdated, problems = None, None, []
         for record in workspace.book.records(file.key):
             problem = self._problem(file, record, hooks)

@@ -157,6 +157,7 @@ class Run:
             self._until_collected.callback(config.pluginmanager.unregister, plugin)
         self._until_collected.enter_context(compat.around_nodes(session, skipper.expand))
         self._until_collected.enter_context(compat.around_item_hooks(config, self._review.around_item_hooks))
+        self._until_collected.enter_context(compat.quicker_conftest_search(config))
         self._skipper = skipper
         self._misses.is_selected = skipper.is_collecting_selected
         self._collection = Collection(skipper, self._review, self._recorder, self.environment)

@@ -111,7 +111,7 @@ class Surroundings:
         """
         folder, basename = os.path.split(path)
         stem = basename[:-3]
-        if folder not in self._packages:
+        if folder not in self._packages and not self._follows_from_parent(folder):
             root, name = import_root_and_name(Path(path), self._config)
             is_package = stem == "__init__" and str(root) != folder
             self._packages[folder] = str(root), name if is_package else name.removesuffix(stem).rstrip(".")
@@ -123,6 +123,20 @@ class Surroundings:
         elif self._import_mode == "importlib" and package:
             self._locator.assume(package.partition(".")[0], entry)
         return package if package and stem == "__init__" else f"{package}.{stem}".lstrip(".")
+
+    def _follows_from_parent(self, folder: str) -> bool:
+        """A package within a known package has the same root. Asking pytest would climb all the way up."""
+        parent, name = os.path.split(folder)
+        if not name.isidentifier() or self._config.getini("consider_namespace_packages"):
+            return False
+        if not os.path.isfile(os.path.join(folder, "__init__.py")):
+            return False
+        if parent not in self._packages and not self._follows_from_parent(parent):
+            self._packages[folder] = parent, name
+        else:
+            root, package = self._packages[parent]
+            self._packages[folder] = root, f"{package}.{name}".lstrip(".")
+        return True
 
     @functools.cached_property
     def _import_mode(self) -> str:

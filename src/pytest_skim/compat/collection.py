@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -196,6 +197,21 @@ def quicker_reordering() -> Iterator[None]:
     finally:
         if getattr(fixtures, name) is keys:
             setattr(fixtures, name, stock)
+
+
+@contextlib.contextmanager
+def quicker_conftest_search(config: pytest.Config) -> Iterator[None]:
+    """For each folder, pytest asks again whether every folder above it may have a conftest."""
+    manager: Any = config.pluginmanager
+    name = "_is_in_confcutdir"
+    if not hasattr(manager, name) or name in vars(manager):
+        yield
+        return
+    setattr(manager, name, functools.cache(getattr(manager, name)))
+    try:
+        yield
+    finally:
+        delattr(manager, name)
 
 
 class _Uncollected:

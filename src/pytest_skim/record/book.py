@@ -36,6 +36,12 @@ class Book:
         records = (Record(*fields) for fields in self._slot(file))
         return [record for record in records if record.stored_at <= self._as_of]
 
+    def newest_inputs(self, file: str) -> list[str]:
+        """The roots of the newest record of each file in this one's folder."""
+        self._slot(file)
+        slots = self._folders[file.rpartition("/")[0]].values()
+        return [root for slot in slots if slot for root in Record(*slot[0]).inputs]
+
     def tests(self, key: str) -> Tests | None:
         encoded = self._store.get("tests:" + key)
         return None if encoded is None else Tests(encoded)

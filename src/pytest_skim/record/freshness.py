@@ -6,6 +6,7 @@ records from different runs share the nodes that they have in common, and each i
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -127,6 +128,14 @@ class Freshness:
                 if path:
                     self._checked[path[-1][0]] = merged(self._checked[path[-1][0]], found)
         return None if found is None or found.is_harmless else found
+
+    def prefetch(self, node_ids: Iterable[str]) -> None:
+        """One query is quicker than one for each."""
+        wanted = {"node:" + node_id: node_id for node_id in node_ids if node_id not in self._nodes}
+        found = self._store.get_many(list(wanted))
+        self._nodes.update(
+            zip(map(wanted.__getitem__, found), json.loads(b"[%s]" % b",".join(found.values())), strict=True)
+        )
 
     def _node(self, node_id: str) -> Any:
         if self._nodes.get(node_id) is None:

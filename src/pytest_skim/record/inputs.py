@@ -196,7 +196,7 @@ class Inputs:
             return ""
 
     def _entry(self, name: str) -> str:
-        folder, module = os.path.split(self.places.local(name))
+        folder, _, module = self.places.local(name).rpartition(os.sep)
         found = self._locator.search(module, [folder])
         return MISSING if found is None else found.file[len(folder) + 1 :].replace(os.sep, "/")
 

@@ -29,6 +29,7 @@ _FIELD = re.compile(r"(?m)^ +(\w+): ")
 _PREFIX = re.compile(r"""prefix\s*=\s*["'](\w+)["']""")
 _FLAG = re.compile(r"""["'](--?[\w-]+)""")
 _TOP_LEVEL_ARGV = re.compile(r"(?m)^\S.*sys\.argv(?!\[0\])")
+_LOOK_FOR_FLAG = re.compile(r"""["']--?[\w-]+["'] (?:not )?in sys\.argv\b(?![\[.])""")
 _VARIABLE_NAME = re.compile(r"""["']([A-Za-z_]\w*)["']""")
 
 
@@ -145,7 +146,7 @@ class Linker:
     def _add_command_line(self, node: Node, text: str) -> None:
         """Most code only looks for a flag, or for the program's name. The bare "-" stands for every word."""
         flags = _FLAG.findall(text) + ["-"] * (
-            node.path in self._test_files and bool(_TOP_LEVEL_ARGV.search(text))
+            node.path in self._test_files and bool(_TOP_LEVEL_ARGV.search(_LOOK_FOR_FLAG.sub("", text)))
         )
         node.inputs.update({inputs.OPTION + flag: self._inputs.value(inputs.OPTION + flag) for flag in flags})
 

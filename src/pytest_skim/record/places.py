@@ -71,6 +71,8 @@ class Places:
     def local(self, portable: str) -> str:
         if portable.startswith(_PREFIX):
             return os.path.normpath(self._prefix + portable[len(_PREFIX) :])
+        if os.sep == "/" and portable[:1] not in "./":
+            return self._root + portable
         return os.path.normpath(os.path.join(self._root, portable))
 
 

@@ -69,6 +69,7 @@ class Watcher:
         self._inputs = values
         self._places = values.places
         self._files_read: set[str] = set()
+        self._met: set[tuple[object, ...]] = set()
         self._prefixes: dict[tuple[str, int], str] = {}
         self._scratch: tuple[str, ...] = ()
         self._taps = contextlib.ExitStack()
@@ -117,22 +118,24 @@ class Watcher:
     def _askers(self, frame: FrameType | None) -> Askers | None:
         """None when skim itself asks."""
         askers = Askers([], [], [])
+        namespace: object = None
+        is_module = False
         while frame is not None:
-            namespace = frame.f_globals
-            name, file = namespace.get("__name__"), namespace.get("__file__")
-            if isinstance(name, str) and name.startswith("pluggy."):
-                break
-            if isinstance(file, str):
-                owner, label = self._places.owner(file)
-                if owner is Owner.SKIM:
-                    return askers if askers.project else None
-                if owner is Owner.RUNTIME:
-                    askers.modules.append(str(name))
-                else:
-                    (askers.project if owner is Owner.PROJECT else askers.libraries).append(label)
-                code = frame.f_code
-                if code.co_name == "<module>" and code.co_filename != "<string>":
+            if frame.f_globals is not namespace:  # most frames are called from their own module
+                namespace = frame.f_globals
+                name, file = frame.f_globals.get("__name__"), frame.f_globals.get("__file__")
+                if isinstance(name, str) and name.startswith("pluggy."):
                     break
+                if is_module := isinstance(file, str):
+                    owner, label = self._places.owner(str(file))
+                    if owner is Owner.SKIM:
+                        return askers if askers.project else None
+                    if owner is Owner.RUNTIME:
+                        askers.modules.append(str(name))
+                    else:
+                        (askers.project if owner is Owner.PROJECT else askers.libraries).append(label)
+            if is_module and frame.f_code.co_name == "<module>" and frame.f_code.co_filename != "<string>":
+                break
             frame = frame.f_back
         return askers
 
@@ -142,6 +145,9 @@ class Watcher:
         return [self.scope, *map(self._graph.file, askers.project)]
 
     def _depend(self, askers: Askers, key: str) -> None:
+        if (request := (key, self.scope, *askers.project, *askers.libraries, *askers.modules)) in self._met:
+            return
+        self._met.add(request)
         value = self._inputs.value(key)
         keepers = (*askers.libraries, *_CACHING.intersection(askers.modules))
         libraries = map(self._graph.library, keepers if askers.project else ())

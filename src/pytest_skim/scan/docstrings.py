@@ -4,12 +4,26 @@ from __future__ import annotations
 
 import dis
 import re
+import sys
+from collections.abc import Iterator
 from types import CodeType
 
 _READERS = re.compile(r"getdoc|doctest|DocTest|pydoc|docscrape|numpydoc|docopt|docstring_parser|getsource")
 # Libraries hand docstrings on under such names.
 _DERIVED = re.compile(r"(?i)doc(?!k|ument)|help|description|summary")
 _LOADS = frozenset({"LOAD_ATTR", "LOAD_NAME", "LOAD_GLOBAL"})
+# The lowest bit of their operand is a flag.
+_FLAGGED = ("LOAD_GLOBAL", "LOAD_ATTR") if sys.version_info >= (3, 12) else ("LOAD_GLOBAL",)
+
+
+def _operations_on(index: int, code: CodeType) -> Iterator[str]:
+    """Those on one of `co_names`. `dis.get_instructions` is far slower."""
+    high = 0
+    for opcode, low in zip(code.co_code[::2], code.co_code[1::2], strict=True):
+        operand, name = high | low, dis.opname[opcode]
+        high = operand << 8 if opcode == dis.EXTENDED_ARG else 0
+        if (name in _LOADS or name == "STORE_ATTR") and operand >> (name in _FLAGGED) == index:
+            yield name
 
 
 def reads_docstrings(code: CodeType, supports_tests: bool) -> bool:
@@ -23,8 +37,6 @@ def reads_docstrings(code: CodeType, supports_tests: bool) -> bool:
     operands = {index & 255, (index << 1) & 255}
     if not any(bytes([dis.opmap[load], operand]) in code.co_code for load in _LOADS for operand in operands):
         return False
-    uses = {
-        instruction.opname for instruction in dis.get_instructions(code) if instruction.argval == "__doc__"
-    }
+    uses = set(_operations_on(index, code))
     # Code that reads one docstring to write another only documents.
     return not uses.isdisjoint(_LOADS) and (supports_tests or "STORE_ATTR" not in uses)

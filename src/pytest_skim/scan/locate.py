@@ -77,12 +77,15 @@ class Locator:
         portions = []
         for folder in folders:
             entries = self.listing(folder).get(name, ())
+            if not entries:
+                continue
             package = os.path.join(folder, name)
             if name in entries:
+                inits = self.listing(package).get("__init__", ())
                 for suffix in MODULE_SUFFIXES:
-                    if os.path.isfile(init := os.path.join(package, "__init__" + suffix)):
-                        return Location(init, (package,))
-            for suffix in MODULE_SUFFIXES if entries else ():
+                    if "__init__" + suffix in inits:
+                        return Location(os.path.join(package, "__init__" + suffix), (package,))
+            for suffix in MODULE_SUFFIXES:
                 if name + suffix in entries:
                     return Location(package + suffix)
             if name in entries and os.path.isdir(package):

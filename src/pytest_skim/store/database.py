@@ -8,6 +8,7 @@ import json
 import os
 import sqlite3
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,23 @@ DEFAULT_LIMIT_MB = 256
 LOCK_WAIT_SECONDS = 2.0
 _LAYERS_THAT_CACHE = ("collect", "compat", "listing", "plan", "record", "scan", "store")
 _RAW_ROW = "SELECT value FROM Cache WHERE key = ? AND raw = 1 AND mode = 1"
+_RAW_ROWS = "SELECT key, value FROM Cache WHERE key IN ({}) AND raw = 1 AND mode = 1"
+_KEYS_PER_QUERY = 500
 
 
 @functools.cache
 def build_id() -> str:
     """Names this exact build of skim. Two installs from git can share a version number."""
-    package = Path(__file__).parents[1]
-    files = sorted(path for layer in _LAYERS_THAT_CACHE for path in (package / layer).rglob("*.py"))
-    return digest(b"".join(path.read_bytes() for path in files))[:8]
+    package = os.path.dirname(os.path.dirname(__file__))
+    pending, sources = [os.path.join(package, layer) for layer in _LAYERS_THAT_CACHE], []
+    for folder in pending:
+        for name in sorted(os.listdir(folder)):
+            if name.endswith(".py"):
+                with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                    sources.append(file.read())
+            elif "." not in name and name != "__pycache__":
+                pending.append(os.path.join(folder, name))
+    return digest(b"".join(sources))[:8]
 
 
 class Store:
@@ -63,6 +73,21 @@ class Store:
         if value is None:
             self._note("an entry is damaged")
         return value
+
+    def get_many(self, keys: Sequence[str]) -> dict[str, bytes]:
+        """Those of them that are stored and whole."""
+        if not self._tried_to_open:
+            self._open()
+        rows = []
+        with contextlib.suppress(sqlite3.Error):  # `get` will meet the fault too, and report it
+            for start in range(0, len(keys) if self._reader else 0, _KEYS_PER_QUERY):
+                batch = [self._prefix + key for key in keys[start : start + _KEYS_PER_QUERY]]
+                query = _RAW_ROWS.format(",".join("?" * len(batch)))
+                rows += self._reader.execute(query, batch).fetchall() if self._reader else []
+        unsealed = (
+            (key, _unseal(key, sealed)) for key, sealed in ((k[len(self._prefix) :], v) for k, v in rows)
+        )
+        return {key: value for key, value in unsealed if value is not None}
 
     def _row(self, key: str) -> Any:
         if not self._tried_to_open:
