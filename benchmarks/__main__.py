@@ -1,4 +1,4 @@
-"""Measure skim against plain pytest on real suites. Needs `uv` on PATH, and Linux or macOS."""
+"""Measure skim against plain pytest and its peers. Needs `uv` on PATH, and Linux or macOS."""
 
 from __future__ import annotations
 
@@ -6,9 +6,14 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks import suites
+from benchmarks import page, suites
 from benchmarks.runs import Disagreement, collect
 from benchmarks.scenarios import SCENARIOS
+
+_QUICK_SUITES = ["click", "drf"]
+_QUICK_SCENARIOS = ["full", "word", "mark", "list", "edit", "restore", "fresh"]
+# Where really running every test takes minutes and not hours.
+_ONLY = {"fresh-run": ["click", "fastapi"]}
 
 
 def main() -> int:
@@ -18,27 +23,34 @@ def main() -> int:
     parser.add_argument("--python", default=sys.executable, help="the interpreter for suites that are built")
     parser.add_argument("--scenario", action="append", choices=SCENARIOS, help="default: all")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--quick", action="store_true", help="two small suites and one round; implies --no-write"
+    )
+    parser.add_argument("--no-write", action="store_true", help="print the tables, and leave docs/ alone")
     options = parser.parse_args()
     known = suites.load(options.home)
     if unknown := set(options.suites) - set(known):
         parser.error(f"no such suite: {', '.join(sorted(unknown))}; there are {', '.join(known)}")
-    chosen = [known[name] for name in options.suites or known]
-    for suite in chosen:
+    names = options.suites or (
+        _QUICK_SUITES if options.quick else [n for n in known if not known[n].on_request]
+    )
+    for suite in map(known.__getitem__, names):
         suite.prepare(options.python)
         if not any(suite.repo.rglob("*-pytest-*.pyc")):
             collect(suite)
-    for name in options.scenario or SCENARIOS:
-        print(f"\n## {name}\n\n{SCENARIOS[name].__doc__}\n")
-        for suite in chosen:
+    for scenario in options.scenario or (_QUICK_SCENARIOS if options.quick else SCENARIOS):
+        print(f"\n## {scenario}\n\n{SCENARIOS[scenario].__doc__}\n")
+        for index, name in enumerate(name for name in names if name in _ONLY.get(scenario, names)):
             try:
-                row = SCENARIOS[name](suite, options.rounds)
+                lines = page.table(
+                    {name: SCENARIOS[scenario](known[name], 1 if options.quick else options.rounds)}
+                )
             except Disagreement as disagreement:
-                print(f"{suite.name}: {disagreement}", file=sys.stderr)
+                print(f"{name}: {disagreement}", file=sys.stderr)
                 return 1
-            if suite is chosen[0]:
-                print(f"| suite | {' | '.join(row)} |\n|---|{'---:|' * len(row)}")
-            cells = [value if isinstance(value, str) else f"{value:.2f}" for value in row.values()]
-            print(f"| {suite.name} | {' | '.join(cells)} |", flush=True)
+            print(*lines[2 if index else 0 :], sep="\n", flush=True)
+            if not (options.quick or options.no_write):
+                page.write(scenario, lines)
     return 0
 
 

@@ -9,13 +9,24 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from benchmarks.suites import Suite
 
 _COUNT = re.compile(r"(\d+) (passed|failed|skipped|deselected|xfailed|xpassed|error)")
+_OUTCOME = re.compile(r"(?m)^(\S.*?::.*?) (?:<- \S+ )?(PASSED|FAILED|SKIPPED|XFAIL|XPASS|ERROR)\b")
+# A contender gets no further round once it has had this much.
+_ENOUGH_SECONDS = float(os.environ.get("BENCHMARK_SECONDS", 60))
+# A process inherits its parent's peak memory, so a small one starts it.
+_LAUNCH = """
+import os, sys, time
+quiet = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+print(time.perf_counter() - started, usage.ru_maxrss, os.waitstatus_to_exitcode(status), file=sys.stderr)
+"""
 
 
 class Disagreement(Exception):
@@ -28,10 +39,20 @@ class Run:
     peak_mb: float
     exit_code: int
     output: str
+    modules: int = 0  # in `sys.modules` at exit, summed over its processes
+    correct: float | None = None  # its share of pytest's ids
+
+    @property
+    def outcomes(self) -> list[tuple[str, str]]:
+        """What `-v` printed."""
+        is_verbose = "test session starts" in self.output[:200]
+        return _OUTCOME.findall(re.sub(r"0x[0-9a-f]{8,}", "0x", self.output)) if is_verbose else []
 
     @property
     def ids(self) -> list[str]:
-        """What `--collect-only -q` printed, with memory addresses levelled."""
+        """What `-v` or `--collect-only -q` printed, with memory addresses levelled."""
+        if outcomes := self.outcomes:
+            return [node_id for node_id, _ in outcomes]
         listing = re.sub(r"0x[0-9a-f]{8,}", "0x", self.output.split("\n\n")[0])
         return [line for line in listing.splitlines() if "::" in line]
 
@@ -42,23 +63,27 @@ class Run:
 
 def run(suite: Suite, *arguments: str, module: str = "pytest", env: Mapping[str, str] | None = None) -> Run:
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    counts = suite.home / "module-counts"
+    counts.write_text("")
     # Some suites take parameters from sets, whose order follows the hash seed.
-    environment |= {"PYTHONHASHSEED": "1", **(env or {})}
+    environment |= {"PYTHONHASHSEED": "1", "SKIM_BENCHMARK_COUNTS": str(counts), **(env or {})}
+    own = [suite.repo / "src" if (suite.repo / "src").is_dir() else suite.repo] if suite.checkout else []
+    folders = [*own, environment.get("PYTHONPATH"), Path(__file__).with_name("counter")]
+    environment["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, folders)))
     with tempfile.TemporaryFile("w+", errors="replace") as output:
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            [suite.python, "-m", module, *arguments],
+        done = subprocess.run(
+            [sys.executable, "-I", "-S", "-c", _LAUNCH, suite.python, "-m", module, *arguments],
             cwd=suite.repo,
             env=environment,
             stdout=output,
-            stderr=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            check=True,
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
+        seconds, peak, exit_code = done.stderr.split()
         output.seek(0)
-        peak_mb = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        return Run(seconds, peak_mb, process.returncode, output.read())
+        peak_mb = int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
+        modules = sum(map(int, counts.read_text().split()))
+        return Run(float(seconds), peak_mb, int(exit_code), output.read(), modules)
 
 
 def collect(suite: Suite, *arguments: str, env: Mapping[str, str] | None = None) -> Run:
@@ -70,26 +95,28 @@ def empty_cache(suite: Suite) -> None:
 
 
 def require_same(what: str, plain: Run, skim: Run) -> None:
-    if (plain.exit_code, plain.ids) != (skim.exit_code, skim.ids):
-        odd = sorted(set(plain.ids) ^ set(skim.ids))[:5]
+    if (plain.exit_code, plain.ids, plain.outcomes) != (skim.exit_code, skim.ids, skim.outcomes):
+        odd = sorted(set(plain.outcomes or plain.ids) ^ set(skim.outcomes or skim.ids))[:5]
         raise Disagreement(
             f"{what}: pytest has {len(plain.ids)} ids and exit code {plain.exit_code}, "
             f"skim has {len(skim.ids)} and {skim.exit_code}; ids on one side only: {odd}"
         )
 
 
-def interleaved(rounds: int, contenders: Mapping[str, Callable[[], Run]]) -> dict[str, Run]:
-    """Each contender's median time and memory, with the output of its last run."""
-    runs: dict[str, list[Run]] = {name: [] for name in contenders}
-    for _ in range(rounds):
+def interleaved(
+    rounds: int, contenders: Mapping[str, Callable[[], Run]], begun: Mapping[str, Run] | None = None
+) -> dict[str, Run]:
+    """Each contender's median time and memory, with the output of its last run. `begun` has first rounds."""
+    runs: dict[str, list[Run]] = {name: [begun[name]] if name in (begun or {}) else [] for name in contenders}
+    for number in range(rounds):
         for name, contender in contenders.items():
-            runs[name].append(contender())
+            if len(runs[name]) == number and sum(one.seconds for one in runs[name]) < _ENOUGH_SECONDS:
+                runs[name].append(contender())
     return {
-        name: Run(
-            statistics.median(one.seconds for one in series),
-            statistics.median(one.peak_mb for one in series),
-            series[-1].exit_code,
-            series[-1].output,
+        name: replace(
+            series[-1],
+            seconds=statistics.median(one.seconds for one in series),
+            peak_mb=statistics.median(one.peak_mb for one in series),
         )
         for name, series in runs.items()
     }

@@ -2,23 +2,60 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import re
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import monorepo
+from benchmarks import checkouts, monorepo, peers
 from benchmarks.runs import Disagreement, Run, collect, empty_cache, interleaved, require_same, run
 from benchmarks.suites import Suite
 
-Row = dict[str, float | str]
+Row = dict[str, Run | float | str]
+_NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
+_serial = itertools.count()
+
+
+def _word_run(suite: Suite, *arguments: str, env: dict[str, str] | None = None) -> Run:
+    return run(suite, *suite.paths, "-v", "-k", suite.word, *arguments, env=env)
+
+
+def _floor(suite: Suite, expected: Run, *selection: str) -> Callable[[], Run]:
+    files = sorted({node_id.partition("::")[0] for node_id in expected.ids})
+    return lambda: run(suite, *files, *(selection or ("-v", "-k", suite.word)))
+
+
+def _fill(suite: Suite) -> None:
+    """Quick where the cache is filled already."""
+    collect(suite, "--skim", "-k", suite.word)
+
+
+def _judged(expected: Run, runs: dict[str, Run]) -> dict[str, Run]:
+    """Gives each its share of correct ids. skim's runs must be right altogether."""
+    for name, result in runs.items():
+        if name.startswith("skim"):
+            require_same(name, expected, result)
+        result.correct = len(set(result.ids) & set(expected.ids)) / max(len(set(expected.ids)), 1)
+    return runs
+
+
+def _ratio(runs: dict[str, Run], over: str, under: str) -> Row:
+    return {f"{over} / {under}": runs[over].seconds / runs[under].seconds}
+
+
+@functools.cache
+def _plain_word_run(suite: Suite) -> Run:
+    return _word_run(suite)
 
 
 def agreement(suite: Suite, rounds: int) -> Row:
-    """Ids and exit code under four selections, with an empty cache and a filled one."""
+    """Tests under four selections. Ids and exit code are pytest's, with an empty cache and a filled one."""
     selections = {
-        "all": [],
-        "word": ["-k", suite.word],
-        "id word": ["-k", suite.id_word],
-        "mark": ["-m", suite.mark],
+        "no selection": [],
+        "`-k` a name": ["-k", suite.word],
+        "`-k` a parameter id": ["-k", suite.id_word],
+        "`-m`": ["-m", suite.mark],
     }
     plain = {name: collect(suite, *selection) for name, selection in selections.items()}
     for name, selection in selections.items():
@@ -27,76 +64,205 @@ def agreement(suite: Suite, rounds: int) -> Row:
     for name, selection in selections.items():
         skim = collect(suite, "--skim", *selection)
         require_same(f"{name}, filled cache", plain[name], skim)
+        require_same(f"{name}, list", plain[name], _list(suite, *selection))
         if skim.counts != plain[name].counts:
             raise Disagreement(f"{name}: pytest counts {plain[name].counts}, skim {skim.counts}")
-    return {f"tests: {name}": str(len(result.ids)) for name, result in plain.items()}
+    return {name: f"{len(result.ids):,}" for name, result in plain.items()}
 
 
-def select(suite: Suite, rounds: int) -> Row:
-    """A real `-k` run against the floor: plain pytest handed only the files that match."""
-    word = ["-k", suite.word]
-    expected = collect(suite, *word)
-    empty_cache(suite)
-    require_same("--skim-name", expected, collect(suite, "--skim-name", suite.word))
-    collect(suite, "--skim")
-    require_same("-k", expected, collect(suite, "--skim", *word))
-    plain = run(suite, *suite.paths, "-q", *word)
-    by_name = ["--skim-name", suite.word, "-o", "skim_cache_dir=.pytest_cache/d/by-name", "--cache-clear"]
-    floor = floor_of(suite, expected)
-    times = interleaved(
-        rounds, {"floor": floor, "skim": lambda: run(suite, *suite.paths, "-q", "--skim", *word)}
-    )
-    cold = interleaved(rounds, {"floor": floor, "skim": lambda: run(suite, *suite.paths, "-q", *by_name)})
-    if (times["skim"].exit_code, times["skim"].counts) != (plain.exit_code, plain.counts):
-        raise Disagreement(f"-k: pytest counts {plain.counts}, skim {times['skim'].counts}")
-    return {
-        "pytest s": plain.seconds,
-        "floor s": times["floor"].seconds,
-        "skim s": times["skim"].seconds,
-        "skim / floor": times["skim"].seconds / times["floor"].seconds,
-        "memory / floor": times["skim"].peak_mb / times["floor"].peak_mb,
-        "--skim-name, empty cache / floor": cold["skim"].seconds / cold["floor"].seconds,
+def word(suite: Suite, rounds: int) -> Row:
+    """A real run with `-k`. `skim name` is `--skim-name` with an empty cache."""
+    expected = _plain_word_run(suite)
+    _fill(suite)
+    by_name = ["--skim-name", suite.word, "--cache-clear", "-o", "cache_dir=.pytest_cache/by-name"]
+    contenders = {
+        "pytest": lambda: _word_run(suite),
+        "fastcollect": lambda: _word_run(suite, env=peers.environment(suite, "pytest-fastcollect")),
+        "floor": _floor(suite, expected),
+        "skim": lambda: _word_run(suite, "--skim"),
+        "skim name": lambda: run(suite, *suite.paths, "-v", *by_name),
     }
+    runs = _judged(expected, interleaved(rounds, contenders, begun={"pytest": expected}))
+    return runs | _ratio(runs, "skim", "floor") | _ratio(runs, "skim name", "floor")
 
 
-def floor_of(suite: Suite, selected: Run) -> Callable[[], Run]:
-    files = sorted({node_id.partition("::")[0] for node_id in selected.ids})
-    return lambda: run(suite, *files, "-q", "-k", suite.word)
+def mark(suite: Suite, rounds: int) -> Row:
+    """A collection with `-m`."""
+    selection = "-m", suite.mark
+    expected = collect(suite, *selection)
+    _fill(suite)
+    contenders = {
+        "pytest": lambda: collect(suite, *selection),
+        "floor": _floor(suite, expected, "--collect-only", "-q", *selection),
+        "skim": lambda: collect(suite, "--skim", *selection),
+    }
+    runs = _judged(expected, interleaved(rounds, contenders, begun={"pytest": expected}))
+    return runs | _ratio(runs, "skim", "floor")
 
 
-def everything(suite: Suite, rounds: int) -> Row:
+def edit(suite: Suite, rounds: int) -> Row:
+    """The first `-k` run after an edit to a module that most tests import: a body, or a new function."""
+    expected, path = _plain_word_run(suite), suite.repo / suite.edit
+    _fill(suite)
+    with checkouts.kept(path) as source:
+
+        def after(text: str, contender: Callable[[], Run]) -> Run:
+            path.write_text(text)
+            return contender()
+
+        def new_body() -> str:
+            return checkouts.with_statement(source, suite.idle_function, next(_serial))
+
+        def new_function() -> str:
+            return checkouts.with_function(source, f"added_{next(_serial)}")
+
+        skim = functools.partial(_word_run, suite, "--skim")
+        bodies = {
+            "floor": lambda: after(new_body(), _floor(suite, expected)),
+            "skim body": lambda: after(new_body(), skim),
+        }
+        runs = interleaved(rounds, bodies)
+        runs |= interleaved(rounds, {"skim function": lambda: after(new_function(), skim)})
+    imported, files = map(int, re.findall(r"skim: imported (\d+) of (\d+)", runs["skim function"].output)[0])
+    row = _judged(expected, runs) | _ratio(runs, "skim body", "floor")
+    row |= _ratio({"pytest": expected, **runs}, "pytest", "skim function")
+    return row | {"files imported for the function": f"{imported / files:.0%}"}
+
+
+def restore(suite: Suite, rounds: int) -> Row:
+    """The first `-k` run with a cache from a checkout at another path."""
+    expected = _plain_word_run(suite)
+    _fill(suite)
+    with checkouts.other_checkout(suite) as other:
+
+        def restored() -> Run:
+            checkouts.restore_cache(suite, other)
+            return _word_run(other, "--skim")
+
+        floor = _floor(other, expected)
+        floor(), restored()  # for __pycache__
+        runs = _judged(expected, interleaved(rounds, {"floor": floor, "skim": restored}))
+    return runs | _ratio(runs, "skim", "floor")
+
+
+def fresh(suite: Suite, rounds: int) -> Row:
+    """No `__pycache__`. A `-k` run and a collection with an empty cache; then one with a restored cache."""
+    with checkouts.other_checkout(suite) as first, checkouts.other_checkout(suite) as second:
+
+        def cold(start: Callable[..., Run]) -> Run:
+            empty_cache(first)
+            return start(first, "--skim", env=_NO_BYTECODE)
+
+        def restored() -> Run:
+            checkouts.restore_cache(first, second)
+            return collect(second, "--skim", env=_NO_BYTECODE)
+
+        selecting = {
+            "pytest -k": lambda: _word_run(first, env=_NO_BYTECODE),
+            "skim -k": lambda: cold(_word_run),
+        }
+        runs = interleaved(rounds, selecting)
+        _judged(runs["pytest -k"], runs)
+        whole = {
+            "skim --co": lambda: cold(collect),
+            "skim restored": restored,
+            "warm pytest": lambda: collect(suite),
+        }
+        collections = interleaved(rounds, whole)
+        runs |= _judged(collections["warm pytest"], collections)
+    return runs | _ratio(runs, "pytest -k", "skim -k") | _ratio(runs, "skim restored", "warm pytest")
+
+
+def fresh_run(suite: Suite, rounds: int) -> Row:
+    """No `__pycache__` and an empty cache: all tests really run."""
+    with checkouts.other_checkout(suite) as other:
+
+        def whole(*arguments: str) -> Run:
+            empty_cache(other)
+            return run(other, *suite.paths, "-v", *arguments, env=_NO_BYTECODE)
+
+        runs = interleaved(rounds, {"pytest": whole, "skim": lambda: whole("--skim")})
+    return _judged(runs["pytest"], runs) | _ratio(runs, "skim", "pytest")
+
+
+def full(suite: Suite, rounds: int) -> Row:
     """A collection with no selection: the run that fills the cache, and the one after it."""
 
     def filling() -> Run:
         empty_cache(suite)
-        return collect(suite, "--skim")
+        return collect(suite, "--skim-explain" if suite.generated_files else "--skim")
 
-    times = interleaved(
-        rounds,
-        {"pytest": lambda: collect(suite), "filling": filling, "filled": lambda: collect(suite, "--skim")},
-    )
-    require_same("filling", times["pytest"], times["filling"])
-    require_same("filled", times["pytest"], times["filled"])
-    if suite.generated_files:
-        _require_no_test_free_import(suite)
-    return {
-        "pytest s": times["pytest"].seconds,
-        "filling s": times["filling"].seconds,
-        "filled s": times["filled"].seconds,
-        "filling / pytest": times["filling"].seconds / times["pytest"].seconds,
-        "pytest / filled": times["pytest"].seconds / times["filled"].seconds,
+    contenders = {
+        "pytest": lambda: collect(suite),
+        "skim filling": filling,
+        "skim": lambda: collect(suite, "--skim"),
     }
-
-
-def _require_no_test_free_import(suite: Suite) -> None:
-    empty_cache(suite)
-    for line in collect(suite, "--skim-explain").output.splitlines():
+    runs = interleaved(rounds, contenders)
+    for line in runs["skim filling"].output.splitlines():
         if line.startswith("import ") and not Path(line.split()[1]).name.startswith(monorepo.TEST_PREFIX):
             raise Disagreement(f"a file without tests was imported: {line}")
+    suite.collection = runs["pytest"]
+    return (
+        _judged(runs["pytest"], runs)
+        | _ratio(runs, "skim filling", "pytest")
+        | _ratio(runs, "pytest", "skim")
+    )
+
+
+def _list(suite: Suite, *arguments: str) -> Run:
+    return run(suite, "list", *suite.paths, *arguments, module="pytest_skim")
+
+
+def listing(suite: Suite, rounds: int) -> Row:
+    """All ids. `skim records` has a new environment each time, and `skim edited` a new test in one file."""
+    expected = suite.collection or collect(suite)
+    for _ in range(2):
+        _list(suite)
+    rtest = peers.environment(suite, "rtest")
+    contenders = {
+        "rtest": lambda: run(suite, "--collect-only", *suite.paths, module="rtest", env=rtest),
+        "skim": lambda: _list(suite),
+    }
+    runs = interleaved(rounds, contenders)
+    runs["rtest"].output = "\n".join(map(str.strip, filter(None, runs["rtest"].output.splitlines())))
+    runs |= interleaved(
+        rounds,
+        {
+            "skim records": lambda: run(
+                suite, "list", *suite.paths, module="pytest_skim", env={"CI_JOB_ID": str(next(_serial))}
+            )
+        },
+    )
+    _judged(expected, runs)
+    name = _plain_word_run(suite).ids[0].partition("::")[0]
+    with checkouts.kept(suite.repo / name) as source:
+
+        def after_edit(contender: Callable[[], Run]) -> Run:
+            added = f"test_added_{next(_serial)}"
+            (suite.repo / name).write_text(checkouts.with_function(source, added))
+            result = contender()
+            result.output = (
+                result.output.replace(f"{name}::{added}\n", "", 1) if added in result.output else ""
+            )
+            return result
+
+        edited = {
+            "that file": lambda: after_edit(lambda: run(suite, name, "--collect-only", "-q")),
+            "skim edited": lambda: after_edit(lambda: _list(suite)),
+        }
+        runs |= interleaved(rounds, edited)
+    _judged(expected, {"skim edited": runs["skim edited"]})
+    return runs | _ratio(runs, "rtest", "skim") | _ratio(runs, "skim edited", "that file")
 
 
 SCENARIOS: dict[str, Callable[[Suite, int], Row]] = {
     "agreement": agreement,
-    "select": select,
-    "everything": everything,
+    "full": full,
+    "word": word,
+    "mark": mark,
+    "list": listing,
+    "edit": edit,
+    "restore": restore,
+    "fresh": fresh,
+    "fresh-run": fresh_run,
 }

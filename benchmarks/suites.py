@@ -10,6 +10,7 @@ import tempfile
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from benchmarks import monorepo
 
@@ -17,7 +18,7 @@ PROJECT = Path(__file__).parents[1]
 PYTEST = ["pytest==9.2.0", "pytest-xdist==3.9.0"]
 
 
-@dataclass
+@dataclass(eq=False)
 class Suite:
     home: Path
     paths: list[str]
@@ -25,10 +26,14 @@ class Suite:
     id_word: str
     mark: str
     edit: str
+    idle_function: str
     requirement: str = ""
     package: str = ""
     generated_files: int = 0
     also: list[str] = field(default_factory=list)
+    on_request: bool = False
+    checkout: Path | None = None  # in place of the one that the environment has installed
+    collection: Any = None  # plain pytest's, once a scenario has made it
 
     @property
     def name(self) -> str:
@@ -36,7 +41,7 @@ class Suite:
 
     @property
     def repo(self) -> Path:
-        return self.home / "repo"
+        return self.checkout or self.home / "repo"
 
     @property
     def python(self) -> Path:

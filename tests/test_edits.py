@@ -105,6 +105,17 @@ def test_error_under_exitfirst_stops_before_the_skipped_files(edited):
     assert project.agree("-x", "-k", "peel").exit_code == 1
 
 
+def test_command_line_counts_only_as_far_as_collection_looks(fruit):
+    fruit.write(
+        library="import sys\ndef main(): return '--', '-v', sys.argv",
+        test_reader="import sys, library\nif '--tb=no' in sys.argv:\n  def test_new(): pass",
+    )
+    fruit.skim()
+
+    assert fruit.agree("-v", "-k", "peel").imported == {"test_apple.py"}
+    assert fruit.agree("--tb=no", "-k", "new").ran
+
+
 def test_both_branches_keep_their_records(edited):
     project = edited("library.KINDS", '["old"]', '["new"]')
     project.skim("-k", "peel")

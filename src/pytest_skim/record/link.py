@@ -27,9 +27,9 @@ from pytest_skim.scan.source import read_text
 _COMPUTED_IMPORT = re.compile(r"""__import__\((?!\s*["'][\w.]+["']\s*[,)])""")
 _FIELD = re.compile(r"(?m)^ +(\w+): ")
 _PREFIX = re.compile(r"""prefix\s*=\s*["'](\w+)["']""")
-_FLAG = re.compile(r"""["'](--?[\w-]+)""")
+_FLAG = re.compile(r"""["'](--?\w[\w-]*)""")
 _TOP_LEVEL_ARGV = re.compile(r"(?m)^\S.*sys\.argv(?!\[0\])")
-_LOOK_FOR_FLAG = re.compile(r"""["']--?[\w-]+["'] (?:not )?in sys\.argv\b(?![\[.])""")
+_LOOK_FOR_FLAG = re.compile(r"""["']--?\w[\w=-]*["'] (?:not )?in sys\.argv\b(?![\[.])""")
 _VARIABLE_NAME = re.compile(r"""["']([A-Za-z_]\w*)["']""")
 
 
@@ -137,11 +137,15 @@ class Linker:
             names.add(f"{name}.{member}" if member not in ("", "*") else name)
         if "__import__" in text and _COMPUTED_IMPORT.search(text):
             node.edges.add(self._any_module)
-        if "sys.argv" in text or "invocation_params" in text:
+        if ("sys.argv" in text or "invocation_params" in text) and self._may_read_command_line(node.path):
             self._add_command_line(node, text)
         if node.lists_environment:
             self.add_named_variables(node, text)
         return names
+
+    def _may_read_command_line(self, path: str) -> bool:
+        names = (name for code in self._ran.get(path, ()) for name in code.co_names)
+        return path not in self._ran or not {"argv", "invocation_params"}.isdisjoint(names)
 
     def _add_command_line(self, node: Node, text: str) -> None:
         """Most code only looks for a flag, or for the program's name. The bare "-" stands for every word."""

@@ -1,0 +1,59 @@
+"""Edits to a suite, and other checkouts of it."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import dataclasses
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.suites import Suite
+
+
+@contextlib.contextmanager
+def kept(path: Path) -> Iterator[str]:
+    """The file's text, which it gets back afterwards."""
+    original = path.read_bytes()
+    try:
+        yield original.decode()
+    finally:
+        path.write_bytes(original)
+
+
+def with_statement(source: str, function: str, number: int) -> str:
+    """With one more statement at the end of the first function of that name."""
+    functions = (node for node in ast.walk(ast.parse(source)) if getattr(node, "name", "") == function)
+    last = min(functions, key=lambda node: node.lineno).body[-1]
+    lines = source.splitlines(keepends=True)
+    lines.insert(last.lineno - 1, f"{' ' * last.col_offset}_edit = {number}\n")
+    return "".join(lines)
+
+
+def with_function(source: str, name: str) -> str:
+    return f"{source}\n\ndef {name}():\n    return None\n"
+
+
+@contextlib.contextmanager
+def other_checkout(suite: Suite) -> Iterator[Suite]:
+    """At another path, with new mtimes, no `__pycache__` and no cache."""
+    with tempfile.TemporaryDirectory(dir=suite.home) as scratch:
+        repo = Path(scratch, "checkout")
+        left_out = shutil.ignore_patterns("__pycache__", ".pytest_cache", ".git")
+        shutil.copytree(suite.repo, repo, symlinks=True, ignore=left_out, copy_function=shutil.copy)
+        yield dataclasses.replace(suite, checkout=repo)
+
+
+def restore_cache(source: Suite, target: Suite) -> None:
+    shutil.rmtree(target.repo / ".pytest_cache", ignore_errors=True)
+    shutil.copytree(source.repo / ".pytest_cache", target.repo / ".pytest_cache")
+
+
+def cache_copy(suite: Suite) -> dict[str, str]:
+    """The environment for a run that must leave the suite's cache as it is."""
+    copy = suite.home / "cache-copy"
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(suite.repo / ".pytest_cache" / "d" / "skim", copy)
+    return {"SKIM_CACHE_DIR": str(copy)}

@@ -1,0 +1,51 @@
+"""Runs the scanner and the fingerprinter over every Python file in some folders. Any exception is a fault."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import os
+import sys
+import traceback
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from pytest_skim.scan.changes import compare
+from pytest_skim.scan.extract import extract
+from pytest_skim.scan.independence import Dependent, Independence, Source
+from pytest_skim.scan.naming import Naming
+from pytest_skim.scan.shape import Shape
+from pytest_skim.scan.source import MAX_SOURCE_BYTES
+
+
+def fault_in(path: Path) -> str:
+    source = path.read_bytes()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            extract(source).encode()
+            if len(source) <= MAX_SOURCE_BYTES:
+                change = compare(source, source + b"\n# A comment.\n")
+                assert not (change.top_level or change.bodies or change.moved), change
+            Shape(Source(str(path), ""), Independence(lambda _: ""), Naming(["Test"], ["test"])).check_tests()
+    except (Dependent, RecursionError):
+        pass
+    except Exception:
+        return f"{path}\n{traceback.format_exc()}"
+    return ""
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
+    parser.add_argument("folders", nargs="*", type=Path, help="besides the standard library")
+    folders = [Path(os.__file__).parent, *parser.parse_args().folders]
+    found = (path for folder in folders for path in folder.rglob("*.py") if path.is_file())
+    paths = {hashlib.sha256(path.read_bytes()).digest(): path for path in found}
+    with ProcessPoolExecutor() as pool:
+        faults = list(filter(None, pool.map(fault_in, paths.values(), chunksize=50)))
+    print(*faults, f"{len(faults)} faults in {len(paths):,} distinct files", sep="\n")
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
