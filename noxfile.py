@@ -10,6 +10,7 @@ nox.options.sessions = ["lint", "types", "tests"]
 
 PYTHONS = ["3.11", "3.12", "3.13", "3.14", "3.15"]
 PYTESTS = ["8.1", "8.4", "9.2"]
+_GENERATE = "import pathlib, sys, benchmarks.monorepo as m; m.generate(pathlib.Path(sys.argv[1]), 2000)"
 
 
 def install(session: nox.Session, *requirements: str) -> None:
@@ -50,6 +51,34 @@ def benchmarks(session: nox.Session) -> None:
     """Compare with plain pytest on real suites. All of it takes about an hour."""
     session.install("pip", "uv")
     session.run("python", "-m", "benchmarks", *session.posargs)
+
+
+@nox.session
+def regressions(session: nox.Session) -> None:
+    """Compare the timings of parts and of a whole run with the stored baselines. `--save` stores new ones."""
+    install(session, "--editable", ".[test]")
+    storage = Path("benchmarks/baselines").resolve()
+    parts = [
+        "pytest",
+        "benchmarks/bench_parts.py",
+        "-o",
+        "addopts=",
+        "-Wdefault",
+        f"--benchmark-storage={storage}",
+    ]
+    project = Path(session.create_tmp(), "monorepo")
+    session.run("python", "-c", _GENERATE, str(project))
+    whole = ["skim", "profile", "--run", "--storage", str(storage)]
+    if "--save" in session.posargs:
+        parts.append("--benchmark-save=parts")
+        whole.append("--save=monorepo")
+    else:
+        parts += ["--benchmark-compare", "--benchmark-compare-fail=min:25%"]
+        whole += ["--compare=monorepo", "--compare-fail=median:15%"]
+    session.run(*parts)
+    session.chdir(project)
+    session.run("pytest", "services", "-qq", "--skim", "--collect-only", silent=True)
+    session.run(*whole, "--", "services", "--skim", "-k", "test_rule_7_3x")
 
 
 @nox.session

@@ -31,9 +31,7 @@ def main() -> int:
     known = suites.load(options.home)
     if unknown := set(options.suites) - set(known):
         parser.error(f"no such suite: {', '.join(sorted(unknown))}; there are {', '.join(known)}")
-    names = options.suites or (
-        _QUICK_SUITES if options.quick else [n for n in known if not known[n].on_request]
-    )
+    names = options.suites or (_QUICK_SUITES if options.quick else list(known))
     for suite in map(known.__getitem__, names):
         suite.prepare(options.python)
         if not any(suite.repo.rglob("*-pytest-*.pyc")):

@@ -31,7 +31,6 @@ class Suite:
     package: str = ""
     generated_files: int = 0
     also: list[str] = field(default_factory=list)
-    on_request: bool = False
     checkout: Path | None = None  # in place of the one that the environment has installed
     collection: Any = None  # plain pytest's, once a scenario has made it
 

@@ -13,10 +13,11 @@ from pathlib import Path
 
 from pytest_skim.scan.changes import compare
 from pytest_skim.scan.extract import extract
-from pytest_skim.scan.independence import Dependent, Independence, Source
+from pytest_skim.scan.independence import Independence
 from pytest_skim.scan.naming import Naming
 from pytest_skim.scan.shape import Shape
 from pytest_skim.scan.source import MAX_SOURCE_BYTES
+from pytest_skim.scan.toplevel import Dependent, Source
 
 
 def fault_in(path: Path) -> str:
@@ -26,8 +27,10 @@ def fault_in(path: Path) -> str:
             extract(source).encode()
             if len(source) <= MAX_SOURCE_BYTES:
                 change = compare(source, source + b"\n# A comment.\n")
-                assert not (change.top_level or change.bodies or change.moved), change
-            Shape(Source(str(path), ""), Independence(lambda _: ""), Naming(["Test"], ["test"])).check_tests()
+                assert not (change.top_level or change.bodies), change
+            Shape(
+                Source(str(path), ""), Independence(lambda _: "", bool), Naming(["Test"], ["test"])
+            ).check_tests()
     except (Dependent, RecursionError):
         pass
     except Exception:

@@ -176,3 +176,67 @@ def test_reinstalled_package_with_the_same_version(fruit):
     install("new")
 
     assert fruit.lists_alike("-k", "new").ids
+
+
+USE = "\n@pytest.mark.parametrize('x', {})\ndef test_it(x): pass"
+FROM_HOOK = (
+    "\ndef pytest_generate_tests(metafunc):\n  if 'x' in metafunc.fixturenames: metafunc.parametrize('x', {})"
+)
+# Ways for a value of the code under test to reach a test unseen.
+INDIRECT = {
+    "class registry": {
+        "base": "class Codec:\n  known = []\n  def __init_subclass__(cls): Codec.known += cls.kinds",
+        "impl": "import base, library\nclass Own(base.Codec): kinds = library.KINDS",
+        "test_reader": "import impl\nfrom base import Codec" + USE.format("Codec.known"),
+    },
+    "standard registry": {
+        "impl": "import csv, library\ncsv.register_dialect(library.KINDS[0])",
+        "test_reader": "import csv, impl" + USE.format("csv.list_dialects()"),
+    },
+    "importorskip": {"test_reader": "lib = pytest.importorskip('library')" + USE.format("lib.KINDS")},
+    "class body": {
+        "test_reader": "class TestA:\n  cases = library.KINDS\n  @pytest.mark.parametrize('x', cases)\n  def test_it(self, x): pass"
+    },
+    "walrus": {"test_reader": "if (kinds := library.KINDS): pass" + USE.format("kinds")},
+    "nested container": {
+        "test_reader": "CASES = {'a': []}\nfor k in library.KINDS: CASES['a'].append(k)"
+        + USE.format("CASES['a']")
+    },
+    "helper's default": {
+        "test_reader": "CASES = []\ndef add(n, into=CASES): into.extend(n)\nadd(library.KINDS)"
+        + USE.format("CASES")
+    },
+    "pytestmark": {
+        "test_reader": "pytestmark = []\nif 'new' in library.KINDS: pytestmark.append(pytest.mark.new)\ndef test_it(): pass"
+    },
+    "chosen base": {
+        "test_reader": "class A:\n  def test_new(self): pass\nBase = A if 'new' in library.KINDS else object\nclass TestIt(Base):\n  def test_it(self): pass"
+    },
+    "option's default": {
+        "conftest": "def pytest_addoption(parser): parser.addoption('--kinds', default=library.KINDS)"
+        + FROM_HOOK.format("metafunc.config.getoption('kinds')"),
+        "test_reader": "def test_it(x): pass",
+    },
+    "attribute of config": {
+        "conftest": "def pytest_configure(config):\n  kinds = library.KINDS\n  config.kinds = kinds"
+        + FROM_HOOK.format("metafunc.config.kinds"),
+        "test_reader": "def test_it(x): pass",
+    },
+    "attribute of pytest": {
+        "conftest": "def pytest_configure(): pytest.kinds = library.KINDS",
+        "test_reader": USE.format("pytest.kinds"),
+    },
+    "version": {"test_reader": "if library.__version__ == 'new':\n  def test_new(): pass"},
+}
+
+
+@pytest.mark.parametrize("way", INDIRECT)
+def test_value_that_comes_by_a_detour(project, way):
+    text = "__version__ = '{0}'" if way == "version" else "KINDS = ['{0}']"
+    project.write(library=text.format("old"))
+    for name, source in INDIRECT[way].items():
+        project.write({f"{name}.py": f"import pytest{', library' * (name != 'base')}\n{source}"})
+    assert project.skim().exit_code == 0
+    project.write(library=text.format("new"))
+
+    assert project.agree("-k", "new").ran

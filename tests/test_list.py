@@ -266,3 +266,26 @@ def test_many_stale_files_are_shared_out_under_a_progress_bar(project):
     assert listed.ids == [f"test_{n:02}.py::test_new" for n in range(70)]
     processes = log.read_text().split()
     assert (len(processes), len(set(processes)) > 2) == (70, True)
+
+
+def test_text_file_that_gains_its_first_doctest(fruit):
+    fruit.write({"test_notes.txt": "Prose."})
+    fruit.skim_list()
+    fruit.write({"test_notes.txt": ">>> 1\n1\n"})
+
+    assert len(fruit.lists_alike().ids) == 3
+
+
+def test_hook_that_drops_namesakes_sees_every_file(fruit):
+    fruit.write(
+        conftest="""
+        def pytest_collection_modifyitems(items):
+            seen = set()
+            items[:] = [item for item in items if item.name not in seen and not seen.add(item.name)]
+        """
+    )
+    fruit.skim_list()
+    fruit.write(test_pear="def test_peel(): pass")
+
+    assert fruit.lists_alike().ids == ["test_apple.py::test_peel"]
+    assert fruit.lists_alike("test_pear.py").ids == ["test_pear.py::test_peel"]

@@ -17,10 +17,12 @@ from pytest_skim.collect.files import File
 from pytest_skim.collect.workspace import Workspace
 from pytest_skim.compat.collection import fixtures_of, hooks_within
 from pytest_skim.scan.imports import absolute
-from pytest_skim.scan.independence import Dependent, Independence, Source
+from pytest_skim.scan.independence import Independence
 from pytest_skim.scan.item_hooks import live_part
 from pytest_skim.scan.locate import attributes
+from pytest_skim.scan.naming import supports_tests
 from pytest_skim.scan.shape import Shape
+from pytest_skim.scan.toplevel import Dependent, Source
 
 # They can make anything of any object.
 _SHAPING_HOOKS = ("pytest_pycollect_makeitem", "pytest_pycollect_makemodule", "pytest_make_parametrize_id")
@@ -39,8 +41,11 @@ class Confirmer:
         self._naming = workspace.naming()
         places = workspace.places
         self._project_path = lambda path: places.owner(path)[1] if places.is_project(path) else ""
-        self._independence = Independence(self._project_path)
+        self._independence = Independence(self._project_path, self._is_helper)
         self._known: dict[object, Any] = {}
+
+    def _is_helper(self, path: str) -> bool:
+        return supports_tests(self._workspace.places.portable(path))
 
     def definers(self, file: File) -> list[str] | None:
         """The project files that its tests depend on, or None if that may be any that it reaches."""
@@ -53,7 +58,7 @@ class Confirmer:
 
     def is_sealed(self, file: File) -> bool:
         """Whether a confirmed file's tests stand whatever its own subprocesses and connections give."""
-        sealed = Independence(self._project_path, is_sealed=True)
+        sealed = Independence(self._project_path, self._is_helper, is_sealed=True)
         try:
             (own, classes), *others = self._homes(file.node.obj).items()
             shape = Shape(own, sealed, self._naming)
@@ -185,4 +190,9 @@ class Confirmer:
     def _of_hook(self, source: Source, function: Callable[..., object]) -> set[str]:
         shape = self._new_shape(source)
         shape.check_hook(function.__name__, lambda tree: live_part(tree, self._workspace.config))
+        for plugin in self._workspace.config.pluginmanager.get_plugins():
+            if (other := self._independence.source_of(plugin)) is not None:
+                settings = self._new_shape(other)
+                settings.check_settings(shape.attributes_read)
+                shape.definers |= settings.definers
         return shape.definers

@@ -14,11 +14,12 @@ from pytest_skim.record import inputs, lessons
 from pytest_skim.record.edits import Impact
 from pytest_skim.record.freshness import Staleness
 from pytest_skim.record.model import Record
+from pytest_skim.scan.naming import supports_tests
 from pytest_skim.scan.source import read_text
 
 # With these, code under test can make or skip tests, or affect the files after it.
 _ALARMING = re.compile(
-    r"Test|__test__|pytest|importorskip|environ|putenv|chdir|dotenv|meta_path|f_globals|f_locals|^exit$"
+    r"Test|__test__|pytest|fixture|importorskip|environ|putenv|chdir|dotenv|meta_path|f_globals|f_locals|^exit$"
 )
 
 
@@ -61,6 +62,7 @@ class Judge:
             record.definers is None
             or edits.impact > self.tolerance
             or not edits.modules.isdisjoint(record.definers)
+            or any(map(supports_tests, edits.modules))
         ):
             return False
         if edits.words not in self._could_make_tests:

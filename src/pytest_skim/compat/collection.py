@@ -84,7 +84,11 @@ def folder_entries(folder: Path, init_first: bool) -> list[os.DirEntry[str]]:
 
 
 def hooks_within(folder: pytest.Collector, name: str) -> list[pluggy.HookImpl]:
-    caller = getattr(folder.ihook, name)
+    return hooks_of(folder.ihook, name)
+
+
+def hooks_of(relay: object, name: str) -> list[pluggy.HookImpl]:
+    caller = getattr(relay, name)
     # Up to 9.0, a hook that takes a path is wrapped in a function.
     return list(getattr(caller, "__wrapped__", caller).get_hookimpls())
 

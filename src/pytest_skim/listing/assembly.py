@@ -21,7 +21,7 @@ from pytest_skim.compat.config import markers_allowed_in_expressions
 from pytest_skim.listing import answer, order
 from pytest_skim.listing.arguments import Arguments, Words, read_arguments
 from pytest_skim.listing.conditions import conditions_of
-from pytest_skim.listing.hooks import Hooks, may_edit_arguments, may_set_exit_code
+from pytest_skim.listing.hooks import Hooks, may_edit_arguments, may_read_paths, may_set_exit_code
 from pytest_skim.listing.model import Entry, Listing, Stretch
 from pytest_skim.plan.selection import Selection
 from pytest_skim.record import inputs
@@ -187,6 +187,8 @@ class Assembly:
     ) -> list[Stretch] | None:
         if any(file.record is None and file.verdict.has_tests for file in self._skipper.skipped):
             return None
+        if self._hooks.looks_across_files:
+            return None
         if not self._reorders(entries):
             walk, collected = list(map(order.whole, entries)), {stretch.key for stretch in seen}
             return walk if seen == [stretch for stretch in walk if stretch.key in collected] else None
@@ -199,9 +201,11 @@ class Assembly:
             return None
         return order.spliced(earlier, entries, seen)
 
-    def storable(self, listing: Listing, walked: set[str], is_selected: bool) -> Listing | None:
+    def storable(
+        self, listing: Listing, walked: set[str], opened: set[str], is_selected: bool
+    ) -> Listing | None:
         """With its conditions, and general if it holds for any selection."""
-        found = conditions_of(self._skipper, self._collection.recorder, walked, self._other_files)
+        found = conditions_of(self._skipper, self._collection.recorder, walked, self._other_files | opened)
         if found is None:
             return None
         listing = listing._replace(
@@ -246,6 +250,8 @@ class Assembly:
             or has_own_paths
             or len(self._arguments.paths) > 1
         ):
+            return None
+        if self._hooks.before_selection or may_read_paths(workspace):
             return None
         anchors = {file.name for file in self._skipper.files if file.record and file.record.must_import}
         first_folders = {workspace.places.portable(folder) for folder in self._skipper.first_search_path}

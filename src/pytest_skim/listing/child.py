@@ -60,6 +60,8 @@ def _outcome(job: Job, reply: dict[str, Any], exit_code: int) -> Collected:
     if job.as_json:
         output = output.replace(b'"exit_code": %d' % for_the_list, b'"exit_code": %d' % exit_code, 1)
     complaint = _printed(job, "stderr").strip() if exit_code == _USAGE_ERROR else ""
+    if exit_code == _INTERNAL_ERROR:
+        complaint = "".join(_printed(job, "stdout").partition("INTERNALERROR")[1:]).strip()
     return Collected(output, exit_code, "\n".join(filter(None, [reply["messages"], complaint])))
 
 

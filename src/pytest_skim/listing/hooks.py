@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import dis
+import re
 from collections.abc import Iterable
 
 import pluggy
 
 from pytest_skim.collect.workspace import Workspace
-from pytest_skim.compat.collection import split_item_hooks
-from pytest_skim.scan.item_hooks import Changes, changes_to_list
+from pytest_skim.compat.collection import hooks_of, split_item_hooks
+from pytest_skim.scan.item_hooks import Changes, changes_to_list, judges_each_test_alone
+from pytest_skim.scan.source import read_text
+
+_PATH_ARGUMENTS = re.compile(r"config\.args\b|invocation_params|sys\.argv|isinitpath|_initialpaths")
 
 
 class Hooks:
@@ -20,6 +24,11 @@ class Hooks:
         finishing = workspace.config.hook.pytest_collection_finish.get_hookimpls()
         late += finishing[[hook.plugin for hook in finishing].index(printer) :]
         self.before_selection = self._changes(early)
+        self.looks_across_files = self.before_selection and not all(
+            judges_each_test_alone(hook.function)
+            for hook in workspace.plugins.active(early)
+            if changes_to_list(hook.function, workspace.config) is Changes.REMOVES
+        )
         self.after_selection = self._changes(late)
 
     def _changes(self, hooks: Iterable[pluggy.HookImpl]) -> Changes:
@@ -28,8 +37,7 @@ class Hooks:
 
 
 def _implementations(workspace: Workspace, *names: str) -> list[pluggy.HookImpl]:
-    relay = workspace.config.hook
-    return workspace.plugins.active(hook for name in names for hook in getattr(relay, name).get_hookimpls())
+    return workspace.plugins.active(hook for name in names for hook in hooks_of(workspace.config.hook, name))
 
 
 def may_set_exit_code(workspace: Workspace) -> bool:
@@ -40,6 +48,13 @@ def may_set_exit_code(workspace: Workspace) -> bool:
         for instruction in dis.get_instructions(
             getattr(hook.function, "__code__", may_set_exit_code.__code__)
         )
+    )
+
+
+def may_read_paths(workspace: Workspace) -> bool:
+    """Whether a conftest or plugin of the project could tell which paths pytest was given."""
+    return any(
+        _PATH_ARGUMENTS.search(read_text(plugin.path)) for plugin in workspace.plugins.relevant if plugin.path
     )
 
 

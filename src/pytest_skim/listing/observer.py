@@ -44,6 +44,7 @@ class Observer:
         self._config = config
         self._printer = Printer()
         self._walked: set[str] = set()
+        self._opened: set[str] = set()
         self._has_errors = False
         self._search_path = [entry for entry in sys.path if isinstance(entry, str)]
         # `pytest.main` may have been given plugins that `skim list` would not load.
@@ -66,6 +67,8 @@ class Observer:
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if isinstance(collector, pytest.Directory):
             self._walked.add(str(collector.path))
+        elif isinstance(collector, pytest.File):
+            self._opened.add(str(collector.path))
 
     def begin(self, collection: Collection) -> None:
         """The walk is about to start."""
@@ -96,7 +99,7 @@ class Observer:
 
         assembly = Assembly(collection, arguments, self._printer)
         listing = assembly.unselected(printed, None) if assembly.selects_by_names_alone else None
-        listing = listing and assembly.storable(listing, self._walked, is_selected=False)
+        listing = listing and assembly.storable(listing, self._walked, self._opened, is_selected=False)
         if listing and listing.is_general:
             shelf.put(key, listing)
 

@@ -170,7 +170,7 @@ class Worker(Observer):
             else answer.as_text(listing, selection, book)
         )
         if self._may_store():
-            self._to_store = assembly.storable(listing, self._walked, is_selected)
+            self._to_store = assembly.storable(listing, self._walked, self._opened, is_selected)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
@@ -182,7 +182,7 @@ class Worker(Observer):
             self._give(self._answer, int(exitstatus))
         elif self._collection and self._collection.review.has_skipped_tests():
             self._reply = {"mode": Mode.EVERYTHING}
-        elif self._printer.items is not None and exitstatus != pytest.ExitCode.INTERNAL_ERROR:
+        elif self._printer.items is not None:
             tests = described_without_records(self._printer.items, str(self._config.rootpath))
             chosen = [answer.Chosen(Entry("", "", "", "", 0), group) for group in tests.groups()]
             self._give(chosen if self._job.as_json else tests.lines, int(exitstatus))
@@ -190,7 +190,10 @@ class Worker(Observer):
     def _give(self, tests: bytes | list[answer.Chosen], for_the_run: int) -> None:
         exit_code = answer.exit_code_for(bool(tests)) if for_the_run in _UNEVENTFUL else for_the_run
         messages = [f"ERROR collecting {node_id}\n{message}" for node_id, message in self._errors]
-        if exit_code not in (*_UNEVENTFUL, pytest.ExitCode.USAGE_ERROR) and not messages:
+        if (
+            exit_code not in (*_UNEVENTFUL, pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR)
+            and not messages
+        ):
             messages.append(f"skim: pytest ended with exit code {exit_code}")
         edits = None
         if self._collection is not None:

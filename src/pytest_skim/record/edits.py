@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_skim.record import inputs
@@ -52,6 +52,7 @@ class Edits:
         self._store = store
         self._inputs = values
         self._changes: dict[tuple[str, str], Change | None] = {}
+        self._moves: dict[tuple[str, str], Sequence[tuple[str, int, int, int, int]]] = {}
 
     def keep_source(self, path: str, content_hash: str) -> None:
         if not self._store.has("source:" + content_hash):
@@ -75,9 +76,20 @@ class Edits:
 
     def line_now(self, name: str, old_hash: str, line: int) -> int:
         """Where the function that began on this line is now."""
-        is_same = self._inputs.value(inputs.MODULE + name) == old_hash
-        change = None if is_same else self._change(name, old_hash)
-        return line if change is None else dict(change.moved).get(line, line)
+        if self._inputs.value(inputs.MODULE + name) == old_hash:
+            return line
+        if (name, old_hash) not in self._moves:
+            import difflib
+
+            sources = self._store.get("source:" + old_hash), read_whole(self._inputs.places.local(name))
+            old, new = ((source or b"").splitlines() for source in sources)
+            self._moves[name, old_hash] = difflib.SequenceMatcher(
+                None, old, new, autojunk=False
+            ).get_opcodes()
+        for _, old_start, old_stop, new_start, new_stop in self._moves[name, old_hash]:
+            if old_start < line <= old_stop:
+                return min(line - old_start + new_start, max(new_stop, new_start + 1))
+        return line
 
     def _change(self, name: str, old_hash: str) -> Change | None:
         if (name, old_hash) not in self._changes:

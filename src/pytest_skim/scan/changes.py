@@ -28,7 +28,6 @@ class Change(NamedTuple):
     words: Sequence[str] = ()  # in what is new at the top level
     rebound: Sequence[str] = ()  # names that are gone, or are another kind of thing now
     bodies: Sequence[tuple[int, Sequence[str]]] = ()  # each changed one's old first line, and its new words
-    moved: Sequence[tuple[int, int]] = ()  # the old and new first line of each function
 
 
 def compare(old_source: bytes, new_source: bytes) -> Change:
@@ -48,7 +47,6 @@ def compare(old_source: bytes, new_source: bytes) -> Change:
             words=sorted({word for statement in added for word in _words(statement.node)}),
             rebound=sorted(name for name, kinds in old.kinds.items() if new.kinds.get(name) != kinds),
             bodies=[(a.line, sorted(b.words() - a.words())) for a, b in edited],
-            moved=[(a.line, b.line) for a, b in pairs if a.line != b.line],
         )
     except PARSE_ERRORS:
         return Change(is_broken=True)
@@ -113,6 +111,7 @@ class _Fingerprint:
         if isinstance(node, Function):
             self._set_body_aside(node, scope)
         elif isinstance(node, ast.Assign) and _is_version_stamp(node):
+            self.docstrings.append(ast.dump(node.value))  # it counts only where it is read, as they do
             node.value = ast.Constant("")
         else:
             inner = f"{scope}{node.name}." if isinstance(node, ast.ClassDef) else scope
@@ -140,10 +139,18 @@ class _Fingerprint:
         evaluated = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
         evaluated += [] if self._has_lazy_annotations else [node.args, *filter(None, [node.returns])]  # type: ignore[list-item]
         return all(ast.unparse(decorator) in _PLAIN_DECORATORS for decorator in node.decorator_list) and all(
-            hasattr(builtins, part.id) if isinstance(part, ast.Name) else not isinstance(part, ast.Call)
+            hasattr(builtins, part.id) if isinstance(part, ast.Name) else not _may_fail(part)
             for root in evaluated
             for part in ast.walk(root)
         )
+
+
+def _may_fail(node: ast.AST) -> bool:
+    """A call, or an operator on anything but plain types, as in `"Name" | None`."""
+    if isinstance(node, ast.BinOp):
+        sides = (side.value for side in (node.left, node.right) if isinstance(side, ast.Constant))
+        return not isinstance(node.op, ast.BitOr) or any(side is not None for side in sides)
+    return isinstance(node, ast.Call | ast.Attribute)
 
 
 def _flatten(body: Sequence[ast.stmt], scope: str) -> Iterator[_Statement]:

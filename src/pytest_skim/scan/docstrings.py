@@ -1,4 +1,4 @@
-"""Whether code looks at docstrings. Nothing reports such a read as it happens."""
+"""Whether code looks at docstrings, or a test at a version stamp. Nothing reports such a read."""
 
 from __future__ import annotations
 
@@ -29,10 +29,12 @@ def _operations_on(index: int, code: CodeType) -> Iterator[str]:
 def reads_docstrings(code: CodeType, supports_tests: bool) -> bool:
     names = code.co_names
     others = " ".join(names).replace("__doc__", "")
-    if _READERS.search(others) or (supports_tests and _DERIVED.search(others)):
+    if _READERS.search(others) or (supports_tests and (_DERIVED.search(others) or "__version" in others)):
         return True
     if "__doc__" not in names:
-        return "getattr" in names and "__doc__" in code.co_consts and "setattr" not in names
+        return "__doc__" in code.co_consts and (
+            "attrgetter" in names or ("getattr" in names and "setattr" not in names)
+        )
     index = names.index("__doc__")
     operands = {index & 255, (index << 1) & 255}
     if not any(bytes([dis.opmap[load], operand]) in code.co_code for load in _LOADS for operand in operands):

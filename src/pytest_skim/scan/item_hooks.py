@@ -71,6 +71,10 @@ def judges_each_test_alone(hook: Callable[..., Any]) -> bool:
             "zip",
         ):
             return False
+        if isinstance(node, ast.Attribute) and node.attr in ("add", "setdefault", "update"):
+            return False  # it keeps notes on the tests so far
+        if isinstance(node, ast.Subscript) and type(node.ctx) is ast.Store and not _is_the_list(node.value):
+            return False
         if isinstance(node, ast.Slice) and (node.lower or node.upper or node.step):
             return False
     return all(
@@ -99,18 +103,28 @@ def live_part(function: ast.AST, config: object) -> ast.AST:
     live = copy.copy(function)
     assert isinstance(live, ast.FunctionDef | ast.AsyncFunctionDef)
     pending, live.body = live.body[::-1], []
+    known: dict[str, bool | None] = {}  # local names that hold an option
     while pending and not (live.body and isinstance(live.body[-1], ast.Return)):
         statement = pending.pop()
-        if isinstance(statement, ast.If) and (truth := _option_truth(statement.test, config)) is not None:
+        if (
+            isinstance(statement, ast.If)
+            and (truth := _option_truth(statement.test, config, known)) is not None
+        ):
             pending += (statement.body if truth else statement.orelse)[::-1]
         else:
             live.body.append(statement)
+            for name in (node for node in ast.walk(statement) if isinstance(node, ast.Name)):
+                if isinstance(name.ctx, ast.Store):
+                    is_whole = isinstance(statement, ast.Assign) and statement.targets == [name]
+                    known[name.id] = _option_truth(statement.value, config, known) if is_whole else None  # type: ignore[attr-defined]
     return live
 
 
-def _option_truth(test: ast.expr, config: Any) -> bool | None:
+def _option_truth(test: ast.expr, config: Any, known: dict[str, bool | None]) -> bool | None:
+    if isinstance(test, ast.Name):
+        return known.get(test.id)
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        truth = _option_truth(test.operand, config)
+        truth = _option_truth(test.operand, config, known)
         return None if truth is None else not truth
     match = _OPTION_READ.fullmatch(ast.unparse(test))
     try:

@@ -6,6 +6,13 @@ import fnmatch
 import re
 from collections.abc import Sequence
 
+_TEST_SUPPORT = re.compile(r"(?<![a-z])(?:conf|py)?test", re.IGNORECASE)
+
+
+def supports_tests(path: str) -> bool:
+    """Whether a path within the project is that of a test or a helper, and not of code under test."""
+    return _TEST_SUPPORT.search(path) is not None
+
 
 class Naming:
     def __init__(self, classes: Sequence[str], functions: Sequence[str]) -> None:

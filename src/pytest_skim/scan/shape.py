@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from pytest_skim.scan.extract import dotted
-from pytest_skim.scan.independence import (
+from pytest_skim.scan.independence import Independence
+from pytest_skim.scan.naming import Naming
+from pytest_skim.scan.skeleton import strip_bodies
+from pytest_skim.scan.toplevel import (
     Definition,
     Dependent,
     Function,
-    Independence,
     Source,
     bound_by,
     definitions,
     mentioned_in,
 )
-from pytest_skim.scan.naming import Naming
-from pytest_skim.scan.skeleton import strip_bodies
 from pytest_skim.scan.traits import without_prose
 
 _GENERATING = re.compile(
@@ -36,7 +37,7 @@ _DEFINED_NAME = re.compile(r"def (\w+)")
 _PARAMETRIZE = re.compile(r"(?:pytest\.)?mark\.parametrize")
 # pytest makes their ids from the argument's name and position, whatever they hold.
 _NAMELESS = (ast.List, ast.Tuple, ast.Set, ast.Dict, ast.ListComp, ast.SetComp, ast.DictComp, ast.Lambda)
-_ITEM_INSIDES = re.compile(r"\.(?:module|cls|function|obj|instance|definition|callspec)\b")
+_ITEM_INSIDES = re.compile(r"\.(?:module|cls|function|obj|instance|definition|callspec|args|kwargs)\b")
 
 
 class Shape:
@@ -46,7 +47,9 @@ class Shape:
         self.definers = {source.path}
         self.functions: set[str] = set()
         self.parameters: set[tuple[str, str]] = set()  # function ("" for all) and argument
+        self.attributes_read: set[str] = set()  # by the hooks that were checked
         self._test_classes: set[str] = set()
+        self._class_names: list[dict[str, list[Definition]]] = []  # of the class bodies being checked
         self._source = source
         self._independence = independence
         self._naming = naming
@@ -55,6 +58,8 @@ class Shape:
         """`test_classes` names those that are collected or inherited from, whatever they are called."""
         self._test_classes = set(test_classes)
         if _GENERATING.search(self._source.text) and _GENERATING.search(self._import_time_code()):
+            raise Dependent
+        if "pytestmark" in self._source.names and self._source.may_change("pytestmark"):
             raise Dependent
         self._scope(self._source.definitions)
 
@@ -80,26 +85,40 @@ class Shape:
         found = list(_functions(self._source.definitions, name))
         if not found:
             raise Dependent
-        for node in found:
+        for node, members in found:
             if not _is_fixture(node):
                 raise Dependent
-            for decorator in node.decorator_list:
-                self._require_names(_callee(decorator), any_library=True)
-            self._require(*_keywords(node, "scope", "autouse", "name"))
-            for values in _keywords(node, "params"):
-                self._values(values, True, next(iter(_keywords(node, "ids")), None))
+            with self._inside(members):
+                for decorator in node.decorator_list:
+                    self._require_names(_callee(decorator), any_library=True)
+                self._require(*_keywords(node, "scope", "autouse", "name"))
+                for values in _keywords(node, "params"):
+                    self._values(values, True, next(iter(_keywords(node, "ids")), None))
 
     def check_hook(self, name: str, live_part: Callable[[ast.AST], ast.AST]) -> None:
-        found = list(_functions(self._source.definitions, name))
-        if not found or _ITEM_INSIDES.search(self._hook_text(found)):
+        found = [node for node, _ in _functions(self._source.definitions, name)]
+        if not found or _ITEM_INSIDES.search(text := self._hook_text(found)):
             raise Dependent
+        self.attributes_read.update(
+            re.findall(r"\.(\w+)", text),
+            re.findall(r"""getattr\(.*?["'](\w+)""", "".join(map(self._source.text_of, found))),
+        )
         for node in found:
-            try:
-                body = live_part(ast.parse(textwrap.dedent(self._source.text_of(node))).body[0])
-            except SyntaxError:
-                raise Dependent from None
+            body = live_part(self._with_body(node))
             assert isinstance(body, Function)
             self._require(*body.body)
+
+    def check_settings(self, attributes: Collection[str]) -> None:
+        """What its hooks leave for other hooks: options' defaults, and these attributes of anything."""
+        for node, _ in self._source.definitions:
+            if isinstance(node, Function) and node.name.startswith("pytest_"):
+                self._require(*_settings_in(self._with_body(node), attributes))
+
+    def _with_body(self, node: Function) -> ast.AST:
+        try:
+            return ast.parse(textwrap.dedent(self._source.text_of(node))).body[0]
+        except SyntaxError:
+            raise Dependent from None
 
     def _hook_text(self, hooks: Sequence[Function]) -> str:
         """With the functions that they call, which may be handed an item."""
@@ -140,8 +159,29 @@ class Shape:
         is_test_like = any(map(self._is_special, (node.name, *words, *bases))) or "Test" in " ".join(bases)
         if is_test_like:
             self._require(*guards, *node.keywords, *(base for base in node.bases if not dotted(base)))
+            for base in filter(None, map(dotted, node.bases)):
+                self.definers |= self._independence.check_base(self._source, base)
             self._decorators(node, "")
-            self._scope(members)
+            with self._inside(members):
+                self._scope(members)
+
+    @contextlib.contextmanager
+    def _inside(self, members: Sequence[Definition]) -> Iterator[None]:
+        self._class_names.append({name: list(members) for member, _ in members for name in bound_by(member)})
+        try:
+            yield
+        finally:
+            self._class_names.pop()
+
+    def _follow_in_class(self, names: Iterable[str]) -> None:
+        """A name of the class body depends on all of the body's statements, as any may alter it."""
+        own = self._class_names[-1] if self._class_names else {}
+        for name in {name.partition(".")[0] for name in names}.intersection(own):
+            for node, guards in own[name]:
+                if isinstance(node, Function | ast.ClassDef) and node.name == name:
+                    raise Dependent
+                for part in () if isinstance(node, Function | ast.ClassDef) else (node, *guards):
+                    self.definers |= self._independence.check_node(self._source, part)
 
     def _function(self, node: Function, guards: Sequence[ast.AST], is_special: bool) -> None:
         if node.name.startswith("pytest_"):
@@ -216,6 +256,7 @@ class Shape:
 
     def _values(self, values: ast.expr, is_single: bool, ids: ast.expr | None) -> None:
         """`is_single`: each element is one value, and not a tuple of them."""
+        self._follow_in_class([dotted(values)])
         rows = self._source.literal(values)
         if rows is None or (ids is not None and not isinstance(ids, ast.List | ast.Tuple)):
             self._require(values, *filter(None, [ids]))
@@ -243,9 +284,11 @@ class Shape:
     def _require(self, *nodes: ast.AST) -> None:
         for node in nodes:
             if not isinstance(node, ast.Constant):
+                self._follow_in_class(mentioned_in(node))
                 self.definers |= self._independence.check_node(self._source, node)
 
     def _require_names(self, name: str, any_library: bool = False) -> None:
+        self._follow_in_class([name])
         self.definers |= self._independence.check(self._source, [name], any_library)
 
 
@@ -263,9 +306,33 @@ def _keywords(node: ast.stmt, *names: str) -> list[ast.expr]:
     return [keyword.value for call in calls for keyword in call.keywords if keyword.arg in (*names, None)]
 
 
-def _functions(statements: Iterable[Definition], name: str) -> Iterable[Function]:
+def _functions(
+    statements: Iterable[Definition], name: str, members: Sequence[Definition] = ()
+) -> Iterator[tuple[Function, Sequence[Definition]]]:
+    """Each with the body of its class, if it has one."""
     for node, _ in statements:
         if isinstance(node, ast.ClassDef):
-            yield from _functions(definitions(node.body), name)
+            body = list(definitions(node.body))
+            yield from _functions(body, name, body)
         elif isinstance(node, Function) and node.name == name:
-            yield node
+            yield node, members
+
+
+def _settings_in(function: ast.AST, attributes: Collection[str]) -> list[ast.AST]:
+    """With the statements that bind the local names among them."""
+    found: list[ast.AST] = []
+    for node in ast.walk(function):
+        if isinstance(node, ast.keyword) and node.arg == "default":
+            found.append(node.value)
+        elif isinstance(node, ast.Assign):
+            stored = (part for target in node.targets for part in ast.walk(target))
+            found += [node.value] * any(
+                isinstance(part, ast.Attribute) and part.attr in attributes for part in stored
+            )
+    statements = list(definitions(getattr(function, "body", ())))
+    for node in found:
+        names = {name.partition(".")[0] for name in mentioned_in(node)}
+        for statement, guards in statements:
+            if statement not in found and not names.isdisjoint(bound_by(statement)):
+                found += statement, *guards
+    return found

@@ -70,7 +70,7 @@ class Loading:
         # Under -O a plain assert vanishes.
         if sys.flags.optimize or type(miss.module) is not ModuleType:
             return False
-        if os.path.basename(miss.path) == "conftest.py":
+        if os.path.basename(miss.path) == "conftest.py" or b"PYTEST_DONT_REWRITE" in miss.source:
             return False
         if self._options.get("collectonly") or not has_cores_to_itself(self._config):
             return True
