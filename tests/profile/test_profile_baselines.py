@@ -134,16 +134,17 @@ def test_the_trend_is_plotted_and_names_stay_text(project, skim, save):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "is damaged"),
-        (baselines.to_json(BASE)[:200], "is damaged"),
-        ("[]", "is not a profile"),
+        ("", "it is empty"),
+        (baselines.to_json(BASE)[:200], "not whole JSON"),
+        ("[]", "is no profile"),
+        ("{\n<<<<<<< HEAD\n", "merge conflict"),
         ({"rounds": []}, "'rounds' must hold times"),
         ({"rounds": ["1"]}, "'rounds' is missing or of the wrong type"),
         ({"rounds": [{"seconds": float("nan")}]}, "'seconds' is missing"),
         ({"modules": None}, "'modules' is missing"),
-        ({"version": 2}, "from a newer version"),
+        ({"version": 2}, "upgrade skim"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_damaged_baseline_gets_a_clear_error(skim, save, content, message):
     path = save("main")

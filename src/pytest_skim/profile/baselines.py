@@ -10,6 +10,7 @@ import typing
 from pathlib import Path
 from typing import Any
 
+from pytest_skim.guard import text
 from pytest_skim.profile import files
 from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.model import Summary
@@ -38,18 +39,13 @@ def plain(value: object) -> Any:
 
 def load(path: Path) -> Summary:
     try:
-        document = json.loads(path.read_bytes())
-        if not isinstance(document, dict) or document.get("format") != FORMAT:
-            raise ProfileError(f"{path} is not a profile that skim saved")
-        if _read(int, document.get("version"), "version") > VERSION:
-            raise ProfileError(f"{path} is from a newer version of skim: upgrade, or save the baseline again")
-        summary: Summary = _read(Summary, document, "the file")
+        summary: Summary = _read(Summary, text.read_document(path, "profile", VERSION), "the file")
         if not summary.rounds or not all(
             0 <= one.waiting < one.seconds and one.pace > 0 for one in summary.rounds
         ):
             raise ValueError("'rounds' must hold times")
-    except OSError as error:
-        raise ProfileError(f"cannot read {path}: {error.strerror}") from None
+    except text.Problem as problem:
+        raise ProfileError(problem) from None
     except (ValueError, OverflowError, RecursionError) as error:
         raise ProfileError(f"{path} is damaged ({error}): save the baseline again") from None
     return summary

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import platform
-import subprocess
 from pathlib import Path
 
+from pytest_skim.guard import git
 from pytest_skim.profile.trace import Trace
 
 
@@ -23,14 +23,10 @@ def machine(trace: Trace) -> dict[str, str]:
 
 
 def commit() -> tuple[str, bool]:
-    """The current commit, if there is one, and whether tracked files differ from it."""
-    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
-    try:
-        lines = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout.splitlines()
-    except OSError:
-        return "", False
-    head = next((line.split()[-1] for line in lines if line.startswith("# branch.oid")), "")
-    return head if head.isalnum() else "", any(not line.startswith("#") for line in lines)
+    """The current commit, if there is one, and whether the checkout differs from it."""
+    here = Path.cwd()
+    head = git.commit(here) or ""
+    return head, bool(head and git.is_dirty(here, but_for=here))
 
 
 def _processor() -> str:

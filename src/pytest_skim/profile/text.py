@@ -26,8 +26,3 @@ def count(number: int, noun: str) -> str:
 def some(names: Sequence[str], limit: int = 3) -> str:
     rest = len(names) - limit
     return ", ".join(names[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
-
-
-def printable(text: str) -> str:
-    """Names must not steer the terminal. The plugin's twin of this would load pytest, which is slow."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

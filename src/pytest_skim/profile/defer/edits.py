@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import fnmatch
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from pytest_skim.compat.config import settings_only
+from pytest_skim.guard.audit.patterns import matching
 from pytest_skim.profile.defer.neighbours import Neighbours, python_files
 from pytest_skim.profile.defer.plan import plan
 from pytest_skim.profile.defer.rewrite import rewrite
@@ -93,13 +93,6 @@ def _expand(path: Path, test_files: list[str], skipped_folders: list[str]) -> It
         return
     for file in python_files(path):
         folders = [path / folder for folder in file.relative_to(path).parents[:-1]]
-        if _matches(file, test_files) and not any(_matches(folder, skipped_folders) for folder in folders):
+        is_skipped = any(matching(skipped_folders, folder.absolute()) for folder in folders)
+        if matching(test_files, file.absolute()) and not is_skipped:
             yield file
-
-
-def _matches(path: Path, patterns: list[str]) -> bool:
-    whole = path.absolute().as_posix()
-    return any(
-        fnmatch.fnmatch(whole, f"*/{one}") if "/" in one else fnmatch.fnmatch(path.name, one)
-        for one in patterns
-    )

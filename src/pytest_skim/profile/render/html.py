@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import jinja2
 
+from pytest_skim.guard.text import printable
 from pytest_skim.profile import text
 from pytest_skim.profile.model import PHASES, ImportNode, Summary
 from pytest_skim.profile.render import phrases
@@ -63,7 +64,7 @@ def _render(template: str, **values: object) -> str:
     environment.filters |= {
         "duration": text.duration,
         "megabytes": text.megabytes,
-        "printable": text.printable,
+        "printable": printable,
         "ticks": _ticks,
     }
     return environment.get_template(template).render(

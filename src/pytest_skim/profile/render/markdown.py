@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from pytest_skim.guard.text import printable
 from pytest_skim.profile.render import phrases
 from pytest_skim.profile.report import Report
-from pytest_skim.profile.text import duration, megabytes, printable
+from pytest_skim.profile.text import duration, megabytes
 
 _MOST_ROWS = 10
 
