@@ -122,3 +122,31 @@ def test_a_broken_file_is_named_and_the_others_are_done(project, skim):
     assert "test_broken.py is left alone: cannot parse it" in result.err
     assert "moved 1 import in 1 file" in result.err
     assert skim("defer", "nowhere").exit_code == 4
+
+
+def test_changes_that_come_after_the_import_or_elsewhere_do_not_hold_it_back(project, skim):
+    project.write(
+        heavy="import os\nMODE = os.environ.get('MODE')",
+        conftest="import pytest\n@pytest.fixture\ndef mode(monkeypatch): monkeypatch.setenv('MODE', 'x')",
+        test_it="""\
+        import heavy
+        def test_other(mode): pass
+        def test_it(monkeypatch):
+            monkeypatch.setenv("MODE", "y")
+            assert heavy.MODE is None
+        """,
+    )
+    before = project.plain()
+
+    assert "moved 1 import" in skim("defer", "--write", ".").err
+    assert project.plain().answer == before.answer
+
+
+def test_the_patch_for_a_link_applies_to_its_target(project, skim):
+    project.write({"shared/checks.py": "import heavy\ndef test_it():\n    heavy.f()\n"})
+    (project.root / "test_link.py").symlink_to("shared/checks.py")
+
+    patch = skim("defer", "test_link.py").out
+
+    subprocess.run(["git", "apply"], input=patch.encode(), cwd=project.root, check=True)
+    assert (project.root / "test_link.py").read_text().startswith("def test_it():")

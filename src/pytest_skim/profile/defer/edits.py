@@ -29,7 +29,7 @@ class Edit:
 
     @property
     def name(self) -> str:
-        return short_path(str(self.path.absolute()))
+        return short_path(str(self.path.resolve()))  # a patch does not apply through a link
 
     @property
     def diff(self) -> bytes:

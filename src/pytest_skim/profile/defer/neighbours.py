@@ -14,8 +14,11 @@ from pathlib import Path
 
 from pytest_skim.profile.defer.usage import Binding, Function, Import, patched_names
 from pytest_skim.profile.trace import short_path
+from pytest_skim.scan.source import read_source
 
 _DEFINITION = re.compile(r"^(?:async def|def|class) (\w+)", re.MULTILINE)
+_GLOBAL = re.compile(r"^\s+global ([\w, ]+)", re.MULTILINE)
+_SKIPS = re.compile(r"^(\w+ = )?(pytest\.)?importorskip\(|allow_module_level", re.MULTILINE)
 
 
 def python_files(folder: Path) -> Iterator[Path]:
@@ -33,6 +36,13 @@ def parse(source: bytes) -> ast.Module:
         return ast.parse(source)
 
 
+def parse_or_empty(source: bytes) -> ast.Module:
+    try:
+        return parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return ast.Module([], [])
+
+
 class Neighbours:
     """Files are matched by the last part of their module name, so a namesake can only hold an import back."""
 
@@ -43,6 +53,8 @@ class Neighbours:
         self._trees: dict[Path, ast.Module] = {}
         self._reached: dict[str, dict[str, Path]] = {}
         self._patched: set[str] = set()
+        self._changing: set[str] = set()  # the globals that some function assigns
+        self._skipping: set[str] = set()  # the modules that may skip their importer
         stems = {target.stem for target in targets}
         for path in python_files(root):
             with contextlib.suppress(OSError):
@@ -51,6 +63,9 @@ class Neighbours:
                     self._mentioning[stem].append(path)
                 for name in _DEFINITION.findall(text):
                     self._defining[name].append(path)
+                self._changing.update(re.findall(r"\w+", " ".join(_GLOBAL.findall(text))))
+                if _SKIPS.search(text):
+                    self._skipping.add(path.parent.name if path.stem == "__init__" else path.stem)
                 if path.name == "conftest.py":
                     self._patched |= patched_names(ast.walk(self._tree(path)))
 
@@ -62,8 +77,12 @@ class Neighbours:
             }
         if user := self._reached[path.stem].get(binding.name) or self._reached[path.stem].get("*"):
             return f"{short_path(str(user))} imports or patches it through this file"
+        if self._skipping.intersection(binding.imported.split(".")):
+            return "it may skip this whole file"
         if not binding.is_member:
             return ""
+        if binding.original_name in self._changing:
+            return "a function may assign it, so that a later import would get another value"
         if binding.original_name in self._patched:
             return "a conftest patches it by name"
         is_test = any(
@@ -90,10 +109,7 @@ class Neighbours:
 
     def _tree(self, path: Path) -> ast.Module:
         if path not in self._trees:
-            try:
-                self._trees[path] = parse(path.read_bytes())
-            except (OSError, SyntaxError, ValueError):
-                self._trees[path] = ast.Module([], [])
+            self._trees[path] = parse_or_empty(read_source(str(path)) or b"")
         return self._trees[path]
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import bisect
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Import = ast.Import | ast.ImportFrom
@@ -14,8 +15,9 @@ Import = ast.Import | ast.ImportFrom
 _PATCHERS = {"patch", "object", "multiple", "setattr", "delattr", "spy"}
 _EARLY_HOOKS = {"pytest_addoption", "pytest_configure", "pytest_sessionstart", "pytest_generate_tests"}
 _WARNING_FILTER = re.compile(r"(warnings\.)?(filterwarnings|simplefilter)")
+_GENERIC = re.compile(r"(?!Literal)[A-Z][a-z]\w*|list|dict|set|frozenset|tuple|type")
 _SCOPES = (Function, ast.ClassDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_IMPORT_STATE = re.compile(
+IMPORT_STATE = re.compile(
     r"(sys\.(path|modules)|os\.environ)(\[.*|\.(insert|append|remove|pop|update|setdefault))?|os\.chdir"
 )
 
@@ -53,6 +55,7 @@ class Usage:
         self._tree = tree
         self._outside = list(_outside_functions(tree))
         self.functions = [node for node in self._outside if isinstance(node, Function)]
+        self._reads = cache(lambda number: _global_reads(self.functions[number]))
         self.at_import = _first_lines(self._outside)
         self.bindings = [
             one for node in tree.body if isinstance(node, Import) for one in Binding.all_of(node)
@@ -67,11 +70,13 @@ class Usage:
         return list(ast.walk(self._tree))
 
     @cached_property
-    def _reads(self) -> list[set[str]]:
-        return [_global_reads(function) for function in self.functions]
+    def _names(self) -> list[ast.Name]:
+        return [node for node in self._nodes if isinstance(node, ast.Name)]
 
     def users(self, name: str) -> list[int]:
-        return [number for number, names in enumerate(self._reads) if name in names]
+        starts = [function.lineno for function in self.functions]
+        near = {bisect.bisect(starts, node.lineno) - 1 for node in self._names if node.id == name}
+        return [number for number in sorted(near - {-1}) if name in self._reads(number)]
 
     @cached_property
     def called_at_import(self) -> set[int]:
@@ -79,12 +84,12 @@ class Usage:
         mentioned = {*self.at_import, *_EARLY_HOOKS}
         while more := {n for n, function in enumerate(self.functions) if function.name in mentioned} - called:
             called |= more
-            mentioned.update(*(self._reads[number] for number in more))
+            mentioned.update(*(self._reads(number) for number in more))
         return called
 
     @cached_property
     def names(self) -> set[str]:
-        return {node.id for node in self._nodes if isinstance(node, ast.Name)}
+        return {node.id for node in self._names}
 
     @cached_property
     def attributes(self) -> set[str]:
@@ -131,6 +136,9 @@ class Usage:
         annotations = [
             getattr(node, field, None) for node in self._nodes for field in ("annotation", "returns")
         ]
+        annotations += [
+            node.slice for node in self._nodes if isinstance(node, ast.Subscript) and _is_generic(node)
+        ]
         parts = [part for annotation in annotations if annotation for part in ast.walk(annotation)]
         are_postponed = any(binding.imported == "__future__.annotations" for binding in self.bindings)
         return _words(_strings(parts)).union(_first_lines(parts) if are_postponed else ())
@@ -142,9 +150,15 @@ class Usage:
             return _words(self.strings)
         calls = [node for node in self._nodes if isinstance(node, ast.Call)]
         conditions = _strings(
-            one for call in calls if _called_name(call) in ("skipif", "xfail") for one in call.args
+            one for call in calls if called_name(call) in ("skipif", "xfail") for one in call.args
         )
         return _words(conditions | {string for string in self.strings if ">>>" in string})
+
+    @cached_property
+    def first_loose_string(self) -> int:
+        """The line of a string that would become the docstring without the imports above it."""
+        first = next((node for node in self._tree.body if not isinstance(node, Import)), None)
+        return first.lineno if isinstance(first, ast.Expr) and _strings([first.value]) else 0
 
     @cached_property
     def last_state_change(self) -> int:
@@ -155,7 +169,7 @@ class Usage:
             for node in self._outside
             if isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load)
         ]
-        return max((node.lineno for node in targets if _IMPORT_STATE.fullmatch(ast.unparse(node))), default=0)
+        return max((node.lineno for node in targets if IMPORT_STATE.fullmatch(ast.unparse(node))), default=0)
 
     @cached_property
     def first_warning_filter(self) -> int:
@@ -173,7 +187,7 @@ def patched_names(nodes: Iterable[ast.AST]) -> set[str]:
         if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
             if ast.unparse(node.value) not in ("self", "cls"):
                 names.add(node.attr)
-        elif isinstance(node, ast.Call) and _called_name(node) in _PATCHERS:
+        elif isinstance(node, ast.Call) and called_name(node) in _PATCHERS:
             targets = [part for argument in node.args[:2] for part in ast.walk(argument)]
             names |= {
                 str(part.value).rpartition(".")[2] for part in targets if isinstance(part, ast.Constant)
@@ -210,8 +224,14 @@ def _words(strings: Iterable[str]) -> set[str]:
     return {word for string in strings for word in re.findall(r"\w+", string)}
 
 
-def _called_name(call: ast.Call) -> str:
+def called_name(call: ast.Call) -> str:
     return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+
+
+def _is_generic(node: ast.Subscript) -> bool:
+    """As in `list["Model"]`, which is a type also outside an annotation."""
+    name = getattr(node.value, "attr", None) or getattr(node.value, "id", "")
+    return bool(_GENERIC.fullmatch(name))
 
 
 def _bound_by(node: ast.AST) -> list[str]:
