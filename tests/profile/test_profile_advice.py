@@ -95,3 +95,18 @@ def test_skim_is_advised_for_unselected_files(fruit, skim):
     (advice,) = [advice for advice in profile["advice"] if advice["kind"] == "skim"]
     assert "can skip 3 files" in advice["reason"]
     assert advice["saves"] >= 0.2
+
+
+def test_folder_advice_keeps_what_only_this_run_ignores(project, skim):
+    project.write(
+        {"tests/test_a.py": TEST, "slow/test_b.py": TEST, "db/test_c_db.py": TEST, "build/x.py": ""}
+    )
+    plant_barren_tree(project, "assets")
+    before = project.plain()
+
+    profile = skim("profile", "--json", "--", "--ignore=slow", "--ignore-glob=*_db.py").json
+    (setting,) = changes(profile, "folders")
+    project.configure(setting)
+
+    assert setting == "testpaths = db slow tests"
+    assert project.plain().answer == before.answer

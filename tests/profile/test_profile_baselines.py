@@ -69,7 +69,32 @@ def test_a_failing_timing_gate_is_measured_again(fruit, skim, save):
     assert result.exit_code == 1
     assert len(result.json["rounds"]) == 2
     assert "The machines differ" in result.json["comparison"]["warnings"][0]
-    assert (fruit.root / ".skim-profiles" / "0002_unversioned.json").exists()
+    assert "not saved, as a gate failed" in result.err
+    assert len(list((fruit.root / ".skim-profiles").iterdir())) == 1
+
+
+def test_autosave_outside_git(fruit, skim):
+    assert skim("profile", "--rounds", "1", "--autosave", "--forbid", "colorsys").exit_code == 0
+    assert (fruit.root / ".skim-profiles" / "0001_unversioned.json").exists()
+
+
+def test_a_gate_that_cannot_see_the_workers_is_no_pass(fruit, skim):
+    fruit.write(test_plum="import colorsys\ndef test_stone(): pass")
+
+    result = skim("profile", "--run", "--forbid", "colorsys", "--", "-p", "xdist", "-n1")
+
+    assert result.exit_code == 4
+    assert "add -n0" in result.err
+
+
+def test_a_run_that_broke_off_passes_no_gate(skim, save):
+    save("old"), save("new", exit_code=2, modules={}, rounds=rounds(0.5))
+
+    result = skim("compare", "--compare-fail", "median:10%")
+
+    assert result.exit_code == 1
+    assert "FAILED exit code: pytest ended with 2" in result.out
+    assert skim("compare").exit_code == 0
 
 
 @pytest.mark.parametrize(

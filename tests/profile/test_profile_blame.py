@@ -139,3 +139,13 @@ def test_memory_is_charged_to_the_file_that_takes_it(fruit, skim):
     files = {file["path"]: file["memory"] for file in skim("profile", "--json").json["files"]}
 
     assert files["test_big.py"] > 45 * 2**20 > 10 * 2**20 > files["test_pear.py"]
+
+
+def test_importers_of_a_cheap_parent_package_are_not_listed(project, skim):
+    project.write({"shop/__init__.py": "", "shop/slow.py": SLOW, "shop/quick.py": ""})
+    project.write(test_a="from shop import slow" + TEST, test_b="import shop.quick" + TEST)
+
+    entry = blamed(skim("profile", "--json").json)["test_a.py:1"]
+
+    assert entry["also_imported_by"] == []
+    assert entry["saves"] >= 0.15

@@ -12,7 +12,7 @@ from pytest_skim.cli.parsing import Parser
 from pytest_skim.profile import baselines, files
 from pytest_skim.profile.comparison import compare
 from pytest_skim.profile.errors import ProfileError, require_extra, tell
-from pytest_skim.profile.gates import Gate
+from pytest_skim.profile.gates import Gate, broken_runs
 from pytest_skim.profile.model import Summary
 
 JSON_VERSION = 1
@@ -58,6 +58,7 @@ def _compare(options: argparse.Namespace) -> int:
     (name, first), last = next(iter(runs.items())), next(reversed(runs.values()))
     comparison = compare(name, first, last) if len(runs) > 1 else None
     checks = [gate.check(first, last, comparison) for gate in gates if comparison]
+    checks += broken_runs(first, last) if gates else []
     if options.plot:
         require_extra("jinja2", "--plot")
         from pytest_skim.profile.render.html import trend_plot

@@ -136,14 +136,18 @@ def _profile(command: Command, options: argparse.Namespace) -> int:
 
     summary = report.profile.summary
     _write_files(report, options)
-    saved = saves and storage.save(options.save or summary.commit[:8] or "unversioned", summary)
+    passed = all(check.passed for check in report.checks)
+    # Saved, the regression would be the baseline of the next attempt, which would pass.
+    saved = saves and passed and storage.save(options.save or summary.commit[:8] or "unversioned", summary)
     _print(report, as_json=options.json == _STDOUT)
     if saved:
         tell(f"saved {saved}")
+    elif saves:
+        tell("not saved, as a gate failed: to accept the growth, save without the gate")
     for path, write in [(options.flamegraph, tools.write_flamegraph), (options.pstats, tools.write_pstats)]:
         if path and (failure := write(command, path)):
             tell(failure)
-    return summary.exit_code or (OK if all(check.passed for check in report.checks) else CHECK_FAILED)
+    return summary.exit_code or (OK if passed else CHECK_FAILED)
 
 
 def _check_outputs(options: argparse.Namespace) -> None:

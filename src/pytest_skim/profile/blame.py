@@ -24,7 +24,7 @@ class _Step:
     site: Site | None
     name: str = ""
     seconds: float = 0
-    modules: list[str] = field(default_factory=list)
+    modules: dict[str, float] = field(default_factory=dict)  # with their seconds
     children: list[_Step] = field(default_factory=list)
 
     @property
@@ -71,7 +71,7 @@ def _steps(span: Span) -> Iterator[_Step]:
     for child in span.children:
         below = list(_steps(child))
         if child.kind in ("import", "failed import") and child.site:
-            yield _Step("import", child.site, "", child.seconds, [child.name], below)
+            yield _Step("import", child.site, "", child.seconds, {child.name: child.seconds}, below)
         elif child.kind == "parameters" and child.site:
             yield _Step("parameters", child.site, child.name, child.seconds, children=below)
         elif child.kind in ("plugin", "hook") and not any(step.kind == "plugin" for step in below):
@@ -86,7 +86,7 @@ def _merged(steps: Iterable[_Step]) -> list[_Step]:
     for step in sorted(steps, key=lambda step: -step.seconds):
         one = merged.setdefault(step.site or step.name, _Step(step.kind, step.site, step.name))
         one.seconds += step.seconds
-        one.modules += step.modules
+        one.modules |= step.modules
         one.children += step.children
     for one in merged.values():
         one.children = _merged(one.children)
@@ -121,9 +121,11 @@ def _chain(step: _Step) -> list[_Step]:
 
 def _other_importers(trace: Trace, graph: ImportGraph, step: _Step) -> list[str]:
     """The project's other lines that import the same, and then the libraries that do."""
-    edges = [edge for module in step.modules for edge in graph.edges_into(module)]
+    # `from shop import slow` loads `shop` too, whose other importers have no bearing on the cost.
+    costly = [module for module, seconds in step.modules.items() if seconds >= max(step.modules.values()) / 4]
+    edges = [edge for module in costly for edge in graph.edges_into(module)]
     sites = {edge.site for edge in edges if edge.site and edge.site != step.site}
-    libraries = {library for module in step.modules for library in graph.libraries_importing(module)}
+    libraries = {library for module in costly for library in graph.libraries_importing(module)}
     return [*map(str, sorted(filter(trace.in_project, sites))), *sorted(libraries)]
 
 

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_skim.guard.audit.patterns import matching
 from pytest_skim.profile.model import Advice, BarrenFolder
 from pytest_skim.profile.text import count, some
 from pytest_skim.profile.trace import Trace, short_path
@@ -24,6 +25,8 @@ class Walk:
         self._root = Path(trace.settings.root)
         conftests = [span.name for span in trace.spans if span.kind == "conftest"]
         self._files = {Path(path) for path in (*trace.offered, *trace.collected, *conftests)}
+        # What this run ignores may hold tests for another, which the advice must not lose.
+        self._files |= {path / "*" if path.is_dir() else path for path in self._set_aside()}
         parents = {file.parent for file in self._files}
         self._fruitful = parents.union(*(parent.parents for parent in parents))
         walked: dict[Path, list[float]] = defaultdict(list)
@@ -56,6 +59,15 @@ class Walk:
             # The setting replaces pytest's default list, so that has to be repeated.
             patterns = [*self._trace.settings.norecursedirs, *map(self._pattern, spared)]
             yield self._advice("norecursedirs", patterns, spared)
+
+    def _set_aside(self) -> Iterator[Path]:
+        for path in map(Path, self._trace.ignored):
+            if not path.is_dir():
+                yield from [path] * (path.suffix == ".py" and path.name != "setup.py")
+            elif (
+                not matching(self._trace.settings.norecursedirs, path) and not (path / "pyvenv.cfg").exists()
+            ):
+                yield path
 
     def _advice(self, setting: str, values: list[str], spared: list[Path]) -> Advice:
         folders = [self._barren[top] for top in spared]

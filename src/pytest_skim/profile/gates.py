@@ -129,6 +129,13 @@ def forbid(package: str, summary: Summary) -> Check:
     )
 
 
+def broken_runs(before: Summary, after: Summary) -> list[Check]:
+    """A run that breaks off is quick and imports little, so it would pass any gate."""
+    if after.exit_code in (0, before.exit_code):
+        return []
+    return [Check("exit code", False, f"pytest ended with {after.exit_code} in the later run", [])]
+
+
 def _brought(modules: Mapping[str, list[str]]) -> list[str]:
     causes = [
         f"{place} brought in {some(sorted(names, key=_prominence))}" for place, names in modules.items()

@@ -9,6 +9,7 @@ from pathlib import Path
 from pytest_skim.profile import baselines
 from pytest_skim.profile.analysis import analyse
 from pytest_skim.profile.comparison import Comparison, compare
+from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.gates import Check, Gate, forbid
 from pytest_skim.profile.measure import Command, measure
 from pytest_skim.profile.model import Profile
@@ -30,6 +31,8 @@ def take(
 ) -> Report:
     before = baseline and baselines.load(baseline)
     traces = measure(command, rounds)
+    if (gates or forbidden) and traces[0].settings.is_distributed:
+        raise ProfileError("with -n only the workers collect, and no gate can see them: add -n0")
     measured = [trace.round for trace in traces]
     if before and any(gate.is_timing and gate.is_exceeded(before.rounds, measured) for gate in gates):
         traces += measure(command, rounds)  # a busy moment passes, and a regression stays

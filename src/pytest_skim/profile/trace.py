@@ -111,6 +111,7 @@ class Trace:
         self.collected: dict[str, int] = raw["collected"]  # tests by file
         self.selected: dict[str, int] = raw["selected"]
         self.offered: list[str] = raw["offered"]
+        self.ignored: list[str] = raw["ignored"]
         self.errors: dict[str, str] = raw["errors"]
         self.settings = Settings(**raw["settings"])
 

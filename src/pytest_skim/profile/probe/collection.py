@@ -24,6 +24,7 @@ class CollectionWatch:
         self.collected: dict[str, int] = {}  # tests by file
         self.selected: dict[str, int] = {}
         self.offered: set[str] = set()  # files that pytest made a node for, collected or not
+        self.ignored: list[str] = []
         self.errors: dict[str, str] = {}
         self.names_in_use: set[str] = set()  # of fixtures and marks
 
@@ -60,6 +61,12 @@ class CollectionWatch:
         if report.failed:
             self.errors[path] = _gist(report.longreprtext)
         return report
+
+    def on_ignore_collect(self, call: Callable[[], Any], collection_path: object, **_: object) -> Any:
+        __tracebackhide__ = True
+        if is_ignored := call():
+            self.ignored.append(str(collection_path))
+        return is_ignored
 
     def on_pycollect_makeitem(self, call: Callable[[], Any], collector: Any, name: str, obj: object) -> Any:
         __tracebackhide__ = True

@@ -40,6 +40,7 @@ class Probe:
         self._settings: dict[str, object] = {}
         self._around: dict[str, Callable[..., Any]] = {
             "pytest_make_collect_report": self._collection.on_make_collect_report,
+            "pytest_ignore_collect": self._collection.on_ignore_collect,
             "pytest_pycollect_makeitem": self._collection.on_pycollect_makeitem,
             "pytest_collection_modifyitems": self._collection.on_collection_modifyitems,
             "pytest_collection_finish": self._collection.on_collection_finish,
@@ -173,6 +174,7 @@ class Probe:
             "collected": collection.collected,
             "selected": collection.selected,
             "offered": list(collection.offered),
+            "ignored": [path for path in collection.ignored if not path.endswith("__pycache__")],
             "errors": self._plugins.errors | collection.errors,
             "settings": self._settings,
         }
