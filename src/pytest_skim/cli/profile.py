@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import importlib
+import os
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
+from pytest_skim.collect.gcpause import paused_gc
 from pytest_skim.guard.text import printable
 from pytest_skim.profile import files, tools
 from pytest_skim.profile.baselines import DEFAULT_STORAGE, Storage
 from pytest_skim.profile.errors import ProfileError, require_extra, tell
 from pytest_skim.profile.gates import Gate
 from pytest_skim.profile.measure import Command, PytestFailed
-from pytest_skim.profile.render.benchmark import benchmark_json
-from pytest_skim.profile.render.markdown import markdown
 from pytest_skim.profile.report import Report, take
 
 _INTERRUPTED = 2
 _ROUNDS_FOR_BASELINES = 5
+_LAUNCH_SECONDS = 0.05  # by then pytest's process is on its way
 _STDOUT = Path("-")
 _OUTPUTS = ("json", "markdown", "html", "benchmark_json", "flamegraph", "pstats")
 
@@ -109,7 +113,8 @@ def main(arguments: Sequence[str]) -> int:
     as_module = getattr(sys.modules["__main__"], "__package__", None) == "pytest_skim"
     command = Command(arguments[split + 1 :], options.python, options.run, imports_from_here=as_module)
     try:
-        return _profile(command, options)
+        with paused_gc():  # a trace is many objects, and no garbage
+            return _profile(command, options)
     except ProfileError as error:
         tell(error)
         return USAGE_ERROR
@@ -132,7 +137,11 @@ def _profile(command: Command, options: argparse.Namespace) -> int:
     _check_outputs(options)
 
     rounds = options.rounds or (_ROUNDS_FOR_BASELINES if saves or baseline else 1)
-    report = take(command, rounds, baseline, gates, options.forbid)
+    # Timings that are kept or compared get the machine to themselves.
+    has_spare_core = not saves and not baseline and (os.cpu_count() or 1) > 1
+    modules = ["analysis", *["render.terminal"] * (options.json != _STDOUT)]
+    with _loading_meanwhile(modules * has_spare_core):
+        report = take(command, rounds, baseline, gates, options.forbid)
 
     summary = report.profile.summary
     _write_files(report, options)
@@ -148,6 +157,24 @@ def _profile(command: Command, options: argparse.Namespace) -> int:
         if path and (failure := write(command, path)):
             tell(failure)
     return summary.exit_code or (OK if passed else CHECK_FAILED)
+
+
+@contextlib.contextmanager
+def _loading_meanwhile(modules: list[str]) -> Iterator[None]:
+    """Import what the report needs while this process only waits for pytest."""
+
+    def load() -> None:
+        with contextlib.suppress(Exception):  # the real import will report it
+            for name in modules:
+                importlib.import_module(f"pytest_skim.profile.{name}")
+
+    loader = threading.Timer(_LAUNCH_SECONDS, load)
+    loader.start()
+    try:
+        yield
+    finally:
+        loader.cancel()
+        loader.join()
 
 
 def _check_outputs(options: argparse.Namespace) -> None:
@@ -167,8 +194,12 @@ def _write_files(report: Report, options: argparse.Namespace) -> None:
     if options.json and options.json != _STDOUT:
         files.write(options.json, report.to_json())
     if options.markdown:
+        from pytest_skim.profile.render.markdown import markdown
+
         files.write(options.markdown, markdown(report))
     if options.benchmark_json:
+        from pytest_skim.profile.render.benchmark import benchmark_json
+
         files.write(options.benchmark_json, benchmark_json(report.profile.summary))
     if options.html:
         from pytest_skim.profile.render.html import page

@@ -77,6 +77,12 @@ class Patches:
                 setattr(owner, name, stock)
 
 
+def pytests_plain_modules() -> dict[str, object]:
+    """Those that are loaded and are no packages: `from ... import` has only to look them up."""
+    modules = {name: module for name, module in sys.modules.items() if name.startswith("_pytest.")}
+    return {name: module for name, module in modules.items() if not hasattr(module, "__path__")}
+
+
 def around_module_loading(patches: Patches, around: Around) -> None:
     """`around(stock, name, ...)`, for `import` statements and `importlib.import_module` alike."""
     patches.wrap(sys.modules.get("_frozen_importlib"), "_find_and_load", around)

@@ -59,7 +59,7 @@ def _is_module_level_import(site: Site) -> bool:
 
 def _can_defer(modules: list[str], sites: list[Site]) -> bool:
     # One line that has to stay settles it, and the short files are the quickest to tell.
-    for path in sorted({site.path for site in sites}, key=lambda path: len(linecache.getlines(path))):
+    for path in sorted({site.path for site in sites}, key=_size):
         try:
             moved = {move.binding.line for move in plan(Path(path), modules).moves}
         except ProfileError:
@@ -67,6 +67,13 @@ def _can_defer(modules: list[str], sites: list[Site]) -> bool:
         if any(site.path == path and site.line not in moved for site in sites):
             return False
     return True
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:
+        return 0
 
 
 def _paths(trace: Trace, sites: list[Site]) -> list[str]:

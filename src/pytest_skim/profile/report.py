@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_skim.profile import baselines
-from pytest_skim.profile.analysis import analyse
 from pytest_skim.profile.comparison import Comparison, compare
 from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.gates import Check, Gate, forbid
@@ -36,6 +35,8 @@ def take(
     measured = [trace.round for trace in traces]
     if before and any(gate.is_timing and gate.is_exceeded(before.rounds, measured) for gate in gates):
         traces += measure(command, rounds)  # a busy moment passes, and a regression stays
+    from pytest_skim.profile.analysis import analyse  # late, so that pytest starts sooner
+
     profile = analyse(command, traces)
     checks = [forbid(module, profile.summary) for module in forbidden]
     if not baseline or not before:

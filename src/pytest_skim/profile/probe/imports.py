@@ -25,9 +25,12 @@ class ImportWatch:
         self._requests: set[tuple[str, Site | None, str, tuple[str, ...]]] = set()
 
     def install(self, patches: seams.Patches) -> None:
-        patches.replace(builtins, "__import__", self._noting(builtins.__import__, patches))
         seams.around_module_loading(patches, self._on_load)
         seams.around_compiling(patches, self._on_compile)
+
+    def watch_statements(self, patches: seams.Patches) -> None:
+        """Once pytest is imported: what it needs stays loaded, whoever else asks for it."""
+        patches.replace(builtins, "__import__", self._noting(builtins.__import__, patches))
 
     def edges(self) -> Iterator[tuple[str, str, Site | None]]:
         """Importer, module and line. `from a import b` asks for `a`, and for `a.b` if that is a module."""
@@ -45,14 +48,15 @@ class ImportWatch:
     def _noting(self, stock: Any, patches: seams.Patches) -> Any:
         """`__import__`. A statement in a function can run a million times, so repeats have to be cheap."""
         stack, seen = self._ledger.stack, set()
+        pytests = seams.pytests_plain_modules()
 
         @seams.as_importlib
         def __import__(
             name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
         ) -> Any:
+            if name in pytests and fromlist and not level:  # nine calls in ten, and of no interest
+                return pytests[name]
             module = stock(name, globals, locals, fromlist, level)
-            if name.startswith("_pytest."):  # nine calls in ten, and never worth a line in the report
-                return module
             members = fromlist if type(fromlist) is tuple else ()
             asker = globals.get("__name__") if type(globals) is dict else ""
             statement = stack[-1].importer, asker, name, members

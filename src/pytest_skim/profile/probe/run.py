@@ -62,6 +62,7 @@ class Probe:
             print(f"{sys.executable} cannot import pytest: {error}", file=sys.stderr)
             sys.exit(_USAGE_ERROR)
 
+        self._imports.watch_statements(self._patches)
         self._plugins.install(self._patches)
         self._collection.install(self._patches)
         seams.around_hook_calls(seams.Patches(), self._on_hook)
