@@ -67,6 +67,18 @@ CAUSES = {
         },
         ["dropped-by-hook conftest.py:1", "dropped-by-hook conftest.py:2"],
     ),
+    "a late hook": (
+        {"conftest.py": "def pytest_collection_modifyitems(): pass\ndef pytest_collection_finish(session): session.items.pop()\n"},
+        ["dropped-by-hook conftest.py:2"],
+    ),
+    "names bound again without a definition": (
+        {
+            "tests/shared.py": f"{ONE}class TestC:\n{CLASS}",
+            "tests/test_star.py": f"{ONE}class TestC:\n    def test_n(self): pass\ndef test_own(): pass\nfrom shared import *",
+            "tests/test_value.py": f"{ONE}test_one = [1]\ndef test_wrapped(): pass\ntest_wrapped = (lambda f: f)(test_wrapped)",
+        },
+        [f"duplicate-name tests/test_{place}" for place in ("star.py:1", "star.py:3", "value.py:1")],
+    ),
     "an option set by a conftest": (
         {"conftest.py": "def pytest_configure(config):\n    config.option.keyword = 'test_a'\n"},
         ["narrowed conftest.py:2"],

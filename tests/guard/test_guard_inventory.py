@@ -180,3 +180,11 @@ def test_a_file_renamed_out_of_sight_is_lost_and_not_moved(project):
     (project.root / "test_three.py").rename(project.root / "three_tests.py")
 
     assert losses(audit(project, *CHECK))["test_a"].startswith("test-lost: three_tests.py has it now")
+
+
+def test_ids_that_differ_only_by_an_address_each_count(project):
+    project.write(test_cases=cases("[object(), object(), object()], ids=repr"))
+    audit(project, *SAVE)
+    project.write(test_cases=cases("[object()], ids=repr"))
+
+    assert list(losses(audit(project, *CHECK)).values()) == ["test-lost: the parameters have changed"] * 2

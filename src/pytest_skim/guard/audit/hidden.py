@@ -50,7 +50,7 @@ def duplicate_names(project: Project) -> Iterator[Finding]:
     files = project.seen.modules | sources.intersection(project.tree.files)
     for file in filter(project.may_define_tests, sorted(files)):
         outline = project.tree.outline(file)
-        for hidden, line in outline.replaced:
+        for hidden, line in (*outline.replaced, *_replaced_by_a_star(project, file)):
             owner = outline.by_path.get(hidden.path[:-1])
             is_in_use = (
                 owner is None
@@ -60,6 +60,16 @@ def duplicate_names(project: Project) -> Iterator[Finding]:
             if is_in_use and hidden.tests(project.naming):
                 cause = f"{hidden.name} is replaced by another of that name on line {line}"
                 yield Finding(Code.DUPLICATE_NAME, Place(file, hidden.line), cause, (hidden.id_in(file),))
+
+
+def _replaced_by_a_star(project: Project, file: str) -> Iterator[tuple[Definition, int]]:
+    """The source cannot tell, but what pytest collects under the name is written in another file."""
+    outline, definitions = project.tree.outline(file), project.seen.definitions
+    for own in (definition for definition in outline.top if definition.line < outline.last_star_import):
+        name = f"{own.id_in(file)}::"
+        sources = {file_of(source) for test, source in definitions.items() if f"{test}::".startswith(name)}
+        if sources and file not in sources:
+            yield own, outline.last_star_import
 
 
 def barred_classes(project: Project) -> Iterator[Finding]:

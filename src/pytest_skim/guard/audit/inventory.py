@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import json
 import re
 from pathlib import Path
@@ -31,9 +32,9 @@ class Inventory(NamedTuple):
                 bodies[function] = digest_text(*definition.body.split())[:8]
                 states[function] = definition.gives_up
         tests = {}
-        for test_id in seen.selected:
+        for test_id, name in portable_ids(project).items():
             state = seen.marked[test_id][0] if test_id in seen.marked else states.get(function_of(test_id))
-            tests[portable(test_id, project.root)] = state or RUNS
+            tests[name] = state or RUNS
         return cls(seen.environment, dict(sorted(tests.items())), dict(sorted(bodies.items())))
 
     def save(self, path: Path) -> None:
@@ -50,6 +51,17 @@ class Inventory(NamedTuple):
         if unknown := set(document["tests"].values()) - {RUNS, SKIP, XFAIL}:
             raise text.Problem(f"{path} is damaged: {min(unknown)!r} is no state of a test")
         return cls(*(document[name] for name in cls._fields))
+
+
+def portable_ids(project: Project) -> dict[str, str]:
+    """Selected tests that differ only by an address are numbered, or they would count as one."""
+    uses: collections.Counter[str] = collections.Counter()
+    names = {}
+    for test_id in dict.fromkeys(project.seen.selected):
+        name = portable(test_id, project.root)
+        uses[name] += 1
+        names[test_id] = name if uses[name] == 1 else f"{name}[{uses[name]}]"
+    return names
 
 
 def portable(test_id: str, root: Path) -> str:

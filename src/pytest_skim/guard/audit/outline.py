@@ -84,6 +84,7 @@ class Outline:
         self._text = text
         self.by_path: dict[tuple[str, ...], Definition] = {}
         self.replaced: list[tuple[Definition, int]] = []  # with the line that binds the name again
+        self.last_star_import = 0  # its line
         self._lines = text.split("\n")
         self._last_lines: dict[int, int] = {}
         self.top = tuple(self._block(self._parse(text), ()))
@@ -114,6 +115,8 @@ class Outline:
                     definition, start = earlier.pop(name)
                     if not _reads(body[start + 1 : index + 1], name):
                         self.replaced.append((definition, node.lineno))
+                if name == "*":
+                    self.last_star_import = node.lineno
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
                 decorators = (d.func if isinstance(d, ast.Call) else d for d in node.decorator_list)
                 if not any(_NO_TEST.search(_last_name(decorator)) for decorator in decorators):
@@ -145,6 +148,8 @@ def _last_name(node: ast.expr) -> str:
 
 
 def _names_bound_by(node: ast.stmt) -> list[str]:
+    if isinstance(node, ast.Assign):
+        return [target.id for target in node.targets if isinstance(target, ast.Name)]
     if isinstance(node, ast.ImportFrom):
         return [alias.asname or alias.name for alias in node.names]
     return [node.name] if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) else []
@@ -152,4 +157,5 @@ def _names_bound_by(node: ast.stmt) -> list[str]:
 
 def _reads(statements: Sequence[ast.stmt], name: str) -> bool:
     nodes = (node for statement in statements for node in ast.walk(statement))
-    return any(isinstance(node, ast.Name) and node.id == name for node in nodes)
+    names = (node for node in nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store))
+    return any(node.id == name for node in names)

@@ -57,6 +57,7 @@ class Probe:
         self._report = report
         self._with_marks = with_marks
         self._items: list[pytest.Item] = []
+        self._before_finish: set[pytest.Item] = set()
         self._deselected: dict[pytest.Item, Rule | None] = {}
 
     @pytest.hookimpl(tryfirst=True)
@@ -114,6 +115,12 @@ class Probe:
         caller = compat.deselector()
         self._deselected |= {item: blame.for_deselecting(item.nodeid, caller, self._seen) for item in items}
 
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        self._before_finish = set(session.items)
+        return (yield)
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
         """Called only if the collection has come to its end."""
@@ -135,10 +142,11 @@ class Probe:
     def _note_dropped(self, selected: list[pytest.Item]) -> None:
         seen = self._seen
         kept = {*selected, *seen.selected}  # a hook may rename an item, or put a copy in its place
-        by_hook = functools.cache(lambda path: blame.nearest_hook(blame.ITEM_HOOK, path, self._config, seen))
+        by_hook = functools.cache(lambda hook, path: blame.nearest_hook(hook, path, self._config, seen))
         for item in self._items:
             if item not in kept and item.nodeid not in kept:
-                rule = self._deselected.get(item) or by_hook(item.path)
+                hook = "pytest_collection_finish" if item in self._before_finish else blame.ITEM_HOOK
+                rule = self._deselected.get(item) or by_hook(hook, item.path)
                 seen.dropped.setdefault(rule, []).append(item.nodeid)
 
 

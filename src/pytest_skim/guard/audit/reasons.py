@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pytest_skim.guard.audit.checks import Audit
 from pytest_skim.guard.audit.collection import file_of, function_of, name_of
-from pytest_skim.guard.audit.inventory import Inventory, portable
+from pytest_skim.guard.audit.inventory import Inventory, portable, portable_ids
 from pytest_skim.guard.findings import Finding, Place
 
 
@@ -22,9 +22,8 @@ class Explainer:
     def __init__(self, audit: Audit, new: Inventory) -> None:
         self._project = project = audit.project
         self._functions = set(map(function_of, new.tests))
-        self._marks = {
-            portable(test_id, project.root): why for test_id, (_, why) in project.seen.marked.items()
-        }
+        names = portable_ids(project)
+        self._marks = {names[test_id]: why for test_id, (_, why) in project.seen.marked.items()}
         self._hidden_by = {
             portable(hidden, project.root): finding
             for finding in (*audit.notes, *audit.accepted, *audit.findings)

@@ -22,6 +22,11 @@ _SWALLOWS = re.compile(rf"[^;]*?(\|\|\s*[({{]?\s*{_SUCCEEDS}|;\s*(?:true|exit 0)
 _FAILS_AFTER_ALL = re.compile(r'\b(exit|return)(\s+(/b )?[1-9$"]|\s*[;)}])|\bfalse\b|\w=(\$\?|[1-9])')
 _IGNORES_AFTER_DASH = re.compile(r"([Mm]akefile|[Jj]ustfile|\.mk|tox\.ini)$")
 _KEEPS_PIPE_STATUS = re.compile(r"pipefail|PIPESTATUS|shell:\s*(bash|pwsh|powershell)\s*$", re.MULTILINE)
+# A file that is read in may set the option.
+_MINDS_FAILURES = re.compile(
+    r"(^#!|\bset ).*(?<!\S)-[a-z]*e|errexit|\$\?|\btrap .*ERR|^\s*(source|\.) (?!.*activate)", re.MULTILINE
+)
+_KEEPS_STATUS = re.compile(r"\s*((fi|else|elif|esac|done|[A-Z]+$)\b|[;)}\"']|(exit|return)$)")
 _TOLERATES = re.compile(
     r"(continue-on-error|continueOnError|allow_failure|soft_fail|ignore_outcome)\s*[:=]\s*[Tt]rue"
 )
@@ -47,7 +52,7 @@ def check_script(file: str, text: str) -> Iterator[Finding]:
     commands = {line: command for line in lines if (command := command_in(line))}
     for line, command in commands.items():
         place = Place(file, line.number)
-        if culprit := _what_discards(command, file, text):
+        if culprit := _what_discards(command, file, text) or _next_command(command, lines, file, text):
             yield Finding(Code.EXIT_CODE_IGNORED, place, f"{culprit} discards the exit code of the tests")
         if _DASH_O.search(command.words):
             yield Finding(Code.ASSERTS_REMOVED, place, "-O removes the asserts of helpers")
@@ -80,6 +85,17 @@ def _what_discards(command: Command, file: str, text: str) -> str:
     is_lenient = re.findall(r"^\s*set ([+-])e", before, re.MULTILINE)[-1:] == ["+"]
     if is_lenient and not rest and not re.search(r"\$\?|PIPESTATUS", text):
         return "`set +e`"
+    return ""
+
+
+def _next_command(command: Command, lines: list[Line], file: str, text: str) -> str:
+    """A shell script ends with the code of its last command, unless it stops at the first that fails."""
+    if not file.endswith((".sh", ".bash")) or command.rest or _MINDS_FAILURES.search(text):
+        return ""
+    is_plain = command.line.text.startswith(command.words) and not command.words.startswith("exec ")
+    following = next((line for line in lines if line.number > command.line.number), None)
+    if is_plain and following and not _KEEPS_STATUS.match(following.text):
+        return f"without `set -e`, line {following.number}"
     return ""
 
 
