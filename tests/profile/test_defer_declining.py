@@ -89,3 +89,12 @@ def test_the_projects_own_test_names_count(project, skim):
     project.configure("python_functions = test x")
 
     assert reason(project, skim, MEMBER + USER) == "it is a fixture or a test"
+
+
+def test_only_the_module_that_skips_holds_its_importer_back(project, skim):
+    project.write({"gpu/utils.py": "pytest.importorskip('cuda')"})
+    project.write({f"{name}/test_it.py": "from .utils import x" + USER for name in ("cpu", "gpu")})
+
+    files = skim("defer", "--json", ".").json["files"]
+
+    assert [file["path"] for file in files if file["moved"]] == ["cpu/test_it.py"]

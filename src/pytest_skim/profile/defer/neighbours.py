@@ -54,7 +54,7 @@ class Neighbours:
         self._reached: dict[str, dict[str, Path]] = {}
         self._patched: set[str] = set()
         self._changing: set[str] = set()  # the globals that some function assigns
-        self._skipping: set[str] = set()  # the modules that may skip their importer
+        self._skipping: set[tuple[str, ...]] = set()  # the modules that may skip their importer
         stems = {target.stem for target in targets}
         for path in python_files(root):
             with contextlib.suppress(OSError):
@@ -65,7 +65,9 @@ class Neighbours:
                     self._defining[name].append(path)
                 self._changing.update(re.findall(r"\w+", " ".join(_GLOBAL.findall(text))))
                 if _SKIPS.search(text):
-                    self._skipping.add(path.parent.name if path.stem == "__init__" else path.stem)
+                    self._skipping.add(
+                        (path.parent if path.stem == "__init__" else path.with_suffix("")).parts
+                    )
                 if path.name == "conftest.py":
                     self._patched |= patched_names(ast.walk(self._tree(path)))
 
@@ -77,7 +79,7 @@ class Neighbours:
             }
         if user := self._reached[path.stem].get(binding.name) or self._reached[path.stem].get("*"):
             return f"{short_path(str(user))} imports or patches it through this file"
-        if self._skipping.intersection(binding.imported.split(".")):
+        if self._may_skip(path, binding):
             return "it may skip this whole file"
         if not binding.is_member:
             return ""
@@ -93,6 +95,13 @@ class Neighbours:
             if is_test or self._is_for_pytest(binding.original_name, set())
             else ""
         )
+
+    def _may_skip(self, path: Path, binding: Binding) -> bool:
+        name = binding.imported.lstrip(".")
+        level = len(binding.imported) - len(name)
+        start, parts = path.absolute().parts[:-level], name.split(".")  # no start for an absolute import
+        modules = [(*start, *parts[:length]) for length in range(1, len(parts) + 1)]
+        return any(skipping[-len(module) :] == module for skipping in self._skipping for module in modules)
 
     def _is_for_pytest(self, name: str, seen: set[str]) -> bool:
         """Whether the project defines a fixture or a `TestCase` of this name."""
