@@ -43,9 +43,9 @@ def _imports(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
         modules = [module, *graph.libraries_importing(module)]
         edges = [edge for name in modules for edge in graph.edges_into(name) if trace.in_project(edge.site)]
         sites = sorted({edge.site for edge in edges if edge.site})
-        if module in spoken_for or not all(map(_is_module_level_import, sites)):
+        if module not in (freed := graph.freed_by(edges) - spoken_for):
             continue
-        if module in (freed := graph.freed_by(edges) - spoken_for) and _can_defer(modules, sites):
+        if _can_defer(modules, sites):
             spoken_for |= freed
             options = [word for name in modules for word in ("--module", name)]
             command = shlex.join(["skim", "defer", "--write", *options, *_paths(trace, sites)])
@@ -53,18 +53,17 @@ def _imports(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
             yield Advice("defer", graph.seconds(freed), reason, command)
 
 
-def _is_module_level_import(site: Site) -> bool:
-    return linecache.getline(*site).startswith(("import ", "from "))
-
-
 def _can_defer(modules: list[str], sites: list[Site]) -> bool:
     # One line that has to stay settles it, and the short files are the quickest to tell.
     for path in sorted({site.path for site in sites}, key=_size):
+        own = [site for site in sites if site.path == path]
+        if not all(linecache.getline(*site).startswith(("import ", "from ")) for site in own):
+            return False
         try:
             moved = {move.binding.line for move in plan(Path(path), modules).moves}
         except ProfileError:
             return False
-        if any(site.path == path and site.line not in moved for site in sites):
+        if any(site.line not in moved for site in own):
             return False
     return True
 

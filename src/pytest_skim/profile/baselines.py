@@ -22,19 +22,26 @@ _SAVED = re.compile(r"(\d+)_(.+)\.json")
 
 def to_json(summary: Summary, **details: object) -> str:
     """With details or without, `load` reads it."""
-    document = {"format": FORMAT, "version": VERSION, **vars(summary), **details}
-    return json.dumps(plain(document), indent=1) + "\n"
+    document = {"format": FORMAT, "version": VERSION, **vars(summary)}
+    # Only the baseline's part is for people to read, and indenting takes `json` off its fast path.
+    indented = json.dumps(plain(document), indent=1).removesuffix("\n}")
+    lines = [f" {json.dumps(key)}: {json.dumps(plain(value))}" for key, value in details.items()]
+    return ",\n".join([indented, *lines]) + "\n}\n"
 
 
 def plain(value: object) -> Any:
     """Dataclasses as dictionaries, and no more digits than mean something."""
+    if isinstance(value, float):
+        return round(value, 4)
+    if isinstance(value, str | int):
+        return value
     if dataclasses.is_dataclass(value):
         value = vars(value)
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    return round(value, 4) if isinstance(value, float) else value
+    return value
 
 
 def load(path: Path) -> Summary:

@@ -89,8 +89,8 @@ class Walk:
     def _testpaths(self) -> list[str]:
         """The few top folders that hold every test, if pytest was left to search the whole root."""
         files = self._files - {self._root / "conftest.py"}
-        are_in_folders = all(self._root in file.parent.parents for file in files)
-        if not self._trace.settings.walks_everything or not are_in_folders:
+        folders = {file.parent for file in files}
+        if not self._trace.settings.walks_everything or any(self._root not in one.parents for one in folders):
             return []
         tops = sorted({file.relative_to(self._root).parts[0] for file in files})
         return tops if len(tops) <= _MOST_TESTPATHS else []
