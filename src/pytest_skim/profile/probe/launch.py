@@ -29,4 +29,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    # CPython maps and unmaps a block of its frame stack whenever a call crosses a block's end, and the
+    # probe's frames can move that end into a hot loop. One large frame gets a block with room for all.
+    main.__code__ = main.__code__.replace(co_stacksize=2**16)
     main()

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from pytest_skim.profile.probe.ledger import Ledger
     from pytest_skim.profile.probe.places import Owners
 
-_INTERVAL = 0.004
-# A busy main thread gives way only after the interpreter's switch interval.
-_USUAL_GAP = _INTERVAL + sys.getswitchinterval()
+# Each look stops the main thread, and a long start-up has no use for milliseconds.
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL, _SHARE_OF_ELAPSED = 0.004, 0.025, 0.005
+_SWITCH_INTERVAL = sys.getswitchinterval()  # a busy main thread gives way only after this
 
 
 class Sampler:
@@ -32,12 +32,16 @@ class Sampler:
 
     def _sample_until_stopped(self) -> None:
         ledger = self._ledger
-        previous = ledger.clock()
-        while not self._running.acquire(timeout=_INTERVAL):
+        previous = started = ledger.clock()
+        while not self._running.acquire(timeout=(interval := _interval(previous - started))):
             now, span = ledger.clock(), ledger.stack[-1]
             sites = self._owners.extremes(sys._current_frames().get(ledger.thread), span.frame)
             if sites:
                 # After a long call into C, the time before this span began is not this line's.
-                seconds = min(now - previous, now - ledger.settled + _USUAL_GAP)
+                seconds = min(now - previous, now - ledger.settled + interval + _SWITCH_INTERVAL)
                 span.lines[sites] = span.lines.get(sites, 0) + max(seconds, 0)
             previous = now
+
+
+def _interval(elapsed: float) -> float:
+    return min(max(elapsed * _SHARE_OF_ELAPSED, _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
