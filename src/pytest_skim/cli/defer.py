@@ -9,10 +9,10 @@ from pathlib import Path
 
 from pytest_skim.cli import OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
-from pytest_skim.guard.text import printable
 from pytest_skim.profile import files
 from pytest_skim.profile.errors import ProfileError, require_extra, tell
 from pytest_skim.profile.text import count
+from pytest_skim.text import printable
 
 JSON_VERSION = 1
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from importlib.util import find_spec
 
-from pytest_skim.guard.text import printable
+from pytest_skim.text import printable
 
 INSTALL_HINT = "install skim with its extra, as pytest-skim[profile]"
 

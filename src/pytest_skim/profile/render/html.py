@@ -7,11 +7,11 @@ from collections.abc import Mapping
 
 import jinja2
 
-from pytest_skim.guard.text import printable
 from pytest_skim.profile import text
 from pytest_skim.profile.model import PHASES, ImportNode, Summary
 from pytest_skim.profile.render import phrases
 from pytest_skim.profile.report import Report
+from pytest_skim.text import printable
 
 _MOST_FILES = 2000
 _BY_PLUGIN = ("plugins", "conftests", "hooks")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from pytest_skim.guard.text import printable
 from pytest_skim.profile.render import phrases
 from pytest_skim.profile.report import Report
 from pytest_skim.profile.text import duration, megabytes
+from pytest_skim.text import printable
 
 _MOST_ROWS = 10
 

@@ -11,13 +11,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from pytest_skim.guard.text import printable
 from pytest_skim.profile.comparison import Comparison
 from pytest_skim.profile.gates import Check
 from pytest_skim.profile.model import PHASES, Blame, Profile, Summary
 from pytest_skim.profile.render import phrases
 from pytest_skim.profile.report import Report
 from pytest_skim.profile.text import count, duration, megabytes, some
+from pytest_skim.text import printable
 
 # These limits keep the report on one screen. The other formats have everything.
 _PHASES, _BLAME_LINES, _EFFECTS, _ADVICE, _PROBLEMS = 7, 16, 3, 3, 4
