@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -33,6 +34,11 @@ def settings_only(
         yield config
     finally:
         config._ensure_unconfigure()
+
+
+def parse_known(config: pytest.Config, words: list[str]) -> tuple[Any, list[str]]:
+    """The options that pytest itself has, and the words that are left over."""
+    return config._parser.parse_known_and_unknown_args(words, namespace=copy.copy(config.option))
 
 
 def option_defaults(config: pytest.Config) -> dict[str, object]:

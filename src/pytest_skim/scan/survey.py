@@ -79,12 +79,7 @@ class Surveyor:
 
     def survey(self, path: str, name: str, source: bytes) -> Survey:
         """`name` is the file's module name. Raises Unknown."""
-        if self._generation != self._locator.generation:
-            self._reset()
-        is_package = os.path.basename(path) == "__init__.py"
-        module = self._resolver.at(name, Location(path, (os.path.dirname(path),) * is_package))
-        module.facts = self._library.facts(source)
-        self._surveyed = module
+        module = self._begin(path, name, source)
         try:
             self._check_own_code(module)
             tests = [test for name in self._namespace(module, set()) for test in self._named(module, name)]
@@ -94,6 +89,29 @@ class Surveyor:
         if not self._library.compiles(path, source):
             raise Unknown("it does not compile cleanly")
         return Survey(tests, may_skip, imports)
+
+    def possible_tests(self, path: str, name: str, source: bytes) -> Sequence[Path]:
+        """The survey's tests, leaving aside whether the import succeeds and what else it does."""
+        module = self._begin(path, name, source)
+        module.facts = module.facts._replace(raises=False)
+        try:
+            self._check_own_code(module)
+            for imported in self._import_time(module).imports:
+                if imported.facts.traits & traits.INJECTS:
+                    raise Unknown(f"it imports {imported.name}, which may write into its importer")
+                self._check_no_test_assigned(imported)
+            return [test for name in self._namespace(module, set()) for test in self._named(module, name)]
+        except RecursionError:
+            raise Unknown("its definitions are nested too deeply") from None
+
+    def _begin(self, path: str, name: str, source: bytes) -> Module:
+        if self._generation != self._locator.generation:
+            self._reset()
+        is_package = os.path.basename(path) == "__init__.py"
+        module = self._resolver.at(name, Location(path, (os.path.dirname(path),) * is_package))
+        module.facts = self._library.facts(source)
+        self._surveyed = module
+        return module
 
     def _check_own_code(self, module: Module) -> None:
         own = module.facts

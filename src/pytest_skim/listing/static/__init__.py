@@ -1,0 +1,1 @@
+"""`skim list --static`: the ids, from source alone. `lister.py` is the place to start."""

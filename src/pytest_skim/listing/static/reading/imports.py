@@ -1,0 +1,154 @@
+"""Import statements. A module is read when one of its names is first needed."""
+
+from __future__ import annotations
+
+import ast
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from pytest_skim.listing.static.reading import libraries
+from pytest_skim.listing.static.reading.frames import Frame
+from pytest_skim.listing.static.reading.modules import Module
+from pytest_skim.listing.static.reading.source import Source
+from pytest_skim.listing.static.reading.values import UNBOUND, External, Lazy, Undecided, Unknown, either, elements
+from pytest_skim.scan.imports import absolute
+from pytest_skim.scan.locate import Location
+from pytest_skim.scan.source import read_whole
+
+if TYPE_CHECKING:
+    from pytest_skim.listing.static.finder import Finder
+    from pytest_skim.listing.static.reading.machine import Machine
+
+
+class Importer:
+    def __init__(self, machine: Machine, finder: Finder) -> None:
+        self._machine = machine
+        self._finder = finder
+        self._by_name: dict[str, Module | External | None] = {}
+        self._by_location: dict[Location, Module] = {}
+
+    def at(self, name: str, location: Location) -> Module:
+        if location not in self._by_location:
+            where = location.file or location.folders[0]
+            content = (read_whole(where) or b"") if location.file.endswith(".py") else b""
+            label, installed = self._finder.label(where), self._finder.is_installed(where)
+            self._by_location[location] = Module(name, location, label, installed, Source(content))
+        return self._by_location[location]
+
+    def find(self, name: str) -> Module | External | None:
+        if name not in self._by_name:
+            self._by_name[name] = self._find(name)
+        return self._by_name[name]
+
+    def _find(self, name: str) -> Module | External | None:
+        parent_name, _, last = name.rpartition(".")
+        if parent_name:
+            parent = self.find(parent_name)
+            if not isinstance(parent, Module):
+                return None if parent is None else External(name)
+            location = self._finder.search(last, parent.location.folders)
+        elif name in sys.stdlib_module_names:
+            return External(name)
+        else:
+            location = self._finder.top(name) if name else None
+            if name in libraries.PACKAGES and (location is None or self._finder.is_installed(location.file)):
+                return External(name)
+        return None if location is None else self.at(name, location)
+
+    def is_available(self, name: str) -> bool:
+        """Whether an import is as good as sure to succeed: the project's own modules may need others."""
+        top, *rest = name.split(".")
+        location = self._finder.top(top)
+        if top in sys.stdlib_module_names:
+            return name in sys.builtin_module_names or (location is not None and not rest and top in sys.modules)
+        if location is None or not location.file or not self._finder.is_installed(location.file):
+            return False
+        return not rest
+
+    def value_of(self, name: str) -> Any:
+        found = self.find(name)
+        return External(name, f"{name} cannot be found") if found is None else found
+
+    def member(self, module: Module, name: str) -> Any:
+        """What `from module import name` gives, perhaps still lazy."""
+        if libraries.is_modelled(dotted_name := f"{module.name}.{name}") and module.installed:
+            return External(dotted_name)
+        self._machine.load(module)
+        value = module.names.get(name, UNBOUND)
+        if value is UNBOUND:
+            submodule = self.find(dotted_name) if module.location.folders else None
+            return Unknown(f"the source of {module.name} does not show {name}") if submodule is None else submodule
+        self._machine.note_home(value, module)
+        return value
+
+    def bind(self, node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
+        for alias in node.names:
+            if isinstance(node, ast.Import):
+                self.run_helpers(alias.name, frame.module)
+                target = alias.name if alias.asname else alias.name.partition(".")[0]
+                frame.bind(alias.asname or target, Lazy(lambda name=target: self.value_of(name), True))  # type: ignore[misc]
+                continue
+            origin = absolute("." * node.level + (node.module or ""), frame.module.package)
+            self.run_helpers(f"{origin}.{alias.name}", frame.module)
+            if alias.name == "*":
+                self._bind_all(origin, frame)
+            else:
+                frame.bind(alias.asname or alias.name, self._link(origin, alias.name, frame.module))
+
+    def run_helpers(self, name: str, importer: Module) -> None:
+        """Helpers of tests are read at once, since they may skip the importer or change its parameters."""
+        parts = name.split(".") if importer.is_eager else []
+        for end in range(1, len(parts) + 1):
+            module = self.find(".".join(parts[:end]))
+            if not isinstance(module, Module) or module.installed:
+                return
+            if module.is_eager:
+                self._machine.load(module)
+                if module.skip:
+                    self._machine.note_skip(module.skip, importer)
+
+    def _link(self, origin: str, name: str, importer: Module) -> Lazy:
+        def follow() -> Any:
+            module = self.value_of(origin)
+            if isinstance(module, External):
+                return self._machine.external(f"{origin}.{name}", module)
+            return self.value_of(f"{origin}.{name}") if module is importer else self.member(module, name)
+
+        return Lazy(follow, is_import=True)
+
+    def _bind_all(self, origin: str, frame: Frame) -> None:
+        module, importer = self.find(origin), frame.module
+        if not isinstance(module, Module):
+            if module is None:
+                importer.hidden = f"it imports * from {origin}, which cannot be found"
+            for name in libraries.names_from(origin):
+                frame.bind(name, self._link(origin, name, importer))
+            return
+        self._machine.load(module)
+        importer.hidden = importer.hidden or module.hidden
+        public = [name for name in module.names if not name.startswith("_")]
+        try:
+            exported = elements(self._machine.force(module.names.get("__all__", public)))
+            for name in exported:
+                if not isinstance(name, str):
+                    raise Undecided
+        except Undecided:
+            for name in public:
+                frame.bind(name, self._perhaps(self._link(origin, name, importer), frame, name, origin))
+            return
+        for name in exported:
+            frame.bind(name, self._link(origin, name, importer))
+
+    def _perhaps(self, link: Lazy, frame: Frame, name: str, origin: str) -> Lazy:
+        earlier, force = frame.names.get(name, UNBOUND), self._machine.force
+        return Lazy(lambda: either([force(link), force(earlier)], f"the __all__ of {origin} is computed"))
+
+    def file_module(self, path: str) -> Module:
+        """A test file or a conftest."""
+        folders = (os.path.dirname(path),) * (os.path.basename(path) == "__init__.py")
+        module = self.at(self._finder.module_name(path), Location(path, folders))
+        module.is_collected = True
+        self._machine.load(module)
+        self.run_helpers(module.package, module)
+        return module

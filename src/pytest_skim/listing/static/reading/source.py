@@ -1,0 +1,94 @@
+"""A file's text and syntax tree. Function bodies are parsed only when they are needed."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+import warnings
+from importlib.util import decode_source
+
+from pytest_skim.listing.static.reading.newer_syntax import in_older_syntax
+from pytest_skim.scan.extract import PARSE_ERRORS
+from pytest_skim.scan.skeleton import strip_bodies
+
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Source:
+    def __init__(self, content: bytes) -> None:
+        self._last_lines: dict[int, int] = {}
+        self._whole: dict[int, FunctionNode] = {}
+        try:
+            self.text = self.skeleton = decode_source(content)
+            self._is_text = True
+        except PARSE_ERRORS:
+            self.text, self.skeleton, self._is_text = "", "", False
+
+    @functools.cached_property
+    def tree(self) -> ast.Module | None:
+        if not self._is_text:
+            return None
+        skeleton, last_lines = strip_bodies(self.text)
+        if (tree := _parse(skeleton)) is not None:
+            self.skeleton, self._last_lines = skeleton, last_lines
+            return tree
+        return _parse(self.text) or self._translated
+
+    @functools.cached_property
+    def _translated(self) -> ast.Module | None:
+        older = in_older_syntax(self.text) if self._is_text else None
+        return None if older is None or older == self.text else _parse(older)
+
+    def has_newer_syntax(self) -> bool:
+        """Whether that is all that keeps it from compiling. Ask only if it does not."""
+        return self._translated is not None
+
+    @functools.cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def text_of(self, node: FunctionNode | ast.Lambda) -> str:
+        last = node.end_lineno or node.lineno
+        return "\n".join(self._lines[node.lineno - 1 : self._last_lines.get(last, last)])
+
+    def with_body(self, node: FunctionNode) -> FunctionNode | None:
+        if node.body[-1].lineno not in self._last_lines or not isinstance(node.body[-1], ast.Pass):
+            return node
+        if node.lineno not in self._whole:
+            opening = "\n" * (node.lineno - 2) + "if 1:\n" if node.col_offset else "\n" * (node.lineno - 1)
+            if (tree := _parse(opening + self.text_of(node))) is None:
+                return None
+            self._whole[node.lineno] = next(n for n in ast.walk(tree) if isinstance(n, FunctionNode))
+        return self._whole[node.lineno]
+
+    def is_generator(self, node: FunctionNode | ast.Lambda) -> bool:
+        if isinstance(node, ast.Lambda) or "yield" not in self.text_of(node):
+            return False
+        pending: list[ast.AST] = list((self.with_body(node) or node).body)
+        for part in pending:
+            if not isinstance(part, FunctionNode | ast.Lambda):
+                pending += ast.iter_child_nodes(part)
+        return any(isinstance(part, ast.Yield | ast.YieldFrom) for part in pending)
+
+    @functools.cached_property
+    def declared_global(self) -> set[str]:
+        lists = re.findall(r"global (\w+(?:, *\w+)*) *(?:[#;\n]|$)", self.text)
+        return {name.strip() for names in lists for name in names.split(",")}
+
+    def changes_in_a_function(self, name: str) -> bool:
+        pattern = changes_to(name)
+        return len(pattern.findall(self.text)) > len(pattern.findall(self.skeleton))
+
+
+def changes_to(name: str) -> re.Pattern[str]:
+    methods = "append|extend|insert|add|update|setdefault|remove|pop|clear|sort|reverse|discard"
+    return re.compile(rf"{name}(?<!\w{name})(?:\.(?:{methods})\(|\[[^\n=]*\] *=[^=]| *[+|]=)")
+
+
+def _parse(text: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except PARSE_ERRORS:
+        return None
