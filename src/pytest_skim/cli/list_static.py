@@ -32,7 +32,10 @@ def main(pytest_arguments: list[str], as_json: bool) -> int:
     except (pytest.UsageError, pytest.fail.Exception, OSError) as error:
         entries, errors, code = [], [str(error).removeprefix("skim: ")], pytest.ExitCode.USAGE_ERROR
     if as_json:
-        _write(json.dumps({"version": JSON_VERSION, "exit_code": code, "tests": [*map(_described, entries)]}) + "\n")
+        _write(
+            json.dumps({"version": JSON_VERSION, "exit_code": code, "tests": [*map(_described, entries)]})
+            + "\n"
+        )
     else:
         _write("".join(map(_line, entries)))
     for message in errors:
@@ -67,7 +70,14 @@ def _tuned_interpreter() -> Iterator[None]:
 
 def _described(entry: Entry) -> dict[str, object]:
     node_id, file, line, marks, reason = entry
-    return {"id": node_id, "file": file, "line": line, "marks": marks, "complete": not reason, "reason": reason or None}
+    return {
+        "id": node_id,
+        "file": file,
+        "line": line,
+        "marks": marks,
+        "complete": not reason,
+        "reason": reason or None,
+    }
 
 
 def _line(entry: Entry) -> str:

@@ -69,7 +69,15 @@ def built_in_fixtures(config: pytest.Config) -> list[str]:
 
     plugins = [plugin for plugin in config.pluginmanager.get_plugins() if isinstance(plugin, type(sys))]
     markers = ((name, getfixturemarker(value)) for plugin in plugins for name, value in vars(plugin).items())
-    return sorted({"request", *(marker.name or name for name, marker in markers if marker is not None)})
+    # The two for tmpdir are registered only once pytest is configured.
+    return sorted(
+        {
+            "request",
+            "tmpdir",
+            "tmpdir_factory",
+            *(marker.name or name for name, marker in markers if marker is not None),
+        }
+    )
 
 
 def matches_any(path: str, patterns: Iterable[str]) -> bool:

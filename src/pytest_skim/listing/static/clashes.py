@@ -23,7 +23,9 @@ def clashes(paths: Sequence[str], finder: Finder) -> dict[str, str]:
     shared = {name for name, count in counts.items() if count > 1}
     if not shared:
         return {}
-    importing = re.compile(rf"^\s*(?:from|import) +({'|'.join(map(re.escape, sorted(shared)))})\b", re.MULTILINE)
+    importing = re.compile(
+        rf"^\s*(?:from|import) +({'|'.join(map(re.escape, sorted(shared)))})\b", re.MULTILINE
+    )
     first_homes: dict[str, str] = {}
     found = {}
     for path, home in homes.items():

@@ -11,7 +11,7 @@ from pytest_skim.compat.parameters import LEAVES_OUT_ABSTRACT_CLASSES, MATCHES_P
 from pytest_skim.listing.static.fixtures import Holder, requested_by
 from pytest_skim.listing.static.hooks import generates
 from pytest_skim.listing.static.model import Context, Test
-from pytest_skim.listing.static.namespaces import marks_in, visible
+from pytest_skim.listing.static.namespaces import Marks, marks_in, visible
 from pytest_skim.listing.static.parameters import Cases, Expander
 from pytest_skim.listing.static.reading import objects
 from pytest_skim.listing.static.reading.expressions import truth
@@ -45,14 +45,16 @@ class Scope(NamedTuple):
 
     names: tuple[str, ...]
     holders: Sequence[Holder]
-    marks: Sequence[Mark] = ()  # the closest first
+    marks: Marks
     doubt: str = ""  # the tests may not exist
     open_doubt: str = ""  # or may have other ids and marks
     is_test_case: bool = False
 
 
 class Collector:
-    def __init__(self, machine: Machine, context: Context, expander: Expander, naming: Naming, module: Module) -> None:
+    def __init__(
+        self, machine: Machine, context: Context, expander: Expander, naming: Naming, module: Module
+    ) -> None:
         self._machine = machine
         self._settings = context.settings
         self._expander = expander
@@ -63,20 +65,25 @@ class Collector:
     def tests(self, outer: Sequence[Holder], suspects: Collection[str]) -> list[Test]:
         """`suspects` are names that may be tests, whatever they are called."""
         module = self._module
-        names = visible(self._machine, module, module.names, lambda n: n in suspects or self._naming.is_either(n))
+        names = visible(
+            self._machine, module, module.names, lambda n: n in suspects or self._naming.is_either(n)
+        )
         is_on = truth(names.get("__test__", True))
         if is_on is False:
             return []
-        marks, open_doubt = marks_in(names.get("pytestmark", []))
         doubt = module.skip or "__test__ is computed" * (is_on is None)
-        scope = Scope((), [*outer, Holder(names)], marks, doubt, module.doubt or open_doubt)
+        scope = Scope((), [*outer, Holder(names)], marks_in(names), doubt, module.doubt)
         if self._settings.get("collect_imported_tests") is False:
             names = {name: value for name, value in names.items() if not self._is_imported(value)}
         return [test for name, value in names.items() for test in self._named(name, value, scope)]
 
     def _is_imported(self, value: Any) -> bool:
         home = value.original if isinstance(value, Function) else value
-        return isinstance(home, Definition) and home.module is not self._module
+        return (
+            isinstance(home, Definition)
+            and home.module is not self._module
+            and "__module__" not in home.attributes
+        )
 
     def _named(self, name: str, value: Any, scope: Scope) -> Iterator[Test]:
         if isinstance(value, Either):
@@ -92,29 +99,38 @@ class Collector:
                 yield self._function(name, value, scope._replace(doubt="__test__ is computed"))
         elif isinstance(value, Symbol) and not isinstance(value, Fixture | Mark | Module):
             if scope.is_test_case or self._naming.is_function(name):
-                yield Test([*scope.names, name], self._module.label, 1, reason=value.why, has_open_ids=True, has_open_marks=True)
-            elif self._naming.is_class(name) and isinstance(value, Unknown) and not objects.is_external(value, *_TEST_CASES):
+                yield Test(
+                    [*scope.names, name],
+                    self._module.label,
+                    1,
+                    reason=value.why,
+                    has_open_ids=True,
+                    has_open_marks=True,
+                )
+            elif (
+                self._naming.is_class(name)
+                and isinstance(value, Unknown)
+                and not objects.is_external(value, *_TEST_CASES)
+            ):
                 self._hide(f"{name} may be a class of tests: {value.why}")
 
     def _one_of(self, name: str, value: Either, scope: Scope) -> Iterator[Test]:
         outcomes = [list(self._named(name, option, scope)) for option in value.options]
-        if all(outcome == outcomes[0] for outcome in outcomes):
-            yield from outcomes[0]
-            return
         by_name: dict[tuple[str, ...], list[Test]] = {}
         for test in (test for outcome in outcomes for test in outcome):
             by_name.setdefault(tuple(test.names), []).append(test)
-        for first, *others in by_name.values():
-            if any(other._replace(line=0) != first._replace(line=0) for other in others):
-                first = first._replace(cases=("",), case_marks=(), has_open_ids=True, has_open_marks=True)
-            yield first._replace(reason=value.why)
+        for versions in by_name.values():
+            test = _merged(versions, value.why)
+            yield test if len(versions) == len(outcomes) else test._replace(reason=test.reason or value.why)
 
     def _hide(self, why: str) -> None:
         self.hidden = self.hidden or why
 
     def _class(self, name: str, cls: Class, outer: Scope) -> Iterator[Test]:
         is_test_case = any(objects.is_external(ancestor, *_TEST_CASES) for ancestor in cls.ancestors)
-        strangers = [a for a in cls.ancestors if objects.is_foreign(a) and not objects.is_external(a, *_TEST_CASES)]
+        strangers = [
+            a for a in cls.ancestors if objects.is_foreign(a) and not objects.is_external(a, *_TEST_CASES)
+        ]
         unseen = next((a for a in strangers if isinstance(a, Unknown) and not _is_standard(a)), None)
         flag = self._machine.force(cls.lookup("__test__"))
         is_on = True if flag is UNBOUND else truth(flag)
@@ -126,9 +142,14 @@ class Collector:
             if unseen is None or not (any(m.startswith("test") for m in members) or "TestCase" in unseen.why):
                 return
         is_test_case |= unseen is not None and (not is_chosen or "TestCase" in getattr(unseen, "name", ""))
-        if not is_test_case and any(isinstance(self._machine.force(cls.lookup(m)), Function) for m in ("__init__", "__new__")):
+        if not is_test_case and any(
+            isinstance(self._machine.force(cls.lookup(m)), Function) for m in ("__init__", "__new__")
+        ):
             return
-        layers = [visible(self._machine, self._module, one.attributes, self._naming.is_either) for one in cls.lineage]
+        layers = [
+            visible(self._machine, self._module, one.attributes, self._naming.is_either)
+            for one in cls.lineage
+        ]
         members_now = {member: value for layer in reversed(layers) for member, value in layer.items()}
         is_abstract = _is_abstract(cls, members_now)
         if is_abstract and LEAVES_OUT_ABSTRACT_CLASSES:
@@ -137,17 +158,17 @@ class Collector:
         if open_doubt:
             self._hide(open_doubt)
         doubt = "__test__ is computed" * (is_on is None) or f"{name} is abstract" * is_abstract
-        if (strangers and unseen is None) or (not is_test_case and {"__init__", "__new__"} & members_now.keys()):
+        if (strangers and unseen is None) or (
+            not is_test_case and {"__init__", "__new__"} & members_now.keys()
+        ):
             doubt = f"{name} may have a constructor"
-        marks: list[Mark] = []
-        for layer in reversed(layers):
-            own, mark_doubt = marks_in(layer.get("pytestmark", []))
-            marks += own
-            open_doubt = open_doubt or mark_doubt
+        marks = outer.marks
+        for layer in layers:
+            marks = marks_in(layer).then(marks)
         scope = Scope(
             (*outer.names, name),
             [*outer.holders, Holder(members_now, in_class=True)],
-            [*marks, *outer.marks],
+            marks,
             outer.doubt or doubt,
             outer.open_doubt or open_doubt,
             is_test_case,
@@ -161,7 +182,10 @@ class Collector:
                     yield from self._named(name, value, scope)
 
     def _methods(self, members: dict[str, Any], scope: Scope) -> list[Test]:
-        for names in (sorted(name for name in members if name.startswith("test")), {"runTest"} & members.keys()):
+        for names in (
+            sorted(name for name in members if name.startswith("test")),
+            {"runTest"} & members.keys(),
+        ):
             if any(isinstance(members[name], Class | Fixture) for name in names):
                 self._hide(f"{scope.names[-1]} has a class or fixture that is named as a test")
             methods = (name for name in names if not isinstance(members[name], Class))
@@ -170,9 +194,10 @@ class Collector:
         return []
 
     def _function(self, name: str, function: Function, scope: Scope) -> Test:
-        own, mark_doubt = marks_in(function.attributes.get("pytestmark", []))
-        marks = [*own, *scope.marks]
-        mark_names = {mark.name for mark in marks} | ({"hypothesis"} if HYPOTHESIS_WORDS in function.attributes else set())
+        marks, possible_marks, mark_doubt = marks_in(function.attributes).then(scope.marks)
+        mark_names = {mark.name for mark in marks} | (
+            {"hypothesis"} if HYPOTHESIS_WORDS in function.attributes else set()
+        )
         cases, open_doubt = Cases(), function.doubt or mark_doubt or scope.open_doubt
         if not scope.is_test_case:
             requests = requested_by(function, bool(scope.names))
@@ -186,12 +211,17 @@ class Collector:
             function.original.module.label,
             function.original.line,
             sorted(mark_names),
-            [a for a in function.attributes if MATCHES_PRIVATE_ATTRIBUTES or not a.startswith(("_", "pytestmark"))],
+            [
+                a
+                for a in function.attributes
+                if MATCHES_PRIVATE_ATTRIBUTES or not a.startswith(("_", "pytestmark"))
+            ],
             cases.ids,
             cases.marks,
             doubt or open_doubt or cases.doubt,
             bool(open_doubt or cases.doubt),
             bool(open_doubt or cases.has_open_marks),
+            sorted(set(possible_marks)),
         )
 
     def _asynchronous(self, marks: set[str], scope: Scope) -> str:
@@ -203,15 +233,35 @@ class Collector:
         return "pytest-trio may mark it" * bool(self._settings.get("trio_mode"))
 
 
+def _merged(versions: Sequence[Test], why: str) -> Test:
+    """One test for several definitions, of which any may be the one that counts."""
+    first = max(versions, key=lambda test: (test.has_open_marks, test.has_open_ids, test.reason))
+    if any((test.cases, test.case_marks) != (first.cases, first.case_marks) for test in versions):
+        first = first._replace(cases=("",), case_marks=(), reason=why, has_open_ids=True, has_open_marks=True)
+    if any((test.file, test.line) != (first.file, first.line) for test in versions):
+        first = first._replace(reason=first.reason or why)
+    marks = [mark for mark in first.marks if all(mark in test.marks for test in versions)]
+    attributes = [name for name in first.attributes if all(name in test.attributes for test in versions)]
+    seen = {name for test in versions for name in (*test.marks, *test.attributes, *test.possible_marks)}
+    return first._replace(
+        marks=marks, attributes=attributes, possible_marks=sorted(seen - {*marks, *attributes})
+    )
+
+
 def _is_standard(base: Unknown) -> bool:
-    return isinstance(base, External) and base.name.partition(".")[0] in sys.stdlib_module_names - {"unittest", "doctest"}
+    return isinstance(base, External) and base.name.partition(".")[0] in sys.stdlib_module_names - {
+        "unittest",
+        "doctest",
+    }
 
 
 def _is_abstract(cls: Class, members: dict[str, Any]) -> bool:
     uses_abc = any(objects.is_external(ancestor, "abc.ABC") for ancestor in cls.ancestors)
     uses_abc |= any(objects.is_external(one.metaclass, "abc.ABCMeta") for one in cls.lineage)
     methods = (option for value in members.values() for option in options_of(value))
-    return uses_abc and any(isinstance(m, Function) and "__isabstractmethod__" in m.attributes for m in methods)
+    return uses_abc and any(
+        isinstance(m, Function) and "__isabstractmethod__" in m.attributes for m in methods
+    )
 
 
 def _class_doubt(name: str, cls: Class, unseen: Unknown | None) -> str:

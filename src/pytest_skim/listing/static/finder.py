@@ -50,7 +50,9 @@ class Finder(Locator):
         if name not in sys.stdlib_module_names:
             folders = [*folders, *self._near] if context.import_mode == "append" else [*self._near, *folders]
         # Where the project is not installed, it is most likely in one of the last two.
-        return self.search(name, [*folders, *_editable(name), context.root, os.path.join(context.root, "src")])
+        return self.search(
+            name, [*folders, *_editable(name), context.root, os.path.join(context.root, "src")]
+        )
 
     def search(self, name: str, folders: Sequence[str]) -> Location | None:
         location = super().search(name, list(dict.fromkeys(folders)))
@@ -87,7 +89,9 @@ class Finder(Locator):
 
     def is_installed(self, path: str) -> bool:
         inside = path.removeprefix(self._context.root + os.sep)
-        return inside.startswith(self._standard_library) or not _LIBRARY_FOLDERS.isdisjoint(inside.split(os.sep))
+        return inside.startswith(self._standard_library) or not _LIBRARY_FOLDERS.isdisjoint(
+            inside.split(os.sep)
+        )
 
     def _note_file(self, path: str) -> str:
         if (key := f"file\0{path}") not in self.inputs:
@@ -99,7 +103,11 @@ class Finder(Locator):
 
     def observe(self, kind: str, subject: str, *folders: str) -> object:
         """Today's answer for a noted input that is no file."""
-        return subject in os.environ if kind == "variable" else _described(Locator.search(self, subject, list(dict.fromkeys(folders))))
+        return (
+            subject in os.environ
+            if kind == "variable"
+            else _described(Locator.search(self, subject, list(dict.fromkeys(folders))))
+        )
 
 
 def _described(location: Location | None) -> str:

@@ -39,11 +39,15 @@ class Holder:
                     # One that asks for nothing and has no parameters changes no id by being there.
                     if provider.requests not in ([], ["request"]) or provider.params is not None:
                         provider = provider._replace(doubt=f"the fixture {name} depends on a condition")
-                    provider = provider._replace(doubt=provider.doubt or self.providers.get(name, provider).doubt)
+                    provider = provider._replace(
+                        doubt=provider.doubt or self.providers.get(name, provider).doubt
+                    )
                 self.providers[name] = provider
                 self.autouse += [name] * (is_autouse is not False)
             if isinstance(value, Function) and value.is_replaced and "fixture" in value.doubt:
-                self.providers[attribute] = Provider((), "function", None, None, f"{attribute}: {value.doubt}")
+                self.providers[attribute] = Provider(
+                    (), "function", None, None, f"{attribute}: {value.doubt}"
+                )
 
 
 def _provider(fixture: Fixture, name: str, in_class: bool) -> Provider:
@@ -68,12 +72,20 @@ def requested_by(function: Function, in_class: bool) -> list[str]:
 
 
 class Closure:
-    def __init__(self, holders: Sequence[Holder], requested: Iterable[str], direct: Collection[str], always: Sequence[str]) -> None:
+    def __init__(
+        self,
+        holders: Sequence[Holder],
+        requested: Iterable[str],
+        direct: Collection[str],
+        always: Sequence[str],
+    ) -> None:
         """`holders` has the outermost first. `direct` are the names that marks give values to."""
         self._holders = holders
         self._direct = direct
         self._providers: dict[str, list[Provider]] = {}
-        first = [*dict.fromkeys([*always, *(name for holder in holders for name in holder.autouse), *requested])]
+        first = [
+            *dict.fromkeys([*always, *(name for holder in holders for name in holder.autouse), *requested])
+        ]
         found = self._depth_first(first, {}) if WALKS_FIXTURES_DEPTH_FIRST else self._breadth_first(first)
         self.names = sorted(dict.fromkeys(found), key=self._rank)
 

@@ -48,7 +48,11 @@ _RECONFIGURES = re.compile(
     r"|addinivalue_line\(\s*[\"'](?:python_|usefixtures|norecursedirs)|config\.args\s*(?:\[:\]\s*)?(?:\+?=[^=]|\.\w+\()"
     r"|\.import_plugin\("
 )
-_COLLECTION_METHOD = re.compile(r"^\s+def pytest_(?:collect(?!ion_finish|report)|pycollect|generate|ignore|make_[cp]|itemc)|^\s+@[\w.]*fixture\([^)]*params", re.M)
+_COLLECTION_METHOD = re.compile(
+    r"^\s+def pytest_(?:collect(?!ion_finish|report)|pycollect|generate|ignore|make_[cp]|itemc)"
+    r"|^\s+@[\w.]*fixture\([^)]*params",
+    re.M,
+)
 _TAKING_NO_VALUE = ("store_true", "store_false", "store_const", "append_const", "count")
 
 
@@ -70,9 +74,13 @@ class Hooks:
         label, names = self._module.label if not self._module.installed else self._module.name, self._names
         found: dict[str, Any] = {}
         for hook, fields in _FIELDS_BY_HOOK.items():
-            found |= dict.fromkeys(fields if hook in names else (), f"{hook} in {label} may change what is collected")
+            found |= dict.fromkeys(
+                fields if hook in names else (), f"{hook} in {label} may change what is collected"
+            )
         group = Stub(**dict.fromkeys(("addoption", "_addoption"), Builtin(self._add_option)))
-        self._call("pytest_addoption", parser=Stub(getgroup=Builtin(lambda *_, **__: group), **group.attributes))
+        self._call(
+            "pytest_addoption", parser=Stub(getgroup=Builtin(lambda *_, **__: group), **group.attributes)
+        )
         self._call("pytest_configure")
         answer = self._call("pytest_ignore_collect")
         if any(option is not None for option in options_of(answer)):
@@ -89,7 +97,7 @@ class Hooks:
         return Effects(self._ignored(), takes_value=self._takes_value, **found)
 
     def _on_items(self, label: str) -> dict[str, Any]:
-        found: dict[str, Any] = {"marks": {}}
+        found: dict[str, Any] = {"marks": []}
         for hook in (hook for hook in _ON_ITEMS if hook in self._names):
             items, function = Watched("the tests are only known to a run"), self._names[hook]
             self._machine.added_marks = []
@@ -103,16 +111,18 @@ class Hooks:
             marks = [option for mark in self._machine.added_marks for option in options_of(mark)]
             added = [m.name if isinstance(m, Mark) else m if isinstance(m, str) else ANY for m in marks]
             added += [ANY] * bool(_ADDS_KEYWORDS.search(code) or items.changed)
-            found["marks"] |= dict.fromkeys(added, f"{hook} in {label} may mark it")
+            found["marks"] += added
         return found
 
     def _from_text(self, label: str) -> str:
         code = without_prose(self._module.source.text)
         if _RECONFIGURES.search(code):
             return f"{label} changes the configuration"
-        if re.search(r"\.register\(", code) and "pluginmanager" in code:
-            if _COLLECTION_METHOD.search(code) or not re.search(r"^\s+def pytest_", code, re.MULTILINE):
-                return f"{label} registers a plugin"
+        is_harmless = re.search(r"^\s+def pytest_", code, re.MULTILINE) and not _COLLECTION_METHOD.search(
+            code
+        )
+        if ".register(" in code and "pluginmanager" in code and not is_harmless:
+            return f"{label} registers a plugin"
         return "" if "specname" not in code else f"{label} renames a hook"
 
     def _call(self, name: str, **known: Any) -> Any:
@@ -122,7 +132,9 @@ class Hooks:
         known["config"] = self._config
         parameters = [parameter.arg for parameter in hook.original.node.args.args]
         keywords = {one: known.get(one, Unknown(f"{one} is only known to a run")) for one in parameters}
-        return self._machine.apart(self._module, lambda: self._machine.call(hook, [], keywords, name), is_hook=True)
+        return self._machine.apart(
+            self._module, lambda: self._machine.call(hook, [], keywords, name), is_hook=True
+        )
 
     def _add_option(self, *flags: Any, **details: Any) -> None:
         names = [flag for flag in flags if isinstance(flag, str)]
@@ -147,7 +159,9 @@ class Hooks:
         folder, found = os.path.dirname(self._module.location.file), {}
         for name in {"collect_ignore", "collect_ignore_glob"} & self._names.keys():
             value = self._names[name]
-            possible = [path for option in options_of(value) if option is not UNBOUND for path in _paths(option)]
+            possible = [
+                path for option in options_of(value) if option is not UNBOUND for path in _paths(option)
+            ]
             is_sure = type(value) in (list, tuple) and gap_in(value) is None
             paths = [p if p is ANY else os.path.abspath(os.path.join(folder, p)) for p in possible]
             sure = [path for path in paths if is_sure and path is not ANY]
@@ -158,14 +172,16 @@ class Hooks:
 def _paths(value: Any) -> list[str]:
     gap = gap_in(value)
     listed = value if gap is None else gap.candidates
-    if type(listed) not in (list, tuple):
+    if not isinstance(listed, list | tuple):
         return [ANY]
     return [os.path.join(".", path) if isinstance(path, str) else ANY for path in listed]
 
 
 def generates(holders: Sequence[Holder], fixtures: Sequence[str]) -> str:
     """Why a `pytest_generate_tests` may parametrize a test with these fixtures."""
-    for hook in (holder.names["pytest_generate_tests"] for holder in holders if "pytest_generate_tests" in holder.names):
+    for hook in (
+        holder.names["pytest_generate_tests"] for holder in holders if "pytest_generate_tests" in holder.names
+    ):
         if not isinstance(hook, Function) or hook.is_replaced:
             return "pytest_generate_tests may parametrize it"
         triggers = _triggers(hook)
@@ -185,7 +201,9 @@ def _triggers(hook: Function) -> set[str] | None:
         if isinstance(part, ast.Name) and part.id == "metafunc":
             return None
         if isinstance(part, ast.If) and (
-            match := re.match(r"'(\w+)' in metafunc\.fixturenames(?:$| and (?!.* or ))", ast.unparse(part.test))
+            match := re.match(
+                r"'(\w+)' in metafunc\.fixturenames(?:$| and (?!.* or ))", ast.unparse(part.test)
+            )
         ):
             names.add(match[1])
             pending += part.orelse

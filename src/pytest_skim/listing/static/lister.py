@@ -48,7 +48,7 @@ class Lister:
         effects = {conftest: self._results.effects(conftest) for conftest in ("", *walker.conftests)}
         selector = Selector(
             self._options.values,
-            {mark: why for one in effects.values() for mark, why in one.marks.items()},
+            {mark for one in effects.values() for mark in one.marks},
             _first(one.puts_back for one in effects.values()),
         )
         doubt = doubt or _first(one.on_all for one in effects.values())
@@ -60,12 +60,18 @@ class Lister:
         modules = list(dict.fromkeys(file.path for _, file in visits if file.is_module))
         listings = self._results.listings(modules)
         clashing = clashes(modules, self._finder) if self._context.import_mode != "importlib" else {}
-        entries = [self._own_entry(path or self._context.root, e.adds_files) for path, e in effects.items() if e.adds_files]
+        entries = [
+            self._own_entry(path or self._context.root, e.adds_files)
+            for path, e in effects.items()
+            if e.adds_files
+        ]
         for target, file in visits:
             listing = listings.get(file.path, Listing())
             doubt = doubt or listing.spreads
             entries += self._entries(target, file, listing, selector, clashing.get(file.path, doubt))
-        errors = [f"{self._finder.label(path)}: {listings[path].error}" for path in modules if listings[path].error]
+        errors = [
+            f"{self._finder.label(path)}: {listings[path].error}" for path in modules if listings[path].error
+        ]
         return Answer(entries, errors)
 
     def _targets(self) -> tuple[list[Target], str]:
@@ -73,7 +79,9 @@ class Lister:
         options, finder = self._options, self._finder
         takes_value = dict(self._results.effects("").takes_value)
         # As in pytest, the conftests near the arguments may declare options.
-        for argument in [*options.paths({}), ".", *options.config.getini("testpaths")] if self._context.given else ():
+        for argument in (
+            [*options.paths({}), ".", *options.config.getini("testpaths")] if self._context.given else ()
+        ):
             path = os.path.abspath(argument.partition("::")[0])
             for folder in (path, os.path.join(path, "tests"), os.path.join(path, "test")):
                 for conftest in finder.conftests(folder):
@@ -86,15 +94,21 @@ class Lister:
         merged = [
             target
             for target in dict.fromkeys(targets)
-            if not any(other != target and other.covers(target) for other in (*folders, *by_path[target.path]))
+            if not any(
+                other != target and other.covers(target) for other in (*folders, *by_path[target.path])
+            )
         ]
         if merged != targets and not MERGES_OVERLAPPING_ARGUMENTS:
             return merged, "this version of pytest has its own way with arguments that overlap"
         return targets if options.values.keepduplicates else merged, ""
 
-    def _entries(self, target: Target, file: File, listing: Listing, selector: Selector, doubt: str) -> Iterator[Entry]:
+    def _entries(
+        self, target: Target, file: File, listing: Listing, selector: Selector, doubt: str
+    ) -> Iterator[Entry]:
         file_id = self._finder.label(file.path)
-        near = [self._results.effects(one) for one in ("", *self._finder.conftests(os.path.dirname(file.path)))]
+        near = [
+            self._results.effects(one) for one in ("", *self._finder.conftests(os.path.dirname(file.path)))
+        ]
         hidden = listing.hidden or _first(effects.adds_names for effects in near if file.is_module)
         if file.is_doctest and b">>>" in (read_whole(file.path) or b""):
             hidden = hidden or "only a run shows its doctests"
@@ -109,7 +123,9 @@ class Lister:
         for test in listing.tests:
             yield from selector.entries(test, file_id, folders, target.names, doubt)
         is_found = target.names and any(
-            is_named(target.names, "::".join(test.names) + case, test) for test in listing.tests for case in test.cases
+            is_named(target.names, "::".join(test.names) + case, test)
+            for test in listing.tests
+            for case in test.cases
         )
         if target.names and not is_found and not (hidden or doubt):
             raise pytest.UsageError(f"not found: {file.path}::{target.names}")

@@ -25,11 +25,15 @@ class Memory:
         tools = [code, sys.version, sys.platform, pytest.__version__, newer_syntax.is_available()]
         self._key = "static:" + digest_text(json.dumps([tools, context], default=str))
         self._has_changes = False
+        self._inputs: dict[str, Any]
+        self._results: dict[str, Any]
+        self.meddlers: dict[str, str]
         self._inputs, self._results, self.meddlers = store.get_json(self._key) or ({}, {}, {})
         finder = Finder(context)
         is_valid = all(self._observe(key, finder) == value for key, value in self._inputs.items())
-        if not is_valid or any(self.stamp(path) != stamp for path, stamp in self.meddlers.items()):
-            self._inputs, self._results, self.meddlers = {}, {}, {}
+        unchanged = {path: stamp for path, stamp in self.meddlers.items() if self.stamp(path) == stamp}
+        if not is_valid or unchanged != self.meddlers:
+            self._inputs, self._results, self.meddlers = {}, {}, unchanged
 
     def _observe(self, key: str, finder: Finder) -> object:
         kind, subject, *rest = key.split("\0")

@@ -35,6 +35,7 @@ class Test(NamedTuple):
     reason: str = ""
     has_open_ids: bool = False  # there may be other ids than these
     has_open_marks: bool = False
+    possible_marks: Sequence[str] = ()  # and attributes: they depend on a condition
 
 
 class Listing(NamedTuple):
@@ -57,8 +58,19 @@ class Effects(NamedTuple):
     adds_files: str = ""
     adds_names: str = ""  # any file of its folder may have more tests
     puts_back: str = ""  # deselected tests may return
-    marks: Mapping[str, str] = {}  # those that it may add, or ANY
+    marks: Sequence[str] = ()  # those that it may add, or ANY
     takes_value: Mapping[str, bool] = {}  # its options
+
+    def joined(self, other: Effects) -> Effects:
+        fields: Any = (
+            own or more
+            if isinstance(own, str)
+            else {**more, **own}
+            if isinstance(own, dict)
+            else [*own, *more]
+            for own, more in zip(list[Any](self), list[Any](other), strict=True)
+        )
+        return Effects(*fields)
 
 
 class Entry(NamedTuple):

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from pytest_skim.listing.static.reading.machine import Machine
 from pytest_skim.listing.static.reading.modules import Module
-from pytest_skim.listing.static.reading.values import UNBOUND, Lazy, Mark, Unknown, gap_in, options_of
+from pytest_skim.listing.static.reading.values import UNBOUND, Either, Lazy, Mark, gap_in
+
+_BEARING_ON_IDS = ("parametrize", "usefixtures", "anyio")
 
 
-def visible(machine: Machine, module: Module, names: Mapping[str, Any], is_wanted: Callable[[str], bool]) -> dict[str, Any]:
+def visible(
+    machine: Machine, module: Module, names: Mapping[str, Any], is_wanted: Callable[[str], bool]
+) -> dict[str, Any]:
     """Their values, less the unwanted ones that lead to code under test, which is slow to evaluate."""
 
     def value_of(name: str, value: Any) -> Any:
@@ -28,16 +32,37 @@ def visible(machine: Machine, module: Module, names: Mapping[str, Any], is_wante
     return found
 
 
-def marks_in(value: Any) -> tuple[list[Mark], str]:
-    """The marks that a `pytestmark` is sure to hold, and why it may hold others."""
-    marks, doubt = [], ""
+class Marks(NamedTuple):
+    sure: Sequence[Mark] = ()  # the closest first
+    possible: Sequence[str] = ()
+    doubt: str = ""  # why there may be any others, or ones that bear on ids
+
+    def then(self, outer: Marks) -> Marks:
+        return Marks([*self.sure, *outer.sure], [*self.possible, *outer.possible], self.doubt or outer.doubt)
+
+
+def marks_in(names: Mapping[str, Any]) -> Marks:
+    value, marks = names.get("pytestmark", []), Marks()
     for mark in value if type(value) is list and gap_in(value) is None else [value]:
+        possible = _possible(mark)
         if isinstance(mark, Mark):
-            marks.append(mark)
+            marks = marks.then(Marks([mark]))
+        elif all(isinstance(one, Mark) and one.name not in _BEARING_ON_IDS for one in possible):
+            marks = marks.then(Marks(possible=[one.name for one in possible]))
         else:
-            doubt = f"pytestmark: {mark.why}" if isinstance(mark, Unknown) else "pytestmark is computed"
-    return marks, doubt
+            marks = marks._replace(
+                doubt=f"its marks are not known: {getattr(mark, 'why', 'they are computed')}"
+            )
+    return marks
 
 
-def is_perhaps(value: Any, kind: Any) -> bool:
-    return any(isinstance(option, kind) for option in options_of(value))
+def _possible(value: Any) -> list[Any]:
+    if (gap := gap_in(value)) is not None:
+        parts: Sequence[Any] | None = gap.candidates
+    else:
+        parts = value if type(value) is list else value.options if isinstance(value, Either) else None
+    return (
+        [value]
+        if parts is None
+        else [one for part in parts if part is not UNBOUND for one in _possible(part)]
+    )

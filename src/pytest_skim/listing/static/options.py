@@ -19,7 +19,8 @@ _SETTINGS = ("python_classes", "python_functions", "usefixtures", "collect_impor
 _PLUGIN_SETTINGS = ("asyncio_mode", "anyio_mode", "trio_mode")
 # Options of common plugins whose value can be a path that exists.
 _TAKING_A_PATH = dict.fromkeys(
-    ("--alluredir", "--cov", "--cov-config", "--cov-report", "--durations-path", "--html", "--json-report-file", "--output", "--report-log", "--rsyncdir"),
+    ("--alluredir", "--cov", "--cov-config", "--cov-report", "--durations-path", "--html",
+     "--json-report-file", "--output", "--report-log", "--rsyncdir"),
     True,
 )  # fmt: skip
 
@@ -76,8 +77,14 @@ class Options:
     def _plugins(self) -> list[str]:
         named = [name.strip() for name in self.values.plugins]
         installed = {point.name: point.module for point in metadata.entry_points(group="pytest11")}
-        is_off: Any = os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD") or getattr(self.values, "disable_plugin_autoload", False)
-        names = [*named, *(() if is_off else sorted(installed)), *os.environ.get("PYTEST_PLUGINS", "").split(",")]
+        is_off: Any = os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD") or getattr(
+            self.values, "disable_plugin_autoload", False
+        )
+        names = [
+            *named,
+            *(() if is_off else sorted(installed)),
+            *os.environ.get("PYTEST_PLUGINS", "").split(","),
+        ]
         wanted = (name for name in names if name and not name.startswith("no:") and f"no:{name}" not in named)
         modules = dict.fromkeys(installed.get(name, name) for name in wanted)
         return [module for module in modules if not module.startswith("pytest_skim.")]

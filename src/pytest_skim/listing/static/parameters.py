@@ -55,9 +55,13 @@ class Expander:
         self._rules = IdRules(context.settings)
         self._axes: dict[tuple[str, int], tuple[Any, Axis]] = {}
 
-    def cases(self, module: Module, marks: Sequence[Mark], requests: Sequence[str], holders: Sequence[Holder]) -> Cases:
+    def cases(
+        self, module: Module, marks: Sequence[Mark], requests: Sequence[str], holders: Sequence[Holder]
+    ) -> Cases:
         try:
-            given = [_Parametrize(*mark.arguments, **mark.keywords) for mark in marks if mark.name == "parametrize"]
+            given = [
+                _Parametrize(*mark.arguments, **mark.keywords) for mark in marks if mark.name == "parametrize"
+            ]
             used = [_text(name) for mark in marks if mark.name == "usefixtures" for name in mark.arguments]
         except (Undecided, TypeError) as error:
             why = str(error) if isinstance(error, Undecided) else "pytest would reject its parameters"
@@ -65,7 +69,12 @@ class Expander:
         named = [name for one in given for name in one.names]
         direct = {name for one in given for name in one.direct}
         closure = Closure(holders, [*used, *requests], direct, self._context.settings["usefixtures"])
-        axes = [axis for name in closure.names if name not in direct for axis in self._of_fixture(name, closure, name in named, module)]
+        axes = [
+            axis
+            for name in closure.names
+            if name not in direct
+            for axis in self._of_fixture(name, closure, name in named, module)
+        ]
         if len(axes) > 1 and not all(p.scope for name in closure.names for p in closure.providers(name)):
             axes.append(Axis(doubt="the scope of a fixture is computed"))
         axes += [self._axis(one.written, one.values, one.ids, module) for one in given]
@@ -87,7 +96,11 @@ class Expander:
                     self._axes[key] = provider, self._axis(name, provider.params, provider.ids, module)
                 axis = self._axes[key][1]
                 return [axis._replace(doubt=axis.doubt and f"fixture {name}: {axis.doubt}")]
-        if is_given or name in self._context.built_in_fixtures or (providers and name not in providers[-1].requests):
+        if (
+            is_given
+            or name in self._context.built_in_fixtures
+            or (providers and name not in providers[-1].requests)
+        ):
             return []
         return [Axis(doubt=f"the fixture {name} cannot be found", has_open_marks=True)]
 
@@ -104,7 +117,9 @@ class Expander:
             return Axis(doubt=str(undecided), has_open_marks=has_open_marks)
         except Rejected as error:
             cause = error.__cause__
-            why = str(cause) if isinstance(cause, Undecided) else f"pytest would reject its parameters: {error}"
+            why = (
+                str(cause) if isinstance(cause, Undecided) else f"pytest would reject its parameters: {error}"
+            )
             return Axis(doubt=why, has_open_marks=has_open_marks)
         return Axis(made, marks)
 
@@ -121,13 +136,17 @@ class Expander:
 
 
 class _Parametrize:
-    def __init__(self, argnames: Any, argvalues: Any, indirect: Any = False, ids: Any = None, scope: Any = None) -> None:
+    def __init__(
+        self, argnames: Any, argvalues: Any, indirect: Any = False, ids: Any = None, scope: Any = None
+    ) -> None:
         self.written, self.values, self.ids = argnames, argvalues, ids
         if isinstance(argnames, str):
             self.names = [name.strip() for name in argnames.split(",") if name.strip()]
         else:
             self.names = [_text(name) for name in elements(argnames)]
-        indirect = self.names * indirect if isinstance(indirect, bool) else [_text(n) for n in elements(indirect)]
+        indirect = (
+            self.names * indirect if isinstance(indirect, bool) else [_text(n) for n in elements(indirect)]
+        )
         self.direct = [name for name in self.names if name not in indirect]
 
 
@@ -138,7 +157,9 @@ def _text(value: Any) -> str:
 
 
 def _marks_of(case: Any) -> list[str]:
-    if isinstance(case, Unknown) and not all(o is not case and not isinstance(o, Unknown | Param) for o in options_of(case)):
+    if isinstance(case, Unknown) and not all(
+        o is not case and not isinstance(o, Unknown | Param) for o in options_of(case)
+    ):
         case.refuse()  # it may be a `pytest.param`
     if not isinstance(case, Param):
         return []
@@ -173,7 +194,9 @@ def _product(axes: Sequence[Axis]) -> Cases:
         return Cases(doubt=doubts[0], has_open_marks=has_open_marks)
     if math.prod(len(axis.ids) for axis in axes) > natives.MAX_ELEMENTS:
         return Cases(doubt="it has too many cases to list", has_open_marks=True)
-    rows = ([part for part in row if part is not None] for row in itertools.product(*(axis.ids for axis in axes)))
+    rows = (
+        [part for part in row if part is not None] for row in itertools.product(*(axis.ids for axis in axes))
+    )
     ids = [f"[{'-'.join(row)}]" if row else "" for row in rows]
     if not any(any(axis.marks) for axis in axes):
         return Cases(ids)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from pytest_skim.listing.static.collector import Collector
 from pytest_skim.listing.static.finder import Finder
@@ -28,8 +27,8 @@ from pytest_skim.store.database import Store
 
 # Their hooks change no id, or do so only in ways that the collector models.
 _UNDERSTOOD = frozenset({
-    "_hypothesis_pytestplugin", "anyio", "inline_snapshot", "pytest_asyncio", "pytest_benchmark", "pytest_cov",
-    "pytest_django", "pytest_randomly", "pytest_skim", "xdist",
+    "_hypothesis_pytestplugin", "anyio", "inline_snapshot", "pytest_asyncio", "pytest_benchmark",
+    "pytest_cov", "pytest_django", "pytest_randomly", "pytest_skim", "xdist",
 })  # fmt: skip
 _HINT = "if its syntax is newer than this Python, install pytest-skim[profile] to read it"
 _IGNORE_LISTS = ("collect_ignore", "collect_ignore_glob")
@@ -74,9 +73,9 @@ class Reader:
         whole = Effects()
         for module in modules:
             if module.name.partition(".")[0] not in _UNDERSTOOD or not module.installed:
-                effects = Hooks(self._machine, self._context, module, self._holder(module).names).effects()
-                pairs: Any = zip(whole, effects, strict=True)
-                whole = Effects(*(old or new if isinstance(old, str) else new | old for old, new in pairs))
+                whole = whole.joined(
+                    Hooks(self._machine, self._context, module, self._holder(module).names).effects()
+                )
         return whole
 
     def _holder(self, module: Module) -> Holder:
@@ -114,10 +113,15 @@ class Reader:
         conftests = [importer.file_module(one) for one in self.finder.conftests(os.path.dirname(path))]
         module = importer.file_module(path)
         if error := self._syntax_error(module, content):
-            return Listing(hidden=error if newer_syntax.is_available() else f"{error}; {_HINT}", error=error), False
+            return Listing(
+                hidden=error if newer_syntax.is_available() else f"{error}; {_HINT}", error=error
+            ), False
         suspects, hidden = self._survey(module, content)
         own_plugins = list(self._named_plugins(module))
-        plugins = [*self._plugins(self._context.plugins), *(p for c in conftests for p in self._named_plugins(c))]
+        plugins = [
+            *self._plugins(self._context.plugins),
+            *(p for c in conftests for p in self._named_plugins(c)),
+        ]
         holders = [self._holder(one) for one in dict.fromkeys([*plugins, *own_plugins, *conftests])]
         collector = Collector(self._machine, self._context, self._expander, self._naming, module)
         tests = self._machine.apart(module, lambda: collector.tests(holders, suspects))
@@ -130,14 +134,18 @@ class Reader:
 
     def _bears_on_ids(self, plugin: Module) -> bool:
         holder = self._holder(plugin)
-        has_cases = any(provider.params is not None or provider.doubt for provider in holder.providers.values())
+        has_cases = any(
+            provider.params is not None or provider.doubt for provider in holder.providers.values()
+        )
         return has_cases or any(name.startswith("pytest_") for name in holder.names)
 
     def _survey(self, module: Module, content: bytes) -> tuple[set[str], str]:
         if self._library.facts(content).problem:
             content = (newer_syntax.in_older_syntax(module.source.text) or "").encode() or content
         try:
-            return {test[0] for test in self._surveyor.possible_tests(module.location.file, module.name, content)}, ""
+            return {
+                test[0] for test in self._surveyor.possible_tests(module.location.file, module.name, content)
+            }, ""
         except Unknown as unknown:
             return set(), str(unknown)
 
@@ -151,5 +159,7 @@ class Reader:
             if module.source.has_newer_syntax():
                 return ""
             line = getattr(error, "lineno", None)
-            return f"{type(error).__name__}{f' at line {line}' if line else ''}: {getattr(error, 'msg', error)}"
+            return (
+                f"{type(error).__name__}{f' at line {line}' if line else ''}: {getattr(error, 'msg', error)}"
+            )
         return ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pytest
@@ -13,8 +13,8 @@ from pytest_skim.plan.expression import Expression, ExpressionError, Truth
 
 
 class Selector:
-    def __init__(self, values: Any, added_marks: Mapping[str, str], puts_back: str) -> None:
-        """`added_marks` are those that hooks may add, each with the reason."""
+    def __init__(self, values: Any, added_marks: Collection[str], puts_back: str) -> None:
+        """`added_marks` are those that hooks may add."""
         self._keyword = _expression("-k", values.keyword.lstrip())
         self._marks = _expression("-m", values.markexpr)
         self._by_name = _expression("--skim-name", values.skim_name.lstrip())
@@ -26,7 +26,9 @@ class Selector:
     def rejects_file(self, file_id: str) -> bool:
         return f"{file_id}::".startswith(self._deselect) and not self._puts_back
 
-    def entries(self, test: Test, file_id: str, folders: Sequence[str], wanted: str, doubt: str) -> Iterator[Entry]:
+    def entries(
+        self, test: Test, file_id: str, folders: Sequence[str], wanted: str, doubt: str
+    ) -> Iterator[Entry]:
         """`folders` are the names above the test that `-k` sees, and `wanted` is the end of a node id."""
         name, reason = "::".join(test.names), test.reason or doubt
         for case, own_marks in zip(test.cases, test.case_marks or itertools.repeat(()), strict=False):
@@ -36,15 +38,18 @@ class Selector:
             node_id = f"{file_id}::{wanted if '[' in wanted and not case else name + case}"
             verdict = self._is_everything or self._judge(test, node_id, case, folders, marks)
             if verdict is None:
-                why = next(iter(self._added_marks.values()), "the selection depends on the arguments of a mark")
+                why = "the selection depends on marks that the source does not settle"
                 yield Entry(node_id, test.file, test.line, marks, reason or why)
             elif verdict or self._puts_back:
                 yield Entry(node_id, test.file, test.line, marks, reason if verdict else self._puts_back)
 
-    def _judge(self, test: Test, node_id: str, case: str, folders: Sequence[str], marks: Sequence[str]) -> Truth:
+    def _judge(
+        self, test: Test, node_id: str, case: str, folders: Sequence[str], marks: Sequence[str]
+    ) -> Truth:
         if node_id.startswith(self._deselect):
             return False
         may_have_any_mark = test.has_open_marks or ANY in self._added_marks
+        possible = [*self._added_marks, *test.possible_marks]
         plain_names = "\0".join([folders[-1], *test.names]).lower()
         seen = "\0".join([*folders, *test.attributes, *marks, *test.names]).lower() + case.lower()
 
@@ -52,10 +57,10 @@ class Selector:
             if word.lower() in seen:
                 return True
             is_open = test.has_open_ids or may_have_any_mark
-            return None if is_open or any(word.lower() in mark.lower() for mark in self._added_marks) else False
+            return None if is_open or any(word.lower() in mark.lower() for mark in possible) else False
 
         def has_mark(mark: str) -> Truth:
-            return mark in marks or (None if may_have_any_mark or mark in self._added_marks else False)
+            return mark in marks or (None if may_have_any_mark or mark in possible else False)
 
         verdicts = [
             expression.evaluate(matches)

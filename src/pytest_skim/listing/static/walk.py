@@ -25,7 +25,9 @@ class Target(NamedTuple):
     def covers(self, other: Target) -> bool:
         if self.path != other.path:
             return is_above(self.path, other.path)
-        return self.names in ("", other.names) or other.names.startswith((f"{self.names}::", f"{self.names}["))
+        return self.names in ("", other.names) or other.names.startswith(
+            (f"{self.names}::", f"{self.names}[")
+        )
 
 
 class File(NamedTuple):
@@ -39,7 +41,9 @@ def targets_of(arguments: Sequence[str], options: Options, finder: Finder) -> li
     config, by_module = options.config, options.values.pyargs
     if not arguments and config.invocation_params.dir == config.rootpath:
         patterns = config.getini("testpaths")
-        arguments = patterns if by_module else [p for one in patterns for p in sorted(glob.glob(one, recursive=True))]
+        arguments = (
+            patterns if by_module else [p for one in patterns for p in sorted(glob.glob(one, recursive=True))]
+        )
     targets = []
     for argument in arguments or ["."]:
         path, _, names = argument.partition("::")
@@ -110,9 +114,13 @@ class Walker:
         for entry in entries:
             path, is_folder = entry.path, os.path.isdir(entry.path)
             is_named = path in self._named or (is_folder and any(is_above(path, one) for one in self._named))
-            if not is_named and (path in sure or _matches(path, sure_globs) or self._is_ignored(path, is_folder)):
+            if not is_named and (
+                path in sure or _matches(path, sure_globs) or self._is_ignored(path, is_folder)
+            ):
                 continue
-            may_be_ignored = not is_named and (path in possible or ANY in possible or _matches(path, possible_globs))
+            may_be_ignored = not is_named and (
+                path in possible or ANY in possible or _matches(path, possible_globs)
+            )
             own_doubt = doubt or "a conftest's collect_ignore may leave it out" * may_be_ignored
             if is_folder:
                 yield from self._folder(path, own_doubt, (*around, real))

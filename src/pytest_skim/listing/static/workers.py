@@ -42,7 +42,9 @@ class _Outbox(Store):
         self.entries[key] = value
 
 
-def read_all(paths: Sequence[str], own: Reader, context: Context, store: Store, meddlers: Sequence[str]) -> list[Batch]:
+def read_all(
+    paths: Sequence[str], own: Reader, context: Context, store: Store, meddlers: Sequence[str]
+) -> list[Batch]:
     count = min(spare_cores() + 1, len(paths) // FILES_PER_PROCESS)
     if count < 2:
         return [_read(own, paths)]
@@ -87,4 +89,6 @@ def _work(context: Context, folder: Path, meddlers: Sequence[str], paths: Sequen
 def _read(reader: Reader, paths: Sequence[str]) -> Batch:
     results = {path: reader.listing(path) for path in paths}
     listings = {path: listing for path, (listing, _) in results.items()}
-    return Batch(listings, [path for path, (_, meddles) in results.items() if meddles], reader.finder.inputs, {})
+    return Batch(
+        listings, [path for path, (_, meddles) in results.items() if meddles], reader.finder.inputs, {}
+    )

@@ -56,6 +56,8 @@ def call(machine: Machine, made: Call) -> Any:
             return _modelled(callee.call, arguments, keywords)
         if isinstance(callee, External) and (model := libraries.model_of(callee.name)) is not None:
             return _modelled(model, [machine, *arguments], keywords)
+        if isinstance(callee, Function) and callee.model is not None:
+            return _modelled(callee.model.call, arguments, keywords)
         if isinstance(callee, Function) and _is_followed(machine, made):
             return _follow(machine, callee, arguments, keywords)
         if isinstance(callee, Instance):
@@ -100,7 +102,9 @@ def natively(machine: Machine, function: Any, arguments: Sequence[Any], keywords
     if function is None:
         raise Undecided("a container lacks a method")
     is_stored = function.__name__ in ("append", "__setitem__")
-    arguments = [value.take() if isinstance(value, Stream) and not is_stored else value for value in arguments]
+    arguments = [
+        value.take() if isinstance(value, Stream) and not is_stored else value for value in arguments
+    ]
     if function in (map, filter) and arguments:
         arguments[0] = followed(arguments[0])
     if "key" in keywords and function.__name__ in ("sorted", "sort", "min", "max"):
@@ -120,7 +124,10 @@ def _is_followed(machine: Machine, made: Call) -> bool:
     if machine.depth > 2:
         return False
     # A decorator, or something that makes one or a mark.
-    decorates = any(isinstance(v, Definition) and v.made_by is machine.running for v in made.arguments[:2])
+    decorates = any(
+        isinstance(value, Fixture) or (isinstance(value, Definition) and value.made_by is machine.running)
+        for value in made.arguments[:2]
+    )
     if function.module.installed:
         return decorates and machine.running.is_eager
     if decorates or machine.is_in_hook:
@@ -184,7 +191,9 @@ def _escape(machine: Machine, made: Call) -> None:
             machine.added_marks.append(Unknown(why))
         if not changes and any(map(objects.is_container, made.arguments)):
             changes = any(changes_to(parameter.arg).search(text) for parameter in callee.node.args.args)
-    for value in (option for given in (*made.arguments, *made.keywords.values()) for option in options_of(given)):
+    for value in (
+        option for given in (*made.arguments, *made.keywords.values()) for option in options_of(given)
+    ):
         if isinstance(value, Definition) and value.made_by is machine.running:
             value.doubt = value.doubt or why
         elif isinstance(value, Module) and value is machine.running:
@@ -202,7 +211,10 @@ def decorate(machine: Machine, decorator: Any, target: Any, name: str) -> Any:
                 option.branch = machine.branch
         return either([decorate(machine, decorator, option, name) for option in target.options], target.why)
     if isinstance(target, Fixture):
-        return Fixture(Unknown(f"@{name} is applied to a fixture"), target.options)
+        is_kept = (
+            isinstance(decorator, Function) and call(machine, Call(decorator, [target], {}, name)) is target
+        )
+        return target if is_kept else Fixture(Unknown(f"@{name} is applied to a fixture"), target.options)
     if not isinstance(target, Definition):
         return target
     made = call(machine, Call(decorator, [target], {}, name))

@@ -32,7 +32,8 @@ def evaluate(node: ast.expr, frame: Frame) -> Any:
         return node.value
     frame.machine.spend()
     try:
-        return _HANDLERS.get(type(node), _unsupported)(node, frame)
+        handler = _HANDLERS.get(type(node))
+        return handler(node, frame) if handler else _unsupported(node, frame)
     except Undecided as undecided:
         return Unknown(str(undecided))
 
@@ -91,7 +92,9 @@ def _spread(nodes: Sequence[ast.expr], frame: Frame) -> list[Any]:
     if not any(type(node) is ast.Starred for node in nodes):
         return values
     pairs = zip(nodes, values, strict=True)
-    return [one for node, value in pairs for one in (elements(value) if type(node) is ast.Starred else [value])]
+    return [
+        one for node, value in pairs for one in (elements(value) if type(node) is ast.Starred else [value])
+    ]
 
 
 def _list(node: ast.List, frame: Frame) -> Any:
@@ -255,7 +258,9 @@ def _unsupported(node: ast.expr, frame: Frame) -> Any:
 
 _HANDLERS: dict[type, Callable[[Any, Frame], Any]] = {
     ast.Name: lambda node, frame: frame.lookup(node.id),
-    ast.Attribute: lambda node, frame: objects.attribute(evaluate(node.value, frame), node.attr, frame.machine),
+    ast.Attribute: lambda node, frame: objects.attribute(
+        evaluate(node.value, frame), node.attr, frame.machine
+    ),
     ast.Call: evaluate_call,
     ast.List: _list,
     ast.Tuple: lambda node, frame: tuple(_spread(node.elts, frame)),
@@ -263,8 +268,12 @@ _HANDLERS: dict[type, Callable[[Any, Frame], Any]] = {
     ast.Dict: _dict,
     **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), _comprehension),
     ast.BinOp: lambda node, frame: natives.operate(type(node.op), *_spread([node.left, node.right], frame)),
-    ast.Subscript: lambda node, frame: natives.operate(ast.Subscript, *_spread([node.value, node.slice], frame)),
-    ast.Slice: lambda node, frame: slice(*(p and evaluate(p, frame) for p in (node.lower, node.upper, node.step))),
+    ast.Subscript: lambda node, frame: natives.operate(
+        ast.Subscript, *_spread([node.value, node.slice], frame)
+    ),
+    ast.Slice: lambda node, frame: slice(
+        *(p and evaluate(p, frame) for p in (node.lower, node.upper, node.step))
+    ),
     ast.BoolOp: _boolean,
     ast.IfExp: _choice,
     ast.UnaryOp: _unary,

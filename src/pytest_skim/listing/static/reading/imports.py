@@ -11,7 +11,15 @@ from pytest_skim.listing.static.reading import libraries
 from pytest_skim.listing.static.reading.frames import Frame
 from pytest_skim.listing.static.reading.modules import Module
 from pytest_skim.listing.static.reading.source import Source
-from pytest_skim.listing.static.reading.values import UNBOUND, External, Lazy, Undecided, Unknown, either, elements
+from pytest_skim.listing.static.reading.values import (
+    UNBOUND,
+    External,
+    Lazy,
+    Undecided,
+    Unknown,
+    either,
+    elements,
+)
 from pytest_skim.scan.imports import absolute
 from pytest_skim.scan.locate import Location
 from pytest_skim.scan.source import read_whole
@@ -61,10 +69,15 @@ class Importer:
         top, *rest = name.split(".")
         location = self._finder.top(top)
         if top in sys.stdlib_module_names:
-            return name in sys.builtin_module_names or (location is not None and not rest and top in sys.modules)
+            return name in sys.builtin_module_names or (
+                location is not None and not rest and top in sys.modules
+            )
         if location is None or not location.file or not self._finder.is_installed(location.file):
             return False
-        return not rest
+        for part in rest:
+            location = location and self._finder.search(part, location.folders)
+        # A library's submodule may need a package that the library itself can do without.
+        return location is not None and (not rest or top in libraries.PACKAGES)
 
     def value_of(self, name: str) -> Any:
         found = self.find(name)
@@ -78,7 +91,11 @@ class Importer:
         value = module.names.get(name, UNBOUND)
         if value is UNBOUND:
             submodule = self.find(dotted_name) if module.location.folders else None
-            return Unknown(f"the source of {module.name} does not show {name}") if submodule is None else submodule
+            return (
+                Unknown(f"the source of {module.name} does not show {name}")
+                if submodule is None
+                else submodule
+            )
         self._machine.note_home(value, module)
         return value
 

@@ -36,7 +36,9 @@ if TYPE_CHECKING:
 
 Model = Callable[..., Any]
 # Their source is never read.
-PACKAGES = frozenset({"pytest", "_pytest", "pytest_asyncio", "mock", "hypothesis", "numpy", "typing_extensions"})
+PACKAGES = frozenset(
+    {"pytest", "_pytest", "pytest_asyncio", "mock", "hypothesis", "numpy", "typing_extensions"}
+)
 _CONSTANTS: dict[str, Any] = {
     "typing.TYPE_CHECKING": False,
     "typing_extensions.TYPE_CHECKING": False,
@@ -77,7 +79,11 @@ def call_mark(machine: Machine, mark: Mark, arguments: Sequence[Any], keywords: 
     if isinstance(target, Either) and any(isinstance(option, Definition) for option in target.options):
         return machine.decorate(mark, target, mark.name)
     if not isinstance(target, Definition) or target.name == "<lambda>":
-        return Mark(mark.name, [*arguments] if not mark.arguments else [*mark.arguments, *arguments], mark.keywords | keywords)
+        return Mark(
+            mark.name,
+            [*arguments] if not mark.arguments else [*mark.arguments, *arguments],
+            mark.keywords | keywords,
+        )
     _add_mark(machine, target, mark)
     return target
 
@@ -85,19 +91,30 @@ def call_mark(machine: Machine, mark: Mark, arguments: Sequence[Any], keywords: 
 def _add_mark(machine: Machine, target: Definition, mark: Mark) -> None:
     earlier = machine.force(target.attributes.get("pytestmark", []))
     added: Any = mark
-    if not machine.may_change(target) or getattr(target, "descriptor", ""):
+    if not machine.may_change(target) or (isinstance(target, Function) and target.descriptor):
         added = Either([mark, UNBOUND], f"the mark {mark.name} may or may not apply")
-    target.attributes["pytestmark"] = [*(earlier if type(earlier) is list and gap_in(earlier) is None else [earlier]), added]
+    target.attributes["pytestmark"] = [
+        *(earlier if type(earlier) is list and gap_in(earlier) is None else [earlier]),
+        added,
+    ]
 
 
 def _fixture(machine: Machine, function: Any = None, /, **options: Any) -> Any:
     for name in ("params", "ids"):  # pytest copies these at once
-        if options.get(name) is not None and not isinstance(options[name], Function | type) and not callable(options[name]):
+        if (
+            options.get(name) is not None
+            and not isinstance(options[name], Function | type)
+            and not callable(options[name])
+        ):
             try:
                 options[name] = tuple(elements(options[name]))
             except Undecided as undecided:
                 options[name] = Unknown(str(undecided))
-    return Builtin(lambda function: Fixture(function, options)) if function is None else Fixture(function, options)
+    return (
+        Builtin(lambda function: Fixture(function, options))
+        if function is None
+        else Fixture(function, options)
+    )
 
 
 def _import_or_skip(machine: Machine, modname: Any, minversion: Any = None, *_: Any, **__: Any) -> Any:
@@ -159,7 +176,9 @@ def _patch(position_of_new: int) -> Model:
             if isinstance(patched, Function):
                 patched.patches += supplies
                 return patched
-            for name in {name for cls in patched.lineage for name in cls.attributes if name.startswith("test")}:
+            for name in {
+                name for cls in patched.lineage for name in cls.attributes if name.startswith("test")
+            }:
                 if isinstance(method := machine.force(patched.lookup(name)), Function):
                     if name not in patched.attributes:
                         patched.doubt = "mock.patch changes inherited tests"
@@ -199,6 +218,14 @@ def _with_class(machine: Machine, cls: Any = None, **_: Any) -> Any:
     return Builtin(decorate) if cls is None else decorate(cls)
 
 
+def _context_manager(machine: Machine, generator: Any) -> Any:
+    """Calling the result gives something that can be used as a decorator."""
+    manager = _keeping("__wrapped__")(generator)
+    if isinstance(manager, Function):
+        manager.model = Builtin(lambda *_, **__: Builtin(_keeping("__wrapped__")))
+    return manager
+
+
 def _nameless(machine: Machine, *_: Any, **__: Any) -> Nameless:
     return Nameless()
 
@@ -220,26 +247,38 @@ _MODELS: dict[str, Model] = {
     "functools.wraps": lambda machine, wrapped: Builtin(lambda f: _update_wrapper(machine, f, wrapped)),
     "functools.update_wrapper": _update_wrapper,
     "functools.partial": _nameless,
+    "enum.auto": lambda machine: object(),
     **_each("contextlib", "nullcontext", _nameless),
+    "contextlib.contextmanager": _context_manager,
     **_each("pathlib", "Path PurePath PurePosixPath PureWindowsPath", _nameless),
     **_each("collections", "OrderedDict defaultdict deque Counter", _nameless),
     **_each("io", "StringIO BytesIO", _nameless),
-    **_each("numpy", "array asarray arange zeros ones empty full eye dtype datetime64 timedelta64", _nameless),
+    **_each(
+        "numpy", "array asarray arange zeros ones empty full eye dtype datetime64 timedelta64", _nameless
+    ),
     **_each("typing typing_extensions", "final override no_type_check", _plain()),
     **_each("typing typing_extensions", "cast", lambda machine, kind, value: value),
     "dataclasses.dataclass": _with_class,
     "abc.abstractmethod": _plain("__isabstractmethod__"),
     "unittest.skip": _unittest_skip,
-    **_each("unittest", "skipIf skipUnless", _factory("__unittest_skip__", "__unittest_skip_why__", "__wrapped__")),
+    **_each(
+        "unittest", "skipIf skipUnless", _factory("__unittest_skip__", "__unittest_skip_why__", "__wrapped__")
+    ),
     "unittest.expectedFailure": _plain("__unittest_expecting_failure__"),
     **_each(_MOCKS, "patch", _patch(1)),
     **_each(_MOCKS, "patch.object", _patch(2)),
     **_each(_MOCKS, "patch.dict", _factory("__wrapped__")),
     "hypothesis.given": _given,
-    **_each("hypothesis", "settings example seed", _factory(HYPOTHESIS_WORDS + " hypothesis_explicit_examples")),
+    **_each(
+        "hypothesis", "settings example seed", _factory(HYPOTHESIS_WORDS + " hypothesis_explicit_examples")
+    ),
     **_each("django.test django.test.utils", "override_settings modify_settings", _factory("__wrapped__")),
     **_each("os", "getenv environ.get", _environment),
-    **_each("inspect", "isclass", lambda machine, value: isinstance(value, Class) or (
-        not isinstance(value, Function) and isinstance(settled(value), type)
-    )),
+    **_each(
+        "inspect",
+        "isclass",
+        lambda machine, value: (
+            isinstance(value, Class) or (not isinstance(value, Function) and isinstance(settled(value), type))
+        ),
+    ),
 }

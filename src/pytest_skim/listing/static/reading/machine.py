@@ -46,7 +46,7 @@ class Branch:
 class Machine:
     def __init__(self, finder: Finder) -> None:
         self.finder = finder
-        self.importer = Importer(self, finder)
+        self.importer: Importer = Importer(self, finder)
         self.branch: Branch | None = None
         self.depth = 0  # of calls
         self.is_in_hook = False
@@ -114,7 +114,12 @@ class Machine:
             self.branch = outer
 
     def call(
-        self, callee: Any, arguments: Sequence[Any], keywords: Keywords, name: str = "", for_effect: bool = False
+        self,
+        callee: Any,
+        arguments: Sequence[Any],
+        keywords: Keywords,
+        name: str = "",
+        for_effect: bool = False,
     ) -> Any:
         return calls.call(self, calls.Call(callee, arguments, keywords, name or "a function", for_effect))
 
@@ -148,7 +153,12 @@ class Machine:
         return definition.branch is self.branch
 
     def mutate(
-        self, container: Any, method: str, arguments: Sequence[Any], keywords: Keywords | None = None, is_known: bool = True
+        self,
+        container: Any,
+        method: str,
+        arguments: Sequence[Any],
+        keywords: Keywords | None = None,
+        is_known: bool = True,
     ) -> Any:
         why = self.branch.why if self.branch else f"{self.running.label} changes a container at import"
         added = None
@@ -181,5 +191,3 @@ class Machine:
 
     def _is_own(self, container: Any) -> bool:
         return id(container) not in self._homes or self.note_change(self._homes[id(container)][1])
-
-

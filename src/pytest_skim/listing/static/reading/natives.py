@@ -23,7 +23,8 @@ from pytest_skim.listing.static.reading.values import UNBOUND, Gap, Keywords, Sy
 
 MAX_ELEMENTS = 200_000
 _MODULES = {
-    module.__name__: module for module in (builtins, datetime, decimal, fractions, itertools, math, operator, re, string, textwrap)
+    module.__name__: module
+    for module in (builtins, datetime, decimal, fractions, itertools, math, operator, re, string, textwrap)
 }  # fmt: skip
 _CONSTANTS = {"sys.version_info": tuple(sys.version_info), "sys.platform": sys.platform}
 _IGNORING_ORDER = (len, sorted, set, frozenset, min, max, any, all, bool)
@@ -36,7 +37,7 @@ _PURE = (
     decimal.Decimal, fractions.Fraction, re.compile, re.escape, textwrap.dedent,
 )  # fmt: skip
 _DATA = (str, bytes, int, float, tuple, list, dict, set, frozenset)
-_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+_COLLECTIONS: Any = (list, tuple, set, frozenset, type({}.keys()), type({}.values()), type({}.items()))
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: operator.pow, ast.BitOr: operator.or_,
@@ -117,7 +118,7 @@ def formatted(value: Any, conversion: int, specification: str) -> str:
 
 def check(values: Sequence[Any], as_text: bool = False, any_order: bool = False) -> None:
     """Refuse what a real operation would silently get wrong, at any depth."""
-    pending = list(values)
+    pending: list[Any] = list(values)
     for count, value in enumerate(pending):
         if count > MAX_ELEMENTS:
             raise Undecided("a value is too large")
@@ -126,7 +127,7 @@ def check(values: Sequence[Any], as_text: bool = False, any_order: bool = False)
                 value.refuse()
         elif isinstance(value, dict):
             pending += [*value, *value.values()]
-        elif isinstance(value, (list, tuple, set, frozenset, *_VIEWS)):
+        elif isinstance(value, _COLLECTIONS):
             if isinstance(value, set | frozenset) and len(value) > 1 and not any_order:
                 raise Undecided("the order of a set is not fixed")
             pending += value
@@ -146,5 +147,13 @@ def _attempt(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) 
             return function(*arguments, **keywords)
         with warnings.catch_warnings(action="ignore"):
             return function(*arguments, **keywords)
-    except (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError, re.error) as error:
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        MemoryError,
+        TypeError,
+        ValueError,
+        re.error,
+    ) as error:
         raise Undecided(f"an expression cannot be evaluated ({type(error).__name__})") from None

@@ -44,7 +44,11 @@ def in_older_syntax(text: str) -> str | None:
     pending: list[Any] = [module]
     for node in pending:
         kind = type(node).__name__
-        start, end = span(node.type if kind.startswith("Except") and node.type else node) if node in positions else (0, 0)
+        start, end = (
+            span(node.type if kind.startswith("Except") and node.type else node)
+            if node in positions
+            else (0, 0)
+        )
         if (replacement := _replacement(kind, node, text[start:end])) is not None:
             edits.append((start, end, replacement))
         if replacement is None or kind.startswith("Except"):

@@ -15,9 +15,11 @@ from pytest_skim.listing.static.reading.values import (
     Builtin,
     Class,
     Definition,
+    Either,
     External,
     Function,
     Instance,
+    Lazy,
     Mark,
     Named,
     Stub,
@@ -25,6 +27,7 @@ from pytest_skim.listing.static.reading.values import (
     Undecided,
     Unknown,
     Watched,
+    either,
     options_of,
 )
 
@@ -50,10 +53,15 @@ def attribute(value: Any, name: str, machine: Machine) -> Any:
         return machine.external(f"{value.name}.{name}", value)
     if isinstance(value, Definition):
         return _defined_attribute(value, name, machine)
+    if isinstance(value, Either):  # where it is unbound, this line fails
+        bound = [option for option in value.options if option is not UNBOUND]
+        return either([attribute_or_unknown(option, name, machine) for option in bound], value.why)
     if isinstance(value, Stub):
         return value.attributes.get(name, Unknown(f"{name} is only known to a run"))
     if isinstance(value, Mark) and name == "with_args":
-        return Builtin(lambda *more, **named: Mark(value.name, [*value.arguments, *more], value.keywords | named))
+        return Builtin(
+            lambda *more, **named: Mark(value.name, [*value.arguments, *more], value.keywords | named)
+        )
     if isinstance(value, Instance) and isinstance(method := machine.force(value.cls.lookup(name)), Function):
         return _bound(method, value, value.cls, machine)
     if isinstance(value, Symbol):
@@ -79,7 +87,7 @@ def _defined_attribute(owner: Definition, name: str, machine: Machine) -> Any:
         return found
     if isinstance(found, Function):
         return _bound(found, UNBOUND, owner, machine)
-    if _is_plain_enum(owner) and not name.startswith("_"):
+    if type(found) in (str, int, object) and not name.startswith("_") and _is_plain_enum(owner):
         return Named(f"{owner.name}.{name}")
     if not is_plain(owner) or (isinstance(found, Instance) and found.cls.lookup("__get__") is not UNBOUND):
         raise Undecided(f"{owner.name}.{name} may be computed")
@@ -96,12 +104,17 @@ def _bound(method: Function, instance: Any, cls: Class, machine: Machine) -> Any
 
 def _is_plain_enum(cls: Class) -> bool:
     """Whether its members are distinct, and print as `Class.NAME`."""
-    values = [value for name, value in cls.attributes.items() if not name.startswith("_")]
+    values = [
+        v
+        for name, v in cls.attributes.items()
+        if not name.startswith("_") and not isinstance(v, Function | Lazy)
+    ]
     return (
         len(cls.ancestors) == 1
         and is_external(cls.ancestors[0], "enum.Enum")
         and "__str__" not in cls.attributes
-        and all(type(value) in (str, int) for value in values)
+        and all(type(value) in (str, int, object) for value in values)
+        and len({type(value) for value in values}) == 1
         and len(set(values)) == len(values)
     )
 
@@ -142,17 +155,26 @@ def set_attribute(owner: Any, name: str, value: Any, machine: Machine) -> None:
             is_sure &= machine.may_change(option)
             if name == "__name__" and is_sure and isinstance(value, str):
                 option.name = value
-            elif name in ("__name__", "__signature__", "__wrapped__", "__bases__", "__dict__", "__module__"):
+            elif name in ("__name__", "__signature__", "__wrapped__", "__bases__", "__dict__"):
                 option.doubt, option.is_replaced = f"its {name} is assigned", True
             elif name not in ("__doc__", "__qualname__"):
                 option.attributes[name] = value if is_sure else Unknown(f"{name} may be assigned")
-        elif isinstance(option, Module):
+        elif isinstance(option, Module) and not _only_wraps(value, option, name, machine):
             machine.note_change(option)
             option.names[name] = Unknown(f"{option.name}.{name} is assigned elsewhere")
         elif isinstance(option, Stub):
-            option.attributes[name] = value if is_sure and not machine.branch else Unknown(f"{name} may be assigned")
+            option.attributes[name] = (
+                value if is_sure and not machine.branch else Unknown(f"{name} may be assigned")
+            )
         elif isinstance(option, Instance) and name == "__name__":
-            option.__init__(option.cls, False)  # type: ignore[misc]
+            option.is_nameless = False
+
+
+def _only_wraps(value: Any, module: Module, name: str, machine: Machine) -> bool:
+    """Whether an assignment replaces a function of the code under test by a wrapper, which changes no id."""
+    if module.is_eager or not isinstance(value, Function) or value.wrapped is None:
+        return False
+    return value.wrapped is machine.force(module.names.get(name))
 
 
 def ancestors_from(bases: Sequence[Any]) -> list[Any]:

@@ -60,7 +60,9 @@ def _isinstance(machine: Machine, value: Any, kinds: Any) -> Any:
 
 
 def _callable(machine: Machine, value: Any) -> Any:
-    return isinstance(value, Definition) or (Unknown(value.why) if isinstance(value, Symbol) else callable(value))
+    return isinstance(value, Definition) or (
+        Unknown(value.why) if isinstance(value, Symbol) else callable(value)
+    )
 
 
 def _type(machine: Machine, value: Any, *rest: Any) -> Any:

@@ -72,11 +72,13 @@ def _fork(ways: Sequence[Callable[[], Exit | None]], frame: Frame, why: str) -> 
         frame.names.clear()
     for name in {name: None for outcome in outcomes for name in outcome}:
         first, *others = (outcome.get(name, UNBOUND) for outcome in outcomes)
-        frame.names[name] = first if all(o is first for o in others) else _merged([first, *others], frame, why)
+        frame.names[name] = (
+            first if all(o is first for o in others) else _merged([first, *others], frame, why)
+        )
     # A way that raises would fail the import, so it is taken not to happen.
-    possible = {ending for ending in endings if ending is not Exit.RAISE} or {Exit.RAISE}
-    if len(possible) == 1:
-        return possible.pop()
+    possible = set(endings) - {Exit.RAISE}
+    if len(possible) < 2:
+        return possible.pop() if possible else Exit.RAISE
     machine.enter_branch(why)  # what follows may not be reached
     return None
 
@@ -138,7 +140,7 @@ def _try(node: ast.Try, frame: Frame) -> Exit | None:
             return run(handler.body, frame)
 
         ways: list[Callable[[], Exit | None]] = [lambda: run([*node.body, *node.orelse], frame)]
-        ways += [lambda handler=handler: handle(handler) for handler in node.handlers]  # type: ignore[misc]
+        ways += [functools.partial(handle, handler) for handler in node.handlers]
         ending = _fork(ways, frame, why)
     return run(node.finalbody, frame) or ending
 
@@ -226,7 +228,9 @@ def _delete(node: ast.Delete | ast.Tuple | ast.List, frame: Frame) -> None:
         if isinstance(target, ast.Name):
             frame.names.pop(target.id, None)
         elif isinstance(target, ast.Subscript):
-            frame.machine.mutate(evaluate(target.value, frame), "__delitem__", [evaluate(target.slice, frame)])
+            frame.machine.mutate(
+                evaluate(target.value, frame), "__delitem__", [evaluate(target.slice, frame)]
+            )
         elif isinstance(target, ast.Tuple | ast.List):
             _delete(target, frame)
         else:
@@ -259,7 +263,9 @@ def _raise(node: ast.Raise, frame: Frame) -> Exit:
 
 _HANDLERS: dict[type, Callable[[Any, Frame], Exit | None]] = {
     **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef), _define),
-    **dict.fromkeys((ast.Import, ast.ImportFrom), lambda node, frame: frame.machine.importer.bind(node, frame)),
+    **dict.fromkeys(
+        (ast.Import, ast.ImportFrom), lambda node, frame: frame.machine.importer.bind(node, frame)
+    ),
     **dict.fromkeys((ast.Assign, ast.AnnAssign), _assign),
     **dict.fromkeys((ast.Try, ast.TryStar), _try),
     **dict.fromkeys((ast.Global, ast.Nonlocal), lambda node, frame: frame.shared.update(node.names)),

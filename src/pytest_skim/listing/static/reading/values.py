@@ -126,7 +126,9 @@ class Stub(Symbol):
 class Lazy:
     """A name's value that nobody has needed yet. It never leaves a namespace."""
 
-    def __init__(self, compute: Callable[[], Any], is_import: bool = False, may_serve_tests: bool = True) -> None:
+    def __init__(
+        self, compute: Callable[[], Any], is_import: bool = False, may_serve_tests: bool = True
+    ) -> None:
         self.compute = compute
         self.is_import = is_import
         self.may_serve_tests = may_serve_tests  # it may be a fixture, or a test under any name
@@ -187,6 +189,7 @@ class Function(Definition):
         self.closure = frame.closure
         self.defaults: Keywords = {}
         self.wrapped: Function | None = None
+        self.model: Builtin | None = None  # what a call does, if not what the body says
         self.descriptor = ""  # "staticmethod" or "classmethod"
         self.patches = 0  # leading arguments that mock supplies
         self.drawn: tuple[int, Sequence[str]] = (0, ())  # trailing and named ones that Hypothesis does
@@ -214,11 +217,11 @@ class Instance(Symbol):
     def __init__(self, cls: Class, is_nameless: bool) -> None:
         self.cls = cls
         self.why = f"an instance of {cls.name} is made at import"
-        self._is_nameless = is_nameless
+        self.is_nameless = is_nameless
 
     @property
     def __name__(self) -> str:
-        raise AttributeError("__name__") if self._is_nameless else Undecided(self.why)
+        raise AttributeError("__name__") if self.is_nameless else Undecided(self.why)
 
 
 class Fixture(Symbol):
@@ -261,7 +264,7 @@ def options_of(value: Any) -> Sequence[Any]:
 
 def either(values: Sequence[Any], why: str) -> Any:
     options: list[Any] = []
-    for value in (option for value in values for option in options_of(value)):
+    for value in (option for given in values for option in options_of(given)):
         if not any(_is_same(value, option) for option in options):
             options.append(value)
     return options[0] if len(options) == 1 else Either(options, why)
