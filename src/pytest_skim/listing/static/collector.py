@@ -12,7 +12,7 @@ from pytest_skim.listing.static.fixtures import Holder, requested_by
 from pytest_skim.listing.static.hooks import generates
 from pytest_skim.listing.static.model import Context, Test
 from pytest_skim.listing.static.namespaces import Marks, marks_in, visible
-from pytest_skim.listing.static.parameters import Cases, Expander
+from pytest_skim.listing.static.parameters import REJECTED, Cases, Expander
 from pytest_skim.listing.static.reading import objects
 from pytest_skim.listing.static.reading.expressions import truth
 from pytest_skim.listing.static.reading.libraries import HYPOTHESIS_WORDS
@@ -75,7 +75,11 @@ class Collector:
         scope = Scope((), [*outer, Holder(names)], marks_in(names), doubt, module.doubt)
         if self._settings.get("collect_imported_tests") is False:
             names = {name: value for name, value in names.items() if not self._is_imported(value)}
-        return [test for name, value in names.items() for test in self._named(name, value, scope)]
+        tests = [test for name, value in names.items() for test in self._named(name, value, scope)]
+        if faulty := next((test for test in tests if REJECTED in test.reason), None):
+            why = f"{faulty.names[-1]} may fail the collection of its file"
+            return [test._replace(reason=test.reason or why) for test in tests]
+        return tests
 
     def _is_imported(self, value: Any) -> bool:
         home = value.original if isinstance(value, Function) else value
@@ -205,7 +209,7 @@ class Collector:
             open_doubt = open_doubt or generates(scope.holders, cases.fixtures)
             if isinstance(function.node, ast.AsyncFunctionDef):
                 open_doubt = open_doubt or self._asynchronous(mark_names, scope)
-        doubt = scope.doubt or "it is a generator" * function.module.source.is_generator(function.node)
+        doubt = scope.doubt or f"{REJECTED} a generator" * function.module.source.is_generator(function.node)
         return Test(
             [*scope.names, name],
             function.original.module.label,

@@ -23,6 +23,7 @@ class Finder(Locator):
         super().__init__()
         self._context = context
         self._near: list[str] = []
+        self._conftests: dict[str, list[str]] = {}
         self._standard_library = sysconfig.get_path("stdlib") + os.sep
         self.inputs: dict[str, Any] = {}
 
@@ -63,6 +64,11 @@ class Finder(Locator):
 
     def conftests(self, folder: str) -> list[str]:
         """Those that apply in a folder, the outermost first."""
+        if folder not in self._conftests:
+            self._conftests[folder] = self._find_conftests(folder)
+        return self._conftests[folder]
+
+    def _find_conftests(self, folder: str) -> list[str]:
         limit = self._context.conftest_limit
         if limit is None or is_above(folder, limit):
             return []

@@ -82,6 +82,7 @@ class Hooks:
             "pytest_addoption", parser=Stub(getgroup=Builtin(lambda *_, **__: group), **group.attributes)
         )
         self._call("pytest_configure")
+        self._call("pytest_sessionstart")
         answer = self._call("pytest_ignore_collect")
         if any(option is not None for option in options_of(answer)):
             why = f"pytest_ignore_collect in {label} decides which files are collected"

@@ -30,6 +30,8 @@ from pytest_skim.listing.static.reading.values import (
     settled,
 )
 
+REJECTED = "pytest would reject"
+
 
 class Axis(NamedTuple):
     """One call of `parametrize`."""
@@ -64,7 +66,7 @@ class Expander:
             ]
             used = [_text(name) for mark in marks if mark.name == "usefixtures" for name in mark.arguments]
         except (Undecided, TypeError) as error:
-            why = str(error) if isinstance(error, Undecided) else "pytest would reject its parameters"
+            why = str(error) if isinstance(error, Undecided) else f"{REJECTED} its parameters"
             return Cases(doubt=why, has_open_marks=True)
         named = [name for one in given for name in one.names]
         direct = {name for one in given for name in one.direct}
@@ -82,7 +84,7 @@ class Expander:
         if is_partly_indirect and any(name in holder.providers for name in direct for holder in holders):
             axes.append(Axis(doubt="a partly indirect parametrization overrides a fixture"))
         if len(set(named)) < len(named) or not set(named) <= set(closure.names) - {"request"}:
-            axes.append(Axis(doubt="pytest would reject its parameters"))
+            axes.append(Axis(doubt=f"{REJECTED} its parameters"))
         return _product(axes)._replace(fixtures=closure.names)
 
     def _of_fixture(self, name: str, closure: Closure, is_given: bool, module: Module) -> list[Axis]:
@@ -117,9 +119,7 @@ class Expander:
             return Axis(doubt=str(undecided), has_open_marks=has_open_marks)
         except Rejected as error:
             cause = error.__cause__
-            why = (
-                str(cause) if isinstance(cause, Undecided) else f"pytest would reject its parameters: {error}"
-            )
+            why = str(cause) if isinstance(cause, Undecided) else f"{REJECTED} its parameters: {error}"
             return Axis(doubt=why, has_open_marks=has_open_marks)
         return Axis(made, marks)
 
@@ -166,7 +166,7 @@ def _marks_of(case: Any) -> list[str]:
     marks = [case.marks] if isinstance(case.marks, Mark) else elements(case.marks)
     for mark in marks:
         if not isinstance(mark, Mark):
-            raise Undecided(getattr(mark, "why", "pytest would reject a mark"))
+            raise Undecided(getattr(mark, "why", f"{REJECTED} a mark"))
     return [mark.name for mark in marks]
 
 
@@ -177,7 +177,7 @@ def _real(case: Any) -> Any:
     try:
         return pytest.param(*case.values, id=settled(case.id))
     except TypeError:
-        raise Undecided("pytest would reject an id") from None
+        raise Undecided(f"{REJECTED} an id") from None
 
 
 class _Row(Symbol):

@@ -52,6 +52,7 @@ class Reader:
             self._machine = Machine(self.finder)
             self._expander = Expander(self._machine, self._context)
             self._holders: dict[Module, Holder] = {}
+            self._effects: dict[Module, Effects] = {}
             for meddler in self._meddlers:
                 self.finder.enter(meddler)
                 self._machine.importer.file_module(meddler)
@@ -72,16 +73,19 @@ class Reader:
     def _merged(self, modules: Iterable[Module]) -> Effects:
         whole = Effects()
         for module in modules:
-            if module.name.partition(".")[0] not in _UNDERSTOOD or not module.installed:
-                whole = whole.joined(
-                    Hooks(self._machine, self._context, module, self._holder(module).names).effects()
-                )
+            whole = whole.joined(self._follow_hooks(module))
         return whole
+
+    def _follow_hooks(self, module: Module) -> Effects:
+        if module not in self._effects:
+            hooks = Hooks(self._machine, self._context, module, self._holder(module).names)
+            self._effects[module] = Effects() if _is_understood(module) else hooks.effects()
+        return self._effects[module]
 
     def _holder(self, module: Module) -> Holder:
         if module not in self._holders:
             names = visible(self._machine, module, module.names, _IGNORE_LISTS.__contains__)
-            if module.installed and module.name.partition(".")[0] in _UNDERSTOOD:
+            if _is_understood(module):
                 names.pop("pytest_generate_tests", None)
             self._holders[module] = Holder(names)
         return self._holders[module]
@@ -111,6 +115,11 @@ class Reader:
             return Listing(hidden="it cannot be read", error="it cannot be read"), False
         importer = self._machine.importer
         conftests = [importer.file_module(one) for one in self.finder.conftests(os.path.dirname(path))]
+        plugins = [
+            *self._plugins(self._context.plugins),
+            *(p for c in conftests for p in self._named_plugins(c)),
+        ]
+        self._merged([*plugins, *conftests])  # their start-up hooks may change what the file imports
         module = importer.file_module(path)
         if error := self._syntax_error(module, content):
             return Listing(
@@ -118,10 +127,6 @@ class Reader:
             ), False
         suspects, hidden = self._survey(module, content)
         own_plugins = list(self._named_plugins(module))
-        plugins = [
-            *self._plugins(self._context.plugins),
-            *(p for c in conftests for p in self._named_plugins(c)),
-        ]
         holders = [self._holder(one) for one in dict.fromkeys([*plugins, *own_plugins, *conftests])]
         collector = Collector(self._machine, self._context, self._expander, self._naming, module)
         tests = self._machine.apart(module, lambda: collector.tests(holders, suspects))
@@ -163,3 +168,7 @@ class Reader:
                 f"{type(error).__name__}{f' at line {line}' if line else ''}: {getattr(error, 'msg', error)}"
             )
         return ""
+
+
+def _is_understood(plugin: Module) -> bool:
+    return plugin.installed and plugin.name.partition(".")[0] in _UNDERSTOOD

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 _MAX_DEPTH = 10
 _MAX_OPTIONS = 8
+_CHANGING_LISTS = ("heapq.", "bisect.", "random.shuffle")
 
 
 class Call(NamedTuple):
@@ -182,8 +183,11 @@ def _bound_arguments(function: Function, arguments: Sequence[Any], keywords: Key
 def _escape(machine: Machine, made: Call) -> None:
     """Account for a call that is not followed."""
     why = f"{made.name}() may change it"
-    changes = made.for_effect
-    if isinstance(callee := made.callee, Function):
+    callee = made.callee
+    changes = made.for_effect or (isinstance(callee, External) and callee.name.startswith(_CHANGING_LISTS))
+    if isinstance(callee, Class) and any(map(objects.is_container, made.arguments)):
+        callee = machine.force(callee.lookup("__init__"))
+    if isinstance(callee, Function):
         text = callee.module.source.text_of(callee.node)
         if machine.running.is_eager and traits.traits_of(text, traits.SKIPS):
             machine.note_skip(f"{made.name}() may skip the file")

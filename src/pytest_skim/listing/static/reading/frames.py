@@ -53,4 +53,4 @@ class Frame:
         elif self.outer is None:
             self.names[name] = self.module.as_global(name, value)
         else:
-            self.names[name] = value
+            self.names[name] = value if self.is_call else self.module.as_shared(name, value)

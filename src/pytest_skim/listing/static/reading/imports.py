@@ -29,6 +29,10 @@ if TYPE_CHECKING:
     from pytest_skim.listing.static.reading.machine import Machine
 
 
+# Their source is there even where the compiled part that they need is not.
+_OPTIONAL_IN_PYTHON = ("bz2", "ctypes", "curses", "lzma", "pty", "sqlite3", "ssl", "tkinter", "tty", "turtle")
+
+
 class Importer:
     def __init__(self, machine: Machine, finder: Finder) -> None:
         self._machine = machine
@@ -69,9 +73,7 @@ class Importer:
         top, *rest = name.split(".")
         location = self._finder.top(top)
         if top in sys.stdlib_module_names:
-            return name in sys.builtin_module_names or (
-                location is not None and not rest and top in sys.modules
-            )
+            return location is not None and not rest and top not in _OPTIONAL_IN_PYTHON
         if location is None or not location.file or not self._finder.is_installed(location.file):
             return False
         for part in rest:
@@ -96,8 +98,7 @@ class Importer:
                 if submodule is None
                 else submodule
             )
-        self._machine.note_home(value, module)
-        return value
+        return self._machine.exported(name, value, module)
 
     def bind(self, node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
         for alias in node.names:

@@ -134,9 +134,15 @@ class Machine:
         if not self.is_in_hook:
             module.skip = module.skip or why
 
-    def note_home(self, value: Any, module: Module) -> None:
-        if type(value) in MUTABLE:
-            self._homes.setdefault(id(value), (value, module))
+    def exported(self, name: str, value: Any, module: Module) -> Any:
+        """A module's or class's attribute, as other modules see it."""
+        if not any(type(option) in MUTABLE for option in options_of(value)):
+            return value
+        if module is not self.running and name != "__all__" and not module.supports_tests:
+            # Any module of the code under test may add to it, and most are never read.
+            return Unknown(f"{name} of {module.name} is a container that imports may fill")
+        self._homes.setdefault(id(value), (value, module))
+        return value
 
     def note_change(self, home: Module) -> bool:
         """Whether the change is the module's own. When others' take effect depends on the import order."""

@@ -37,7 +37,8 @@ class Module(Symbol):
     def supports_tests(self) -> bool:
         """Whether it looks like a test or a helper of tests, as opposed to code under test."""
         text = self.source.text
-        return bool(_TEST_NAME.search(self.name) or ("test" in text and _TEST_CODE.search(text)))
+        place = self.name if self.installed else f"{self.name} {self.label}"
+        return bool(_TEST_NAME.search(place) or ("test" in text and _TEST_CODE.search(text)))
 
     @property
     def is_eager(self) -> bool:
@@ -48,6 +49,9 @@ class Module(Symbol):
         """Functions can change globals in calls that are not followed."""
         if name in self.source.declared_global:
             return Unknown(f"a function assigns {name}")
+        return self.as_shared(name, value)
+
+    def as_shared(self, name: str, value: Any) -> Any:
         if type(value) in MUTABLE and name != "__all__" and self.source.changes_in_a_function(name):
             empty(value, f"a function changes {name}")
         return value

@@ -79,6 +79,8 @@ def attribute_or_unknown(value: Any, name: str, machine: Machine) -> Any:
 def _defined_attribute(owner: Definition, name: str, machine: Machine) -> Any:
     if name == "__name__":
         return owner.__name__
+    if name == "__dict__" and isinstance(owner, Function):
+        owner.doubt = owner.doubt or "its __dict__ is used at import"
     found = owner.lookup(name) if isinstance(owner, Class) else owner.attributes.get(name, UNBOUND)
     if found is UNBOUND or owner.is_replaced:
         raise Undecided(f"the source does not show {owner.name}.{name}")
@@ -91,8 +93,7 @@ def _defined_attribute(owner: Definition, name: str, machine: Machine) -> Any:
         return Named(f"{owner.name}.{name}")
     if not is_plain(owner) or (isinstance(found, Instance) and found.cls.lookup("__get__") is not UNBOUND):
         raise Undecided(f"{owner.name}.{name} may be computed")
-    machine.note_home(found, owner.module)
-    return found
+    return machine.exported(name, found, owner.module)
 
 
 def _bound(method: Function, instance: Any, cls: Class, machine: Machine) -> Any:
@@ -166,6 +167,8 @@ def set_attribute(owner: Any, name: str, value: Any, machine: Machine) -> None:
             option.attributes[name] = (
                 value if is_sure and not machine.branch else Unknown(f"{name} may be assigned")
             )
+        elif isinstance(option, Unknown) and name in ("pytestmark", "__test__") and machine.running.is_eager:
+            machine.running.doubt = f"{name} is set on something unknown"
         elif isinstance(option, Instance) and name == "__name__":
             option.is_nameless = False
 

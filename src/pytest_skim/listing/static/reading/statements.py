@@ -68,6 +68,16 @@ def _fork(ways: Sequence[Callable[[], Exit | None]], frame: Frame, why: str) -> 
             outcomes.append(dict(frame.names))
         frame.names.clear()
         frame.names.update(before)
+    _merge(outcomes, frame, why)
+    # A way that raises would fail the import, so it is taken not to happen.
+    possible = set(endings) - {Exit.RAISE}
+    if len(possible) < 2:
+        return possible.pop() if possible else Exit.RAISE
+    machine.enter_branch(why)  # what follows may not be reached
+    return None
+
+
+def _merge(outcomes: Sequence[dict[str, Any]], frame: Frame, why: str) -> None:
     if outcomes:
         frame.names.clear()
     for name in {name: None for outcome in outcomes for name in outcome}:
@@ -75,12 +85,6 @@ def _fork(ways: Sequence[Callable[[], Exit | None]], frame: Frame, why: str) -> 
         frame.names[name] = (
             first if all(o is first for o in others) else _merged([first, *others], frame, why)
         )
-    # A way that raises would fail the import, so it is taken not to happen.
-    possible = set(endings) - {Exit.RAISE}
-    if len(possible) < 2:
-        return possible.pop() if possible else Exit.RAISE
-    machine.enter_branch(why)  # what follows may not be reached
-    return None
 
 
 def _merged(values: list[Any], frame: Frame, why: str) -> Any:
@@ -134,14 +138,25 @@ def _try(node: ast.Try, frame: Frame) -> Exit | None:
     else:
         why = condition_at(node, frame)
 
+        midway: list[dict[str, Any]] = []
+
+        def attempt() -> Exit | None:
+            for statement in node.body:
+                midway.append(dict(frame.names))
+                ending = run([statement], frame)
+                if hasattr(statement, "orelse") or isinstance(statement, ast.With):
+                    midway.append(dict(frame.names))
+                if ending:
+                    return ending
+            return run(node.orelse, frame)
+
         def handle(handler: ast.ExceptHandler) -> Exit | None:
+            _merge(midway, frame, why)
             if handler.name:
                 frame.bind(handler.name, Unknown(why))
             return run(handler.body, frame)
 
-        ways: list[Callable[[], Exit | None]] = [lambda: run([*node.body, *node.orelse], frame)]
-        ways += [functools.partial(handle, handler) for handler in node.handlers]
-        ending = _fork(ways, frame, why)
+        ending = _fork([attempt, *(functools.partial(handle, one) for one in node.handlers)], frame, why)
     return run(node.finalbody, frame) or ending
 
 
