@@ -1,4 +1,4 @@
-"""`skim list --static` against rtest, with plain pytest as the oracle. Needs `uv` on PATH, and Linux or macOS."""
+"""`skim list --static` against rtest and plain pytest. Needs `uv` on PATH, and Linux or macOS."""
 
 from __future__ import annotations
 

@@ -45,6 +45,7 @@ def run(project, *arguments, env=None, cwd=".", prelude=""):
 def listed(project, *arguments, **keywords):
     done = run(project, "--json", *arguments, **keywords)
     assert "Traceback" not in done.stderr, done.stderr
+    assert "internal fault" not in done.stdout, done.stdout
     document = json.loads(done.stdout)
     assert (document["version"], document["exit_code"]) == (1, done.returncode)
     return Listed(done.returncode, document["tests"], done.stderr)
@@ -89,7 +90,7 @@ def exact(project, *arguments, **keywords):
         collected(project, *arguments, **keywords),
     )
     assert result.marked == {}, result.marked
-    assert (result.exit_code, result.complete) == (code, list(expected)), result.errors
+    assert (result.exit_code, result.complete) == (code, list(expected)), (result, code, expected)
     assert {test["id"]: test["marks"] for test in result.tests} == {
         k: sorted(set(v)) for k, v in expected.items()
     }

@@ -41,6 +41,7 @@ TRAPS = {
     "own_hook": "def pytest_generate_tests(metafunc): metafunc.parametrize('tmp_path', [1])\ndef test_it(tmp_path): pass",
     "metaclass": "class M(type):\n    def __new__(m, name, bases, _): return type(name, bases, {})\nclass TestIt(metaclass=M):\n    def test_it(self): pass",
     "registry_of_the_project": "import app.formats\nfrom app.core import CASES" + TEST,
+    "filled_exports": "import app.core\nCASES = app.core.__all__" + TEST,
     "set_at_start_up": "from shared import MODE\nCASES = [MODE]" + TEST,
     "copied_attributes": "def wrap(f):\n    def g(tmp_path): pass\n    g.__dict__.update(f.__dict__)\n    return g\nCASES = [1]\n@wrap\n@pytest.mark.parametrize('tmp_path', CASES)\ndef test_it(): pass",
     "a_changes_shared": "import shared\nshared.ROWS.append(2)\nCASES = shared.ROWS" + TEST,
@@ -50,7 +51,10 @@ TRAPS = {
 
 def test_values_that_only_an_import_settles(project):
     project.write(
-        {"app/core.py": "CASES = [0]", "app/formats.py": "from app.core import CASES\nCASES.append(1)"}
+        {
+            "app/core.py": "CASES = [0]\n__all__ = []\ndef add():\n    __all__.append('add')\nlist(iter(add, None))",
+            "app/formats.py": "from app.core import CASES\nCASES.append(1)",
+        }
     )
     project.write(conftest="import shared\ndef pytest_configure(): shared.MODE = 'b'")
     project.write(

@@ -31,6 +31,7 @@ class Options:
         from_environment = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
         self._words = [*config.getini("addopts"), *from_environment, *_with_files_read(arguments)]
         self.values, left_over = parse_known(config, self._words)
+        config.option.override_ini = self.values.override_ini  # parsing stopped before it was set
         self._foreign = [word for word in left_over if word.startswith("-") and word != "--"]
 
     def paths(self, takes_value: Mapping[str, bool]) -> list[str]:

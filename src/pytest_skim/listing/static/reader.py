@@ -61,6 +61,25 @@ class Reader:
 
     def effects(self, conftest: str) -> Effects:
         """Of a conftest and the plugins that it names, or, with no path, of the run's plugins."""
+        try:
+            return self._effects_of(conftest)
+        except Exception as error:
+            why = self._fault(conftest or "a plugin", error)
+            return Effects(on_all=why, adds_files=why)
+
+    def listing(self, path: str) -> tuple[Listing, bool]:
+        """The file's tests, and whether it changes other modules' objects."""
+        try:
+            return self._listing_of(path)
+        except Exception as error:
+            return Listing(hidden=self._fault(path, error)), False
+
+    def _fault(self, path: str, error: Exception) -> str:
+        """A fault of skim's costs one file's tests. What was half read is dropped."""
+        self._generation = -1
+        return f"internal fault on {os.path.basename(path)} ({type(error).__name__}: {error})"
+
+    def _effects_of(self, conftest: str) -> Effects:
         self._enter(conftest or os.path.join(self._context.root, "conftest.py"))
         if not conftest:
             return self._merged(self._plugins(self._context.plugins))
@@ -107,8 +126,7 @@ class Reader:
             names, module.doubt = [], f"pytest_plugins in {module.label} is computed"
         return self._plugins(names, seen)
 
-    def listing(self, path: str) -> tuple[Listing, bool]:
-        """The file's tests, and whether it changes other modules' objects."""
+    def _listing_of(self, path: str) -> tuple[Listing, bool]:
         self._enter(path)
         content = read_whole(path)
         if content is None:

@@ -134,11 +134,7 @@ def _is_followed(machine: Machine, made: Call) -> bool:
     if decorates or machine.is_in_hook:
         return True
     text = function.module.source.text_of(function.node)
-    return "pytest" in text or (len(text) < 5000 and f"return {_inner_name(text)}\n" in text + "\n")
-
-
-def _inner_name(text: str) -> str:
-    return text.partition("    def ")[2].partition("(")[0] or "\0"
+    return "pytest" in text or f"def {text.rpartition(' return ')[2].strip()}(" in text
 
 
 def _follow(machine: Machine, function: Function, arguments: Sequence[Any], keywords: Keywords) -> Any:

@@ -131,12 +131,11 @@ def _skip(machine: Machine, *_: Any, **__: Any) -> None:
 
 
 def _update_wrapper(machine: Machine, wrapper: Any, wrapped: Any) -> Function:
-    if not isinstance(wrapper, Function) or not isinstance(wrapped, Function):
+    if not isinstance(wrapper, Function) or not isinstance(wrapped, Function) or wrapped.original is wrapper:
         raise Undecided("functools.wraps() is given something unknown")
-    wrapper.name, wrapper.wrapped = wrapped.name, wrapped
-    wrapper.patches, wrapper.drawn = wrapped.patches, wrapped.drawn
-    wrapper.doubt, wrapper.is_replaced = wrapped.doubt, wrapped.is_replaced
-    wrapper.attributes |= {**wrapped.attributes, "__wrapped__": wrapped}
+    wrapper.name = wrapped.name
+    wrapper.attributes |= wrapped.attributes
+    wrapper.wrap(wrapped)
     return wrapper
 
 

@@ -138,7 +138,8 @@ class Machine:
         """A module's or class's attribute, as other modules see it."""
         if not any(type(option) in MUTABLE for option in options_of(value)):
             return value
-        if module is not self.running and name != "__all__" and not module.supports_tests:
+        is_re_exported = name == "__all__" and not self.running.is_eager
+        if module is not self.running and not is_re_exported and not module.supports_tests:
             # Any module of the code under test may add to it, and most are never read.
             return Unknown(f"{name} of {module.name} is a container that imports may fill")
         self._homes.setdefault(id(value), (value, module))

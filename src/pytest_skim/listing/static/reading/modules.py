@@ -52,7 +52,8 @@ class Module(Symbol):
         return self.as_shared(name, value)
 
     def as_shared(self, name: str, value: Any) -> Any:
-        if type(value) in MUTABLE and name != "__all__" and self.source.changes_in_a_function(name):
+        is_watched = name != "__all__" or self.supports_tests
+        if type(value) in MUTABLE and is_watched and self.source.changes_in_a_function(name):
             empty(value, f"a function changes {name}")
         return value
 

@@ -156,6 +156,13 @@ def set_attribute(owner: Any, name: str, value: Any, machine: Machine) -> None:
             is_sure &= machine.may_change(option)
             if name == "__name__" and is_sure and isinstance(value, str):
                 option.name = value
+            elif (
+                name == "__wrapped__"
+                and is_sure
+                and isinstance(option, Function)
+                and _can_wrap(option, value)
+            ):
+                option.wrap(value)
             elif name in ("__name__", "__signature__", "__wrapped__", "__bases__", "__dict__"):
                 option.doubt, option.is_replaced = f"its {name} is assigned", True
             elif name not in ("__doc__", "__qualname__"):
@@ -171,6 +178,10 @@ def set_attribute(owner: Any, name: str, value: Any, machine: Machine) -> None:
             machine.running.doubt = f"{name} is set on something unknown"
         elif isinstance(option, Instance) and name == "__name__":
             option.is_nameless = False
+
+
+def _can_wrap(wrapper: Function, wrapped: Any) -> bool:
+    return isinstance(wrapped, Function) and not wrapped.patches and wrapped.original is not wrapper
 
 
 def _only_wraps(value: Any, module: Module, name: str, machine: Machine) -> bool:

@@ -194,6 +194,13 @@ class Function(Definition):
         self.patches = 0  # leading arguments that mock supplies
         self.drawn: tuple[int, Sequence[str]] = (0, ())  # trailing and named ones that Hypothesis does
 
+    def wrap(self, wrapped: Function) -> None:
+        """Take on its signature, as setting `__wrapped__` does."""
+        self.wrapped = self.attributes["__wrapped__"] = wrapped
+        self.patches, self.drawn = wrapped.patches, wrapped.drawn
+        self.doubt = self.doubt or wrapped.doubt
+        self.is_replaced |= wrapped.is_replaced
+
     @property
     def original(self) -> Function:
         return self if self.wrapped is None else self.wrapped.original
