@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -42,11 +43,11 @@ def measure(suite: suites.Suite, expected: set[str], rtest: str, rounds: int) ->
     """A row of the table, and whether skim finds at least as many functions as rtest."""
 
     def cold() -> Run:
-        with tempfile.TemporaryDirectory() as empty:
-            return listed(suite, empty)
+        shutil.rmtree(cache, ignore_errors=True)
+        return listed(suite, cache)
 
-    with tempfile.TemporaryDirectory() as cache:
-        tests = json.loads(listed(suite, cache, "--json").output)["tests"]
+    with tempfile.TemporaryDirectory() as scratch:
+        cache = str(Path(scratch, "cache"))
         runs = interleaved(
             rounds,
             {
@@ -57,6 +58,7 @@ def measure(suite: suites.Suite, expected: set[str], rtest: str, rounds: int) ->
                 ),
             },
         )
+        tests = json.loads(listed(suite, cache, "--json").output)["tests"]
     functions, complete = functions_of(expected), complete_ids(suite.name, expected, tests)
     missed = len(functions - functions_of(test["id"] for test in tests))
     missed_by_rtest = len(functions - functions_of(map(str.strip, runs["rtest"].output.splitlines())))

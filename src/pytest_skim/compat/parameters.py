@@ -85,3 +85,9 @@ def matches_any(path: str, patterns: Iterable[str]) -> bool:
     from _pytest.pathlib import fnmatch_ex
 
     return any(fnmatch_ex(pattern, Path(path)) for pattern in patterns)
+
+
+def is_environment(folder: str) -> bool:
+    from _pytest.main import _in_venv
+
+    return _in_venv(Path(folder))

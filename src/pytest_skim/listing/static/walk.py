@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pytest
 
-from pytest_skim.compat.parameters import matches_any
+from pytest_skim.compat.parameters import is_environment, matches_any
 from pytest_skim.listing.static.finder import Finder, is_above
 from pytest_skim.listing.static.model import ANY, Effects
 from pytest_skim.listing.static.options import Options
@@ -132,11 +132,9 @@ class Walker:
             return True
         if not is_folder:
             return False
-        signs = ("pyvenv.cfg", os.path.join("conda-meta", "history"))
-        is_environment = any(os.path.isfile(os.path.join(path, sign)) for sign in signs)
         return (
             os.path.basename(path) == "__pycache__"
-            or (is_environment and not self._values.collect_in_virtualenv)
+            or (not self._values.collect_in_virtualenv and is_environment(path))
             or matches_any(path, self._not_recursed)
         )
 
