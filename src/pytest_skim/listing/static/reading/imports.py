@@ -60,7 +60,7 @@ class Importer:
             if not isinstance(parent, Module):
                 return None if parent is None else External(name)
             location = self._finder.search(last, parent.location.folders)
-        elif name in sys.stdlib_module_names:
+        elif name in sys.stdlib_module_names or name in ("pytest", "_pytest"):
             return External(name)
         else:
             location = self._finder.top(name) if name else None
