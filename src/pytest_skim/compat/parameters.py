@@ -91,3 +91,8 @@ def is_environment(folder: str) -> bool:
     from _pytest.main import _in_venv
 
     return _in_venv(Path(folder))
+
+
+def puts_requested_fixtures_first() -> bool:
+    """Whether the fixtures that a test asks for come before all those that they ask for, as up to 9.0."""
+    return not hasattr(sys.modules["_pytest.fixtures"], "traverse_fixture_closure")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pytest_skim.compat.parameters import WALKS_FIXTURES_DEPTH_FIRST
+from pytest_skim.compat.parameters import WALKS_FIXTURES_DEPTH_FIRST, puts_requested_fixtures_first
 from pytest_skim.listing.static.reading.expressions import truth
 from pytest_skim.listing.static.reading.values import Either, Fixture, Function, options_of
 
@@ -87,7 +87,8 @@ class Closure:
             *dict.fromkeys([*always, *(name for holder in holders for name in holder.autouse), *requested])
         ]
         found = self._depth_first(first, {}) if WALKS_FIXTURES_DEPTH_FIRST else self._breadth_first(first)
-        self.names = sorted(dict.fromkeys(found), key=self._rank)
+        ahead = first if puts_requested_fixtures_first() else []
+        self.names = sorted(dict.fromkeys([*ahead, *found]), key=self._rank)
 
     def providers(self, name: str) -> list[Provider]:
         """The innermost, and those that it overrides and asks for."""
