@@ -49,6 +49,14 @@ CAUSES = {
         },
         ["python-classes tests/test_cart.py:1", "python-files shop/tests.py:3", "python-files tests/app_test.py:1"],
     ),
+    "tests that are written and not collected": (
+        {
+            "tests/test_odd.py": f"import unittest\ndef timed(f): pass\n@timed\n{ONE}",
+            "tests/test_old.py": f"import unittest\nclass Old(unittest.TestCase):\n{CLASS}",
+            **ini("addopts = -p no:unittest"),
+        },
+        ["not-collected tests/test_odd.py:4", "not-collected tests/test_old.py:3"],
+    ),
     "default norecursedirs": ({"tests/build/test_build.py": ONE}, ["norecursedirs tests/build"]),
     "ignore rules": (
         {

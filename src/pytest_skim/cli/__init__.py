@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 OK, CHECK_FAILED, USAGE_ERROR = 0, 1, 4
+_BROKEN_PIPE = 141  # as a shell reports it
 _COMMANDS = {
     "list": "print the ids that pytest would collect",
     "profile": "show where start-up goes, and which line is to blame",
@@ -24,5 +26,11 @@ def main(argv: list[str] | None = None) -> int:
 
         without_command(arguments, _COMMANDS)
     # Not importlib: `skim list` counts its milliseconds.
-    exit_code: int = __import__(f"pytest_skim.cli.{arguments[0]}", fromlist=["main"]).main(arguments[1:])
+    command = __import__(f"pytest_skim.cli.{arguments[0]}", fromlist=["main"])
+    try:
+        exit_code: int = command.main(arguments[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`. Python would complain again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
     return exit_code

@@ -28,6 +28,7 @@ class Code(enum.Enum):
     DUPLICATE_NAME = "Rename one of the two."
     CLASS_WITH_INIT = "Move the constructor's work to setup_method or a fixture."
     DUNDER_TEST = "Set `__test__ = True` in the class, or `__test__ = False` if it is not meant to run."
+    NOT_COLLECTED = "Look for a decorator that returns no function, an abstract class, or a disabled plugin."
     SKIPPED_AT_IMPORT = "Install what the file needs, or make sure that another job runs it."
     UNTRACKED = "`git add` the file, or CI will never see it."
     EXIT_CODE_IGNORED = "Let the test command's exit code fail the job."

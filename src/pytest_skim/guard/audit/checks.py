@@ -64,7 +64,9 @@ def audit(arguments: Sequence[str], with_marks: bool) -> Audit:
         project = Project(collect(arguments, with_marks), tree.result())
     acceptances = _acceptances(project)
     result = Audit(project, [], [], [], [])
-    for finding in (finding for check in _CHECKS for finding in check(project)):
+    findings = [finding for check in _CHECKS for finding in check(project)]
+    findings += hidden.uncollected(project, [test for finding in findings for test in finding.hides])
+    for finding in findings:
         if finding.is_note:
             result.notes.append(finding)
         elif any(acceptance.covers(finding) for acceptance in acceptances):

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import bisect
+import itertools
+import re
+from collections.abc import Iterator, Sequence
 
 from pytest_skim.guard import git
 from pytest_skim.guard.audit.collection import file_of
@@ -95,6 +98,36 @@ def misnamed_classes(project: Project) -> Iterator[Finding]:
                     f"{cls.name} has {counted(len(tests), 'test')}, and misses python_classes ({patterns})"
                 )
                 yield Finding(Code.PYTHON_CLASSES, Place(file, cls.line), cause, (cls.id_in(file),))
+
+
+def uncollected(project: Project, explained: Sequence[str]) -> Iterator[Finding]:
+    """Tests that are plainly written in a collected file, and that no other finding accounts for."""
+    seen, naming = project.seen, project.naming
+    # A decorator may have replaced a test by several, whose names start like its own.
+    known = sorted({*project.collected, *explained})
+    is_partial = any("::" in given.value for given in project.paths)
+    for file in () if is_partial else sorted(seen.modules - seen.stopped.keys() - set(explained)):
+        if not project.may_define_tests(file) or "__test__" in project.tree.text(file):
+            continue
+        for top in project.tree.outline(file).top:
+            if top.is_conditional or top.id_in(file) in explained:
+                continue
+            tests = (test for test in top.tests(naming) if not test.is_conditional)
+            missing = [test for test in tests if not _starts_any(test.id_in(file), known)]
+            if missing and project.used_names.isdisjoint([top.name, *(test.name for test in missing)]):
+                cause = f"pytest does not collect {some_of([test.name for test in missing])}"
+                hides = tuple(test.id_in(file) for test in missing)
+                yield Finding(Code.NOT_COLLECTED, Place(file, missing[0].line), cause, hides)
+
+
+def _starts_any(start: str, ordered: Sequence[str]) -> bool:
+    index = bisect.bisect_left(ordered, start)
+    return any(
+        re.fullmatch(r"|[\[:].*|_\d.*", text[len(start) :])
+        for text in itertools.takewhile(
+            lambda text: text.startswith(start), (ordered[i] for i in range(index, len(ordered)))
+        )
+    )
 
 
 def _runs_elsewhere(project: Project, file: str, cls: Definition) -> bool:

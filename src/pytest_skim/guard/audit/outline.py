@@ -28,6 +28,7 @@ class Definition(NamedTuple):
     is_class: bool = False
     bases: tuple[str, ...] = ()
     members: tuple[Definition, ...] = ()
+    is_conditional: bool = False
 
     @property
     def name(self) -> str:
@@ -127,7 +128,8 @@ class Outline:
             elif not (isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)):
                 for part in (node, *getattr(node, "handlers", ())):
                     for branch in ("body", "orelse", "finalbody"):
-                        yield from self._block(getattr(part, branch, ()), around)
+                        within = self._block(getattr(part, branch, ()), around)
+                        yield from (definition._replace(is_conditional=True) for definition in within)
 
     def _define(
         self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, path: tuple[str, ...]
