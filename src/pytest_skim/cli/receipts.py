@@ -10,9 +10,10 @@ from pathlib import Path
 
 from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
-from pytest_skim.guard import output, text, vetting
+from pytest_skim.guard import output, vetting
 from pytest_skim.guard.findings import Finding
 from pytest_skim.guard.receipt import Receipt
+from pytest_skim.store import text
 
 
 def _parser() -> Parser:

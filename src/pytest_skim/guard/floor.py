@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from pytest_skim.guard.narrowing import RUN_NOTHING, narrowings
-from pytest_skim.guard.text import counted, printable, some_of
+from pytest_skim.store.text import counted, printable, some_of
 
 BELOW_FLOOR = pytest.StashKey[bool]()
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
-from pytest_skim.guard import text
+from pytest_skim.store import text
 
 VERSION = 1
 NONCE_VARIABLE = "SKIM_NONCE"

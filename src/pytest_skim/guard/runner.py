@@ -12,9 +12,9 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_skim.guard import text
 from pytest_skim.guard.audit.config_files import NAMES as CONFIG_FILES
-from pytest_skim.guard.text import Problem
+from pytest_skim.store import text
+from pytest_skim.store.text import Problem
 
 _PROJECT_FILES = (*CONFIG_FILES, "setup.py")
 _SHELL_WORDS = {"|", "||", "&", "&&", ";", ">", ">>", "<", "2>", "2>&1"}

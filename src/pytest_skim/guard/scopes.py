@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_skim.guard import text
 from pytest_skim.guard.receipt import Ending
 from pytest_skim.guard.runner import Runner
-from pytest_skim.guard.text import Problem
+from pytest_skim.store import text
+from pytest_skim.store.text import Problem
 
 EVERY_ATTEMPT, END_OF_TASK = "every-attempt", "end-of-task"
 _BY_RECEIPT = 'A pass is exit code 0 with the ending "passed" in the receipt.'

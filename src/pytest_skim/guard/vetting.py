@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_skim.guard import git
 from pytest_skim.guard.claims import claims_in
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.receipt import MEANINGS, Ending, Receipt
-from pytest_skim.guard.text import Problem, some_of
+from pytest_skim.spread import git
+from pytest_skim.store.text import Problem, some_of
 
 
 class Expected(NamedTuple):

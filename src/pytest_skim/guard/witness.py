@@ -12,11 +12,11 @@ from typing import Any
 import pytest
 
 from pytest_skim.compat import outcomes as compat
-from pytest_skim.guard import git
 from pytest_skim.guard.floor import BELOW_FLOOR
 from pytest_skim.guard.narrowing import RUN_NOTHING, narrowings
 from pytest_skim.guard.receipt import OUTCOMES, Ending, Receipt, Test
-from pytest_skim.guard.text import Problem
+from pytest_skim.spread import git
+from pytest_skim.store.text import Problem
 
 _MAX_WARNINGS_ERROR = 6  # since pytest 9.1
 

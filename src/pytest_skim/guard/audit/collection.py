@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_skim.guard import text
 from pytest_skim.guard.findings import Code, Place
 from pytest_skim.guard.narrowing import Narrowing
+from pytest_skim.store import text
 
 ACCEPT = "skim_audit_accept"
 REPORT_VARIABLE = "SKIM_AUDIT_REPORT"

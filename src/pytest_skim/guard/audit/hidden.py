@@ -7,13 +7,13 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from pytest_skim.guard import git
 from pytest_skim.guard.audit.collection import file_of
 from pytest_skim.guard.audit.outline import Definition
 from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.findings import Code, Finding, Place
-from pytest_skim.guard.text import counted, some_of
+from pytest_skim.spread import git
+from pytest_skim.store.text import counted, some_of
 
 
 def nothing_collected(project: Project) -> Iterator[Finding]:

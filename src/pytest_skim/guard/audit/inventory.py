@@ -8,9 +8,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_skim.guard import text
 from pytest_skim.guard.audit.collection import function_of
 from pytest_skim.guard.audit.project import Project
+from pytest_skim.store import text
 from pytest_skim.store.hashes import digest_text
 
 VERSION = 1

@@ -6,7 +6,6 @@ import functools
 import glob
 import posixpath
 
-from pytest_skim.guard import git
 from pytest_skim.guard.audit.collection import Collection
 from pytest_skim.guard.audit.config_files import NAMES, ConfigFile, read_config_file
 from pytest_skim.guard.audit.outline import Definition
@@ -15,6 +14,7 @@ from pytest_skim.guard.audit.tree import Tree
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.narrowing import DESTS, PATH, Narrowing, Origin
 from pytest_skim.scan.naming import Naming
+from pytest_skim.spread import git
 
 
 class Project:

@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_skim.guard import git, text
 from pytest_skim.guard.audit.outline import Outline
 from pytest_skim.scan.source import read_source, read_text
+from pytest_skim.spread import git
+from pytest_skim.store import text
 
 # Other people's code, and copies of the project's own.
 _FOREIGN_PATH = re.compile(

@@ -22,7 +22,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 class Problem(Exception):
-    """Input that a guard cannot work with. The message names the cause."""
+    """Input that skim cannot work with. The message names the cause."""
 
 
 def decode(data: bytes) -> str:

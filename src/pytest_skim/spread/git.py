@@ -1,4 +1,4 @@
-"""What the guards ask git. Every answer is None outside a repository, or without git."""
+"""What skim asks git. Every answer is None outside a repository, or without git."""
 
 from __future__ import annotations
 
