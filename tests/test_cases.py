@@ -66,3 +66,35 @@ def test_case_under_xdist(project, name):
     for run in runs_of(name, project):
         if "limit" not in run:
             project.agree("-n", "2", *run["args"], env=run.get("env"))
+
+
+def in_ci(*always):
+    return [pytest.param(name, marks=[pytest.mark.thorough] * (name not in always)) for name in NAMES]
+
+
+@pytest.mark.parametrize("name", in_ci("hidden_collect_file_hook", "side_effect_sys_path"))
+def test_case_under_skim_dist(project, name):
+    project.use("pytest-xdist")
+    for run in runs_of(name, project):
+        if "limit" not in run:
+            arguments, env = ["-n", "2", *run["args"]], run.get("env")
+            expected, result = (
+                project.plain(*arguments, env=env),
+                project.skim("--skim-dist", *arguments, env=env),
+            )
+
+            assert result.answer == expected.answer, (run, result.output)
+
+
+@pytest.mark.parametrize("name", in_ci("form_same_basename", "hidden_doctests", "side_effect_pytest_plugins"))
+def test_case_in_shards(project, name):
+    for run in runs_of(name, project):
+        if "limit" not in run:
+            expected = project.plain(*run["args"], env=run.get("env"))
+            shards = [project.skim(f"--skim-shard={n}/2", *run["args"], env=run.get("env")) for n in (1, 2)]
+            worst, ran = max(s.exit_code for s in shards), sorted(test for s in shards for test in s.ran)
+
+            if expected.exit_code in (0, 1):
+                assert (worst, ran) == (expected.exit_code, sorted(expected.ran)), run
+            else:  # no shard can tell that the others have selected nothing either
+                assert worst == (0 if expected.exit_code == 5 else expected.exit_code), run

@@ -29,6 +29,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="Collect with and without skipping, run no test, and exit 1 if the two differ.",
     )
+    add("--skim-shard", metavar="I/N", help="Import and run part I of N, from 1. 'auto' asks the CI system.")
+    add("--skim-durations", metavar="PATH", help="The durations that balance shards and workers.")
+    add("--skim-dist", action="store_true", help="With -n: each worker imports only the files that it runs.")
+    add(
+        "--skim-changed",
+        nargs="?",
+        const="auto",
+        type=lambda ref: ref or "auto",
+        metavar="REF",
+        help="Run only the test files that the change since the merge base with REF can reach.",
+    )
     add("--skim-floor", metavar="N", help="Exit 1, before any test runs, if fewer than N tests are selected.")
     add("--skim-receipt", metavar="PATH", help="Write which tests ran, and how the run ended, to this file.")
     ini = parser.addini
@@ -40,6 +51,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     ini("skim_commands", "Globs of read-only commands that skim may run again.", type="linelist")
     ini("skim_ignore_inputs", "Globs of paths, variables and programs that cannot change tests.", type="args")
     ini("skim_with_coverage", "Skip files even under a coverage threshold.", type="bool", default=False)
+    ini("skim_durations", "The default of --skim-durations. Default: .skim_durations or .test_durations.")
+    ini("skim_unsplit", "Globs of test files that are never split among shards or workers.", type="args")
+    ini("skim_changed_ignore", "Globs of files whose changes reach no test.", type="args")
+    ini("skim_changed_map", "What a change reaches: GLOB -> GLOB..., one a line.", type="linelist")
     ini("skim_floor", "The default of --skim-floor.", type=number, default=0)
     ini("skim_audit_accept", "Findings that `skim audit` accepts: CODE [GLOB], one a line.", type="linelist")
 
@@ -51,8 +66,12 @@ def _setting(config: pytest.Config, name: str, kind: str) -> Any:
         raise pytest.UsageError(f"skim: the setting '{name}' must be {kind}: {error}") from None
 
 
+def _wants_spreading(options: Any) -> bool:
+    return options.skim_dist or options.skim_shard is not None or options.skim_changed is not None
+
+
 def _wants_skipping(config: pytest.Config, options: Any) -> bool:
-    if options.skim_name or options.skim_verify or options.skim_explain:
+    if options.skim_name or options.skim_verify or options.skim_explain or _wants_spreading(options):
         return True
     return bool(_setting(config, "skim", "true or false") if options.skim is None else options.skim)
 
@@ -98,6 +117,10 @@ def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
         observer = observer_for(config)
         plugins.register(Run(config, options, in_time, observer), "skim-run")
         plugins.register(observer, "skim-list-job" if is_listing else "skim-listing")
+    if not plugins.has_plugin("skim-portion") and _wants_spreading(options):
+        from pytest_skim.spread.portion import Portion
+
+        plugins.register(Portion(config), "skim-portion")
     if guards is not None:
         guards.claim_environment()  # only now: `Run` keeps the original, to start again with
 

@@ -125,7 +125,7 @@ def test_mutation_is_mutmut_run(three):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["--scope", "changed"], "needs the paths"),
+        (["--scope", "file"], "needs one or more test files"),
         (["--scope", "file", "absent.py"], "no file 'absent.py'"),
         (["--scope", "test", "tests/test_three.py"], "FILE::NAME"),
         (["tests"], "takes no target"),

@@ -12,18 +12,27 @@ from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
 from pytest_skim.guard import output, vetting
 from pytest_skim.guard.findings import Finding
+from pytest_skim.guard.measured import save_durations
 from pytest_skim.guard.receipt import Receipt
+from pytest_skim.guard.shards import Shards
 from pytest_skim.store import text
 
 
 def _parser() -> Parser:
-    parser = Parser(prog="skim receipts", description="Check that each receipt shows a finished, passed run.")
+    parser = Parser(
+        prog="skim receipts",
+        description="Check that each receipt shows a finished, passed run, and that shards add up.",
+    )
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help="a file from --skim-receipt or `skim run`, or a glob")
     add("--nonce", help="the nonce that each must have")
     add("--commit", metavar="REV", help="the commit that each must have run on, in a clean checkout")
     add("--allow-dirty", action="store_true", help="with --commit: accept uncommitted changes")
     add("--claim", metavar="TEXTFILE", help='a text whose every "N passed" a receipt must back; - for stdin')
+    add(
+        "--floor", type=int, metavar="N", help="the least number of tests in all (default: the shards' floor)"
+    )
+    add("--save-durations", type=Path, metavar="FILE", help="merge the measured times into this file")
     add("--json", action="store_true", help="print JSON")
     return parser
 
@@ -42,13 +51,39 @@ def main(arguments: Sequence[str]) -> int:
         receipt, faults = vetting.vet(file, vetting.Expected(options.nonce, commit, options.allow_dirty))
         receipts |= {file: receipt} if receipt else {}
         findings += faults
+    shards = Shards(receipts)
+    findings += shards.findings()
+    findings += vetting.vet_total(
+        list(receipts.values()), shards.floor if options.floor is None else options.floor
+    )
+    notes = []
+    if shards and not findings:
+        notes.append(
+            "{shards} shards add up: {tests} tests of {files} files, each exactly once".format(
+                **shards.summary()
+            )
+        )
+    if options.save_durations is not None and receipts:
+        try:
+            count = save_durations(options.save_durations, list(receipts.values()), all_is_well=not findings)
+        except text.Problem as problem:
+            output.complain(problem)
+            return USAGE_ERROR
+        notes.append(f"saved the durations of {text.counted(count, 'test')} in {options.save_durations}")
     if claim is not None:
         findings += vetting.vet_claims(options.claim, claim, list(receipts.values()))
     if options.json:
         summaries = [{"file": file, **receipt.summary()} for file, receipt in receipts.items()]
-        output.print_json({"ok": not findings, "receipts": summaries, "findings": output.as_json(findings)})
+        output.print_json(
+            {
+                "ok": not findings,
+                "receipts": summaries,
+                "shards": shards.summary() if shards else None,
+                "findings": output.as_json(findings),
+            }
+        )
     else:
-        _print_text(receipts, findings)
+        _print_text(receipts, findings, notes)
     return CHECK_FAILED if findings else OK
 
 
@@ -62,12 +97,14 @@ def _expand(patterns: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(file for files in matches for file in files))
 
 
-def _print_text(receipts: dict[str, Receipt], findings: Sequence[Finding]) -> None:
+def _print_text(receipts: dict[str, Receipt], findings: Sequence[Finding], notes: Sequence[str]) -> None:
     at_fault = {finding.place.file for finding in findings}
     for file, receipt in receipts.items():
         if file not in at_fault:
             narrowed = f" (narrowed by {text.some_of(receipt.narrowed_by)})" * bool(receipt.narrowed_by)
-            output.say(f"{file}: {receipt.tally()}{narrowed}")
+            output.say(f"{file}: {receipt.tally() or receipt.ending}{narrowed}")
     output.print_findings(findings, Path.cwd())
+    for note in notes:
+        output.say(note)
     read = text.counted(len(receipts), "receipt")
     output.say(f"skim receipts: {read} read, {text.counted(len(findings), 'finding')}")

@@ -95,6 +95,6 @@ def _conclude(job: scopes.Job, exit_code: int, success: Ending) -> tuple[int, Re
         output.complain("the command wrote no receipt: it must pass its arguments to a pytest with skim")
     else:
         output.complain(f"{vetting.describe(receipt)}; receipt: {os.path.relpath(job.receipt)}")
-    if exit_code == OK and (receipt is None or receipt.ending is not success):
+    if exit_code == OK and (receipt is None or receipt.ending not in (success, Ending.NOTHING_TO_RUN)):
         return CHECK_FAILED, receipt
     return exit_code, receipt

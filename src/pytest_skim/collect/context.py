@@ -35,6 +35,7 @@ _NEUTRAL_OPTION = re.compile(
 _NEUTRAL_SETTING = re.compile(
     r"addopts|testpaths|norecursedirs|cache_dir|console_output_style|verbosity_\w+|log_\w+|junit_\w+"
     r"|timeout\w*|skim|skim_always|skim_cache_\w+|skim_with_coverage|skim_floor|skim_audit_accept"
+    r"|skim_durations|skim_unsplit|skim_changed_\w+"
 )
 
 

@@ -18,7 +18,12 @@ from pytest_skim.store.hashes import digest_text
 
 class File:
     def __init__(
-        self, parent: pytest.Collector, path: str, name: str, node: pytest.Module | None = None
+        self,
+        parent: pytest.Collector,
+        path: str,
+        name: str,
+        node: pytest.Module | None = None,
+        is_plain: bool = True,
     ) -> None:
         """`name` is its portable path. Without a `node`, one is made if the file is needed."""
         self.parent = parent
@@ -27,7 +32,8 @@ class File:
         self.name = name
         self.id = name if node is None else node.nodeid
         self.is_doctest = is_doctest_module(node)
-        self.key = name + "::doctest" * self.is_doctest
+        self.is_plain = is_plain  # any other collector gets no record, and only a gate can skip it
+        self.key = name + "::doctest" * self.is_doctest + "::other" * (not is_plain)
         if node is not None:
             self.node = node
 

@@ -6,7 +6,7 @@ import collections
 from collections.abc import Sequence
 
 from pytest_skim.collect.files import File
-from pytest_skim.plan.verdict import Reason
+from pytest_skim.plan.verdict import DIVIDING, Reason
 
 _SINGULAR = {
     "have": "has",
@@ -26,7 +26,7 @@ _ADVICE = {
 
 
 def summary(files: Sequence[File], objection: str) -> str:
-    imported = {file.name: file for file in reversed(files) if file.is_imported}
+    imported = {file.name: file for file in reversed(files) if _is_wanted(file)}
     skipped = {file.name: file for file in files if file.name not in imported}
     total = len(imported) + len(skipped)
     line = f"skim: imported {len(imported)} of {total} test file{'s' * (total != 1)}"
@@ -35,9 +35,14 @@ def summary(files: Sequence[File], objection: str) -> str:
     if skipped:
         counts = collections.Counter(file.verdict.reason for file in skipped.values())
         line += f" ({', '.join(_count(reason, count) for reason, count in counts.most_common())})"
-    if len(imported) > max(len(skipped), 1):
+    is_divided = any(file.verdict.reason in DIVIDING for file in files)
+    if len(imported) > max(len(skipped), 1) and not is_divided:
         line += f"; {_why_so_many(list(imported.values()))}"
     return line
+
+
+def _is_wanted(file: File) -> bool:
+    return file.is_imported or file.verdict.reason is Reason.QUEUED
 
 
 def _why_so_many(imported: Sequence[File]) -> str:
@@ -58,7 +63,7 @@ def _count(reason: Reason, count: int) -> str:
 
 def explanation(files: Sequence[File]) -> list[str]:
     return [
-        f"{'import' if file.is_imported else 'skip':6} {file.name}{' (doctests)' * file.is_doctest}: "
+        f"{'import' if _is_wanted(file) else 'skip':6} {file.name}{' (doctests)' * file.is_doctest}: "
         f"{file.verdict.detail}"
         for file in files
     ]

@@ -112,6 +112,8 @@ class Review:
         for file in skipper.also_needed(skipper.files):
             if file.verdict.skip:
                 file.verdict = Verdict(Reason.HOOK, "a hook sorts its tests among those of a changed file")
+        if skipper.gate:
+            skipper.gate.reconsider()
         return [file for file in skipper.skipped if not file.verdict.skip]
 
     def _order_problem(self) -> str:
@@ -138,14 +140,14 @@ class Review:
 
         call_hooks(before_deselection, after_deselection)
         with self._skipper.contained():
-            return self._check(items)
+            return self._check(items) or self._ask_gate(collected, items)
         return ""
 
     def _describe(self, collected: Items, items: Items, present: set[pytest.Item]) -> None:
         original = set(collected)
         if not present >= original:
             self._item_hooks.saw_removal()
-        imported = [file for file in self._skipper.files if file.is_imported]
+        imported = [file for file in self._skipper.files if file.is_imported and file.is_plain]
         by_node: dict[object, File] = {file.node: file for file in imported}
         homes = {item: file for file in imported for item in file.items}
         homes.update({item: by_node.get(item.getparent(pytest.Module)) for item in present - original})  # type: ignore[misc]
@@ -185,6 +187,12 @@ class Review:
             if shrunk := selfcheck.shrunk(self._workspace, skipper.files):
                 return f"{shrunk.name} has lost tests, perhaps for want of another file"
         return f"{self._differing[0].name} gave other tests than its record has" if self._differing else ""
+
+    def _ask_gate(self, collected: Items, items: Items) -> str:
+        if self._skipper.gate is None:
+            return ""
+        accounted_for = {*items, *(self._rejected or ())}
+        return self._skipper.gate.after_item_hooks(not accounted_for.issuperset(collected))
 
     def has_skipped_tests(self) -> bool:
         return any(file.verdict.reason is Reason.NOT_SELECTED for file in self._skipper.skipped)
@@ -235,7 +243,7 @@ class Review:
         with skipper.contained():
             if not self._rejected.isdisjoint(skipper.session.items):
                 self._item_hooks.saw_addition()
-            elif not self.has_skipped_tests():
+            elif not self.has_skipped_tests() and skipper.gate is None:
                 self._item_hooks.saw_no_addition()
             recorder.record(skipper.files, self._hooks, self._differing)
         return skipper.fault is None

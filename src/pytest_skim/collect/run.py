@@ -97,6 +97,11 @@ class Run:
         self._warn(f"internal fault, please report it: {error!r}")
 
     @property
+    def workspace(self) -> Workspace | None:
+        """Until the end of collection, and only where skim could start in time."""
+        return self._workspace
+
+    @property
     def _is_spokesman(self) -> bool:
         return bool(getattr(self._config, "workerinput", {}).get("workerid", "gw0") == "gw0")
 

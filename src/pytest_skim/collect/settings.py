@@ -6,6 +6,7 @@ import contextlib
 import fnmatch
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +18,29 @@ from pytest_skim.store.database import Store
 
 class Settings:
     def __init__(self, config: pytest.Config) -> None:
-        self.commands: list[str] = _setting(config, "skim_commands")
-        self.ignored_inputs: list[str] = _setting(config, "skim_ignore_inputs")
-        self.with_coverage: bool = _setting(config, "skim_with_coverage")
-        patterns = [pattern.removeprefix("./").rstrip("/") for pattern in _setting(config, "skim_always")]
-        patterns += [pattern.replace("**/", "") for pattern in patterns]
-        self._always = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
+        self.commands: list[str] = setting(config, "skim_commands")
+        self.ignored_inputs: list[str] = setting(config, "skim_ignore_inputs")
+        self.with_coverage: bool = setting(config, "skim_with_coverage")
+        self.is_always_imported = Globs.from_setting(config, "skim_always").match
 
-    def is_always_imported(self, file: str) -> bool:
+
+class Globs:
+    def __init__(self, globs: Iterable[str]) -> None:
+        patterns = [pattern.removeprefix("./").rstrip("/") for pattern in globs]
+        patterns += [pattern.replace("**/", "") for pattern in patterns]
+        self._pattern = re.compile("|".join(map(fnmatch.translate, patterns))) if patterns else None
+
+    @classmethod
+    def from_setting(cls, config: pytest.Config, name: str) -> Globs:
+        return cls(setting(config, name))
+
+    def match(self, file: str) -> bool:
         """A glob matches the path from the rootdir, the file's name, or a folder above it."""
-        if self._always.pattern == "(?!)":
+        if self._pattern is None:
             return False
         parts = file.split("/")
         candidates = [parts[-1], *("/".join(parts[:end]) for end in range(1, len(parts) + 1))]
-        return any(map(self._always.match, candidates))
+        return any(map(self._pattern.match, candidates))
 
 
 def pytest_cache_folder(config: pytest.Config) -> Path:
@@ -41,11 +51,11 @@ def pytest_cache_folder(config: pytest.Config) -> Path:
 def open_store(config: pytest.Config) -> Store:
     if chosen := os.environ.get("SKIM_CACHE_DIR"):
         folder = config.invocation_params.dir / os.path.expanduser(chosen)
-    elif chosen := _setting(config, "skim_cache_dir"):
+    elif chosen := setting(config, "skim_cache_dir"):
         folder = _from_root(config, chosen)
     else:
         folder = pytest_cache_folder(config) / "d" / "skim"
-    limit = _setting(config, "skim_cache_limit")
+    limit = setting(config, "skim_cache_limit")
     if not str(limit).isdecimal() or int(limit) < 1:
         raise pytest.UsageError(f"skim: skim_cache_limit must be a whole number of MB, not {limit!r}")
     return Store(folder, int(limit))
@@ -66,7 +76,7 @@ def _from_root(config: pytest.Config, path: str) -> Path:
     return config.rootpath / os.path.expandvars(os.path.expanduser(path))
 
 
-def _setting(config: pytest.Config, name: str) -> Any:
+def setting(config: pytest.Config, name: str) -> Any:
     try:
         return config.getini(name)
     except (TypeError, ValueError, pytest.UsageError) as error:

@@ -14,6 +14,7 @@ import pytest
 from pytest_skim.collect import objections, selfcheck
 from pytest_skim.collect.files import File
 from pytest_skim.collect.folders import Folders
+from pytest_skim.collect.gate import MAKE_GATE
 from pytest_skim.collect.judge import Judge
 from pytest_skim.collect.objections import ItemHooks
 from pytest_skim.collect.selecting import selection_of
@@ -51,6 +52,8 @@ class Skipper:
         self._predecessors = ""
         self._hook_objection = (-1, "")
         self._names_can_clash = session.config.getoption("importmode") != "importlib"
+        make_gate = session.config.stash.get(MAKE_GATE, None)
+        self.gate = make_gate(self) if make_gate else None
 
     @property
     def skipped(self) -> list[File]:
@@ -91,9 +94,10 @@ class Skipper:
         """Stands in for `session.genitems`."""
         if self._current is not None:
             return pytest.Session.genitems(self.session, node)
-        if node in self._candidates:
+        if node in self._candidates or (self.gate and isinstance(node, pytest.File)):
             path = str(node.path)
-            return self._expand_file(File(node.parent, path, self.workspace.places.portable(path), node))
+            name = self.workspace.places.portable(path)
+            return self._expand_file(File(node.parent, path, name, node, node in self._candidates))
         if isinstance(node, pytest.Item):
             self._item_count += 1
             return pytest.Session.genitems(self.session, node)
@@ -128,10 +132,25 @@ class Skipper:
     def _decide(self, file: File) -> None:
         workspace = self.workspace
         workspace.surroundings.leave()
-        file.module_name = workspace.surroundings.prepare_import(file.path)
+        if file.is_plain or (isinstance(file.node, pytest.Module) and file.path.endswith(".py")):
+            file.module_name = workspace.surroundings.prepare_import(file.path)
         workspace.locator.follow_sys_path()
         file.setting = workspace.surroundings.setting(file.parent)
         file.source_hash = workspace.hashes.content(file.path)
+        if self.gate is None:
+            self._judge(file)
+        else:
+            self.gate.decide(file, self._judge)
+        if file.verdict.skip and file.module_name and self._names_can_clash:
+            top = file.module_name.partition(".")[0]
+            file.claims[top] = workspace.inputs.value(inputs.TOP + top)
+            if selfcheck.is_shadowed(workspace, file):
+                file.verdict = Verdict(Reason.SIDE_EFFECT, f"another module is also named {top}")
+
+    def _judge(self, file: File) -> None:
+        if not file.is_plain:
+            file.verdict = Verdict(Reason.SELECTED, "only its own collector knows its tests")
+            return
         staleness = self.judge.look_up(file)
         if self.objection:
             file.verdict = Verdict(Reason.STOOD_DOWN, self.objection)
@@ -140,11 +159,6 @@ class Skipper:
         self.amend(file)
         if file.verdict.reason is Reason.NOT_SELECTED and (objection := self._against_selecting()):
             file.verdict = Verdict(Reason.HOOK, objection)
-        if file.verdict.skip and self._names_can_clash:
-            top = file.module_name.partition(".")[0]
-            file.claims[top] = workspace.inputs.value(inputs.TOP + top)
-            if selfcheck.is_shadowed(workspace, file):
-                file.verdict = Verdict(Reason.SIDE_EFFECT, f"another module is also named {top}")
 
     def _against_selecting(self) -> str:
         registered = self.workspace.plugins.registrations

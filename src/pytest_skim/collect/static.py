@@ -49,17 +49,24 @@ class StaticScan:
         if hook := workspace.plugins.unknown_hook(file.parent, _NAMING_HOOKS):
             return f"{hook} may add tests"
         from pytest_skim.scan.resolve import Unknown
+
+        try:
+            return self.surveyor().survey(file.path, file.module_name, source)
+        except Unknown as unknown:
+            return str(unknown)
+
+    def surveyor(self) -> Surveyor:
         from pytest_skim.scan.survey import Surveyor
 
         if self._surveyor is None:
-            places = workspace.places
+            places = self._workspace.places
             self._surveyor = Surveyor(
-                self._facts(), workspace.locator, lambda path: not places.is_project(path), self._rules()
+                self._facts(),
+                self._workspace.locator,
+                lambda path: not places.is_project(path),
+                self._rules(),
             )
-        try:
-            return self._surveyor.survey(file.path, file.module_name, source)
-        except Unknown as unknown:
-            return str(unknown)
+        return self._surveyor
 
     @property
     def consulted(self) -> dict[str, set[int]]:

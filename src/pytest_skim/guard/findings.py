@@ -45,6 +45,13 @@ class Code(enum.Enum):
     WRONG_NONCE = "This is another run's receipt. Give the run its nonce in SKIM_NONCE."
     WRONG_COMMIT = "Run the tests on a clean checkout of that commit."
     UNBACKED_CLAIM = "Paste the last line of the run that wrote the receipt."
+    SHARD_MISSING = "Give the receipts of all shards. Each needs a name of its own, and must be kept."
+    SHARD_DOUBLED = "Check one run of one matrix at a time."
+    PLANS_DIFFER = "Give every shard the same checkout, durations file and arguments."
+    NOT_RUN = "Mend the shards that are missing, failed or planned differently, and run all again."
+    RAN_TWICE = "Run all shards again from one plan."
+    NOTHING_SELECTED = "Check the paths, -k and -m that the shards are given."
+    BELOW_FLOOR = "`skim audit` lists the tests on disk that are not collected."
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", "-")

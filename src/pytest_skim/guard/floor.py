@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_skim.guard.narrowing import RUN_NOTHING, narrowings
 from pytest_skim.store.text import counted, printable, some_of
 
+if TYPE_CHECKING:
+    from pytest_skim.spread.share import Share
+
 BELOW_FLOOR = pytest.StashKey[bool]()
+FLOOR_OF_ALL_SHARDS = pytest.StashKey[int]()
+OPTION = "--skim-floor"
+
+
+def share_of(config: pytest.Config) -> Share | None:
+    """The part of the suite that a shard or a changed-file run has."""
+    return getattr(config.pluginmanager.get_plugin("skim-portion"), "share", None)
 
 
 class Floor:
@@ -24,7 +34,16 @@ class Floor:
         self._advice: list[str] = []
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        self._session = session
+        self._session, self._share = session, share_of(session.config)
+        share, config = self._share, session.config
+        if share and share.reach and not share.reach.everything and self._origin != OPTION:
+            self._minimum = 0  # the project's floor is meant for the whole suite
+        if share and share.shard and share.shard.total > 1:
+            if self._minimum and vars(config.option)["skim_receipt"] is None:
+                self._advice = [
+                    "skim: the floor is for all shards together: it needs --skim-receipt and `skim receipts`"
+                ]
+            config.stash[FLOOR_OF_ALL_SHARDS], self._minimum = self._minimum, 0
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
@@ -49,7 +68,8 @@ class Floor:
         )
         self._advice = [f"skim: likely cause: {cause}" for cause in self._likely_causes()]
         self._advice.append("skim: `skim audit` lists the tests on disk that are not collected")
-        if not selected:  # pytest has an exit code of its own for this
+        # pytest has an exit code of its own for no test at all, but a changed-file run clears that.
+        if not selected and not (self._share and self._share.reach):
             self._advice.insert(0, shortfall)
             return
         self._session.config.stash[BELOW_FLOOR] = True

@@ -10,10 +10,11 @@ from typing import Any
 import pytest
 
 from pytest_skim.compat.outcomes import exit_code_of
-from pytest_skim.guard.floor import Floor
+from pytest_skim.guard.floor import OPTION, Floor
 from pytest_skim.guard.narrowing import Origin, options_by_origin
 from pytest_skim.guard.receipt import NONCE_VARIABLE, new_nonce
 from pytest_skim.guard.witness import Witness
+from pytest_skim.spread.timing import ImportTimer
 
 _FLOOR_VARIABLE = "PYTEST_COLLECT_FLOOR"
 # The receipts and configuration files that the runs around this one have claimed.
@@ -36,6 +37,9 @@ class Guards:
                 config.invocation_params.dir / os.path.expanduser(options.skim_receipt)
             ).resolve()
         self._witness: Witness | None = None
+        self._timer = ImportTimer(config)
+        if self._receipt is not None:
+            config.pluginmanager.register(self._timer)
         self._has_reached_main = False
         config.add_cleanup(self._close_if_stopped_early)
         # Only later can a worker be told from a pytest that a worker's test has started.
@@ -67,13 +71,13 @@ class Guards:
 
     def _start_witness(self) -> None:
         if self._witness is None and self._receipt is not None and str(self._receipt) not in self._outer:
-            self._witness = Witness(self._config, self._receipt, self._nonce)
+            self._witness = Witness(self._config, self._receipt, self._nonce, self._timer)
             self._config.pluginmanager.register(self._witness)
 
     def _start_floor(self) -> None:
         is_shared = self._settings_file in self._outer
         floors = {
-            "--skim-floor": None if self._inherits_floor_option(is_shared) else self._options.skim_floor,
+            OPTION: None if self._inherits_floor_option(is_shared) else self._options.skim_floor,
             _FLOOR_VARIABLE: self._floor_variable or None,
             "skim_floor": 0 if is_shared else self._config.getini("skim_floor") or 0,
         }

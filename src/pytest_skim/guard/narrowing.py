@@ -21,6 +21,8 @@ _OPTIONS = {
     "ignore": "--ignore",
     "ignore_glob": "--ignore-glob",
     "skim_name": "--skim-name",
+    "skim_shard": "--skim-shard",
+    "skim_changed": "--skim-changed",
     "lf": "--last-failed",
     "stepwise": "--stepwise",
     **RUN_NOTHING,

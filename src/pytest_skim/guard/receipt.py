@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import json
 import os
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
+from pytest_skim.spread.durations import is_duration
+from pytest_skim.spread.shard import Shard
 from pytest_skim.store import text
 
 VERSION = 1
@@ -31,6 +34,7 @@ class Ending(enum.StrEnum):
     WORKER_CRASHED = "worker-crashed"
     OTHER_FAILURE = "other-failure"
     NOT_RUN = "not-run"
+    NOTHING_TO_RUN = "nothing-to-run"
     UNFINISHED = "unfinished"
 
 
@@ -44,10 +48,11 @@ MEANINGS = {
     Ending.USAGE_ERROR: "pytest refused an argument or a setting, or could not load a first conftest",
     Ending.NOTHING_COLLECTED: "no test was selected",
     Ending.TOO_MANY_WARNINGS: "there were more warnings than max_warnings allows",
-    Ending.BELOW_FLOOR: "fewer tests were selected than the floor, so none ran",
+    Ending.BELOW_FLOOR: "fewer tests were selected than the floor",
     Ending.WORKER_CRASHED: "an xdist worker died in a test",
     Ending.OTHER_FAILURE: "no test failed, but a plugin failed the run, as a coverage threshold does",
     Ending.NOT_RUN: "no test was meant to run, as under --collect-only",
+    Ending.NOTHING_TO_RUN: "the shard is empty, or the change affects no selected test",
     Ending.UNFINISHED: "the process died, or is still running",
 }
 
@@ -55,6 +60,23 @@ MEANINGS = {
 class Test(TypedDict):
     id: str
     outcome: NotRequired[str]  # once it has finished
+    seconds: NotRequired[float]
+
+
+class ShardPart(TypedDict):
+    number: int
+    total: int
+    plan: str
+    selection: str  # a digest of what chose among the tests
+    floor: int  # for all shards together
+    files: dict[str, list[int]]  # each file that has to run, and the shards that have a piece of it
+    left_to_others: list[str]  # the other pieces' tests, in the files that this shard has a piece of
+
+
+class Change(TypedDict):
+    base: str
+    affected: int  # test files
+    unaffected: int
 
 
 @dataclass
@@ -73,6 +95,9 @@ class Receipt:
     narrowed_by: list[str] = field(default_factory=list)
     collection_errors: list[str] = field(default_factory=list)
     collection_skips: list[str] = field(default_factory=list)
+    changed: Change | None = None
+    shard: ShardPart | None = None
+    import_seconds: dict[str, float] = field(default_factory=dict)
     tests: list[Test] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
@@ -90,20 +115,50 @@ class Receipt:
             texts = receipt.narrowed_by + receipt.collection_errors + receipt.ids() + [receipt.commit or ""]
             if {*map(type, texts)} - {str} or {*map(type, receipt.counts.values())} - {int}:
                 raise TypeError("a field has the wrong type")
+            receipt._check_measures()
         except KeyError as error:
             raise text.Problem(f"{path} is damaged: it lacks {error}") from None
         except (TypeError, ValueError, AttributeError) as error:
             raise text.Problem(f"{path} is damaged: {error}") from None
         if receipt.ending is Ending.PASSED and not receipt._bears_out_a_pass():
             raise text.Problem(f"{path} is damaged: it says passed, and its tests or exit code do not")
+        if receipt.ending is Ending.NOTHING_TO_RUN and (
+            receipt.tests or not (receipt.shard or receipt.changed)
+        ):
+            raise text.Problem(f"{path} is damaged: it says nothing-to-run, and its other fields do not")
         return receipt
+
+    def _check_measures(self) -> None:
+        numbers = [self.changed["unaffected"]] if self.changed else []
+        texts = []
+        if part := self.shard:
+            numbers += [
+                part["number"],
+                part["total"],
+                part["floor"],
+                *itertools.chain(*part["files"].values()),
+            ]
+            texts = [part["plan"], part["selection"], *part["left_to_others"]]
+            if not Shard(part["number"], part["total"]).is_valid:
+                raise ValueError("there can be no such shard")
+        seconds = [*self.import_seconds.values(), *(test.get("seconds", 0) for test in self.tests)]
+        if {*map(type, numbers)} - {int} or {*map(type, texts)} - {str} or not all(map(is_duration, seconds)):
+            raise TypeError("a field has the wrong type")
+
+    @property
+    def is_success(self) -> bool:
+        return self.ending in (Ending.PASSED, Ending.NOTHING_TO_RUN)
 
     def ids(self, *outcomes: str | None) -> list[str]:
         """The tests with one of these outcomes, or all. None stands for "not finished"."""
         return [test["id"] for test in self.tests if not outcomes or test.get("outcome") in outcomes]
 
     def summary(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "tests"}
+        """Without the long lists."""
+        short = {name: value for name, value in vars(self).items() if name not in ("tests", "import_seconds")}
+        if self.shard:
+            short["shard"] = {k: v for k, v in self.shard.items() if k not in ("files", "left_to_others")}
+        return short
 
     def tally(self) -> str:
         return ", ".join(f"{self.counts[kind]} {kind}" for kind in OUTCOMES if self.counts.get(kind))

@@ -33,7 +33,9 @@ SCOPES = {
     "file": Scope(EVERY_ATTEMPT, _PARTIAL, "one or more test files", _NO_FLOOR),
     "test": Scope(EVERY_ATTEMPT, _PARTIAL, "one or more test ids, as FILE::NAME", _NO_FLOOR),
     "changed": Scope(
-        EVERY_ATTEMPT, _PARTIAL, "the paths of the test files to run: it cannot ask git for them", _NO_FLOOR
+        EVERY_ATTEMPT,
+        f'{_PARTIAL} The ending "nothing-to-run" means that the change affects no test.',
+        options=_NO_FLOOR,
     ),
     "smoke": Scope(
         EVERY_ATTEMPT,
@@ -61,14 +63,15 @@ def plan(runner: Runner, scope: str, targets: Sequence[str], extra: Sequence[str
     needed = SCOPES[scope].targets
     if needed and not targets:
         raise Problem(f"--scope {scope} needs {needed}")
-    if targets and not needed:
+    if targets and not needed and scope != "changed":
         raise Problem(f"--scope {scope} takes no target; see --scope file, and put pytest's options after --")
     if not re.fullmatch(r"\w[\w.-]{0,199}", nonce, re.ASCII):
         raise Problem("the nonce names the receipt, so it takes only letters, digits, '_', '.' and '-'")
     receipt = runner.root / ".skim" / "receipts" / f"{nonce}.json"
     paths = [_from_root(target, runner.root, scope) for target in targets]
     plugin = ["-p", "skim"] if os.environ.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD") else []
-    options = [*plugin, f"--skim-receipt={receipt}", *SCOPES[scope].options, *extra]
+    asks_git = ["--skim-changed=auto"] if scope == "changed" and not targets else []
+    options = [*plugin, f"--skim-receipt={receipt}", *SCOPES[scope].options, *asks_git, *extra]
     return Job([*runner.argv, *options, *paths], nonce, receipt)
 
 

@@ -12,7 +12,7 @@ from pytest_skim.guard.claims import claims_in
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.receipt import MEANINGS, Ending, Receipt
 from pytest_skim.spread import git
-from pytest_skim.store.text import Problem, some_of
+from pytest_skim.store.text import Problem, counted, some_of
 
 
 class Expected(NamedTuple):
@@ -49,7 +49,7 @@ def describe(receipt: Receipt) -> str:
 
 
 def _faults(receipt: Receipt, expected: Expected) -> Iterator[tuple[Code, str]]:
-    if receipt.ending is not Ending.PASSED:
+    if not receipt.is_success:
         yield Code.UNFINISHED if receipt.ending is Ending.UNFINISHED else Code.NOT_PASSED, describe(receipt)
     if expected.nonce is not None and receipt.nonce != expected.nonce:
         yield Code.WRONG_NONCE, f"its nonce is {receipt.nonce}, not {expected.nonce}"
@@ -61,6 +61,12 @@ def _faults(receipt: Receipt, expected: Expected) -> Iterator[tuple[Code, str]]:
         yield Code.WRONG_COMMIT, f"its commit is {receipt.commit[:12]}, not {expected.commit[:12]}"
     elif receipt.dirty is not False and not expected.allow_dirty:
         yield Code.WRONG_COMMIT, "the checkout was dirty: it had uncommitted changes (see --allow-dirty)"
+
+
+def vet_total(receipts: Sequence[Receipt], floor: int) -> list[Finding]:
+    selected = sum(len(receipt.tests) for receipt in receipts)
+    cause = f"{counted(selected, 'test')} selected in all, below the floor of {floor}"
+    return [Finding(Code.BELOW_FLOOR, Place(), cause)] if selected < floor else []
 
 
 def vet_claims(file: str, text: str, receipts: Sequence[Receipt]) -> list[Finding]:

@@ -12,10 +12,12 @@ from typing import Any
 import pytest
 
 from pytest_skim.compat import outcomes as compat
-from pytest_skim.guard.floor import BELOW_FLOOR
+from pytest_skim.guard.floor import BELOW_FLOOR, FLOOR_OF_ALL_SHARDS, share_of
 from pytest_skim.guard.narrowing import RUN_NOTHING, narrowings
-from pytest_skim.guard.receipt import OUTCOMES, Ending, Receipt, Test
+from pytest_skim.guard.receipt import OUTCOMES, Change, Ending, Receipt, ShardPart, Test
 from pytest_skim.spread import git
+from pytest_skim.spread.timing import ImportTimer
+from pytest_skim.store.hashes import digest_text
 from pytest_skim.store.text import Problem
 
 _MAX_WARNINGS_ERROR = 6  # since pytest 9.1
@@ -26,7 +28,8 @@ class Witness:
     code. So a process that dies leaves no pass behind, neither its own nor an earlier run's.
     """
 
-    def __init__(self, config: pytest.Config, path: Path, nonce: str) -> None:
+    def __init__(self, config: pytest.Config, path: Path, nonce: str, timer: ImportTimer) -> None:
+        self._timer = timer
         self._config = config
         self._path = path
         self._process = os.getpid()
@@ -42,6 +45,7 @@ class Witness:
         # An id can be selected twice, and run on two workers at once.
         self._waiting: dict[str, list[Test]] = {}
         self._running: dict[tuple[str, object], str] = {}
+        self._seconds: dict[tuple[str, object], float] = collections.defaultdict(float)
         self._save()
 
     def pytest_sessionstart(self) -> None:
@@ -67,9 +71,12 @@ class Witness:
 
     def _select(self, ids: Sequence[str]) -> None:
         self._has_collected = True
+        finished = self._receipt.tests  # under --skim-dist, tests run before the last file is imported
         self._receipt.tests = [Test(id=test_id) for test_id in ids]
         for test in reversed(self._receipt.tests):
             self._waiting.setdefault(test["id"], []).append(test)
+        for test in finished:
+            self._finish(test)
         self._receipt.counts = {"selected": len(ids)}
         self._save()
 
@@ -78,18 +85,26 @@ class Witness:
         if str(report.outcome) == "rerun":  # pytest-rerunfailures: only the last attempt counts
             self._running.pop(key, None)
             return
+        self._seconds[key] += report.duration
         if (outcome := _outcome(report)) and self._running.get(key) not in ("failed", "error"):
             self._running[key] = outcome
         crashed = compat.is_worker_crash(report)
         self._worker_crashed |= crashed
         if (crashed or report.when == "teardown") and key in self._running:
-            self._finish(report.nodeid, self._running.pop(key))
+            seconds = round(max(self._seconds.pop(key), 0), 5)
+            self._finish(Test(id=report.nodeid, outcome=self._running.pop(key), seconds=seconds))
 
-    def _finish(self, test_id: str, outcome: str) -> None:
-        if self._waiting.get(test_id):
-            self._waiting[test_id].pop()["outcome"] = outcome
+    def _finish(self, test: Test) -> None:
+        if self._waiting.get(test["id"]):
+            self._waiting[test["id"]].pop().update(test)
+        elif test["outcome"] == "error" and (earlier := self._last_run_of(test["id"])):
+            # Under --skim-dist, wide fixtures are torn down after the test's own teardown.
+            earlier["outcome"] = "failed" if earlier["outcome"] == "failed" else "error"
         else:
-            self._receipt.tests.append(Test(id=test_id, outcome=outcome))
+            self._receipt.tests.append(test)
+
+    def _last_run_of(self, test_id: str) -> Test | None:
+        return next((test for test in reversed(self._receipt.tests) if test["id"] == test_id), None)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[Any]) -> None:
         # Subclasses of KeyboardInterrupt are how pytest and xdist stop after errors.
@@ -103,10 +118,11 @@ class Witness:
         outcomes = collections.Counter(test["outcome"] for test in receipt.tests if "outcome" in test)
         shown = compat.summary_counts(self._config) or outcomes
         receipt.counts = {
-            "selected": receipt.counts.get("selected", 0),
+            "selected": receipt.counts.get("selected", len(receipt.tests)),
             "finished": outcomes.total(),
             **{kind: shown.get(kind, 0) for kind in OUTCOMES},
         }
+        receipt.import_seconds = {name: round(seconds, 5) for name, seconds in self._timer.seconds.items()}
         receipt.ended, receipt.exit_code = _now(), exit_code
         receipt.ending = self._ending(exit_code, outcomes)
         self._save()
@@ -115,6 +131,8 @@ class Witness:
         """What happened outranks the exit code, which any conftest can set to 0."""
         receipt, codes = self._receipt, pytest.ExitCode
         runs_tests = self._has_collected and not any(map(vars(self._config.option).get, RUN_NOTHING))
+        share = share_of(self._config)
+        may_be_empty = share is not None and share.may_be_empty
         endings = {
             Ending.INTERNAL_ERROR: code in (None, codes.INTERNAL_ERROR),
             Ending.INTERRUPTED: self._was_interrupted,
@@ -124,15 +142,39 @@ class Witness:
             Ending.WORKER_CRASHED: self._worker_crashed,
             Ending.FAILED_ASSERTION: outcomes["failed"],
             Ending.FIXTURE_ERROR: outcomes["error"],
-            Ending.NOTHING_COLLECTED: self._has_collected and not receipt.tests,
+            Ending.NOTHING_COLLECTED: self._has_collected and not receipt.tests and not may_be_empty,
             Ending.TOO_MANY_WARNINGS: code == _MAX_WARNINGS_ERROR,
             Ending.OTHER_FAILURE: code not in (codes.OK, codes.INTERRUPTED),
             Ending.NOT_RUN: code == codes.OK and not runs_tests,
+            Ending.NOTHING_TO_RUN: code == codes.OK and not receipt.tests,
             Ending.PASSED: code == codes.OK and not receipt.ids(None),
         }
         return next((ending for ending, applies in endings.items() if applies), Ending.INTERRUPTED)
 
+    def _note_share(self) -> None:
+        share, options = share_of(self._config), vars(self._config.option)
+        if share is None:
+            return
+        affected = share.files - share.reach.unaffected if share.reach else share.files
+        if share.reach:
+            spared = len(share.files) - len(affected)
+            self._receipt.changed = Change(base=share.reach.base, affected=len(affected), unaffected=spared)
+        if share.shard and share.plan:
+            choosing = [
+                options.get(name) or None for name in ("keyword", "markexpr", "deselect", "skim_name")
+            ]
+            self._receipt.shard = ShardPart(
+                number=share.shard.number,
+                total=share.shard.total,
+                plan=share.plan.fingerprint,
+                selection=digest_text(*choosing, share.reach and share.reach.base)[:16],
+                floor=self._config.stash.get(FLOOR_OF_ALL_SHARDS, 0),
+                files={name: share.plan.shards_of(name) for name in sorted(affected)},
+                left_to_others=sorted(share.left_to_others),
+            )
+
     def _save(self) -> None:
+        self._note_share()
         try:
             self._receipt.save(self._path)
         except Problem as problem:

@@ -16,6 +16,9 @@ class Reason(enum.Enum):
     NO_TESTS = "have no test"
     NOT_SELECTED = "have no selected test"
     SKIPS_ITSELF = "skip themselves at import"
+    OTHER_SHARD = "are in other shards"
+    UNAFFECTED = "are not reached by the change"
+    QUEUED = "are left to the worker that runs them"
     SELECTED = "have selected tests"
     NO_RECORD = "have no record yet"
     STALE = "have an outdated record"
@@ -27,7 +30,8 @@ class Reason(enum.Enum):
     STOOD_DOWN = "are imported because skipping is off"
 
 
-SKIPPING = frozenset({Reason.NO_TESTS, Reason.NOT_SELECTED, Reason.SKIPS_ITSELF})
+DIVIDING = frozenset({Reason.OTHER_SHARD, Reason.UNAFFECTED, Reason.QUEUED})
+SKIPPING = frozenset({Reason.NO_TESTS, Reason.NOT_SELECTED, Reason.SKIPS_ITSELF, *DIVIDING})
 
 
 class Verdict(NamedTuple):

@@ -7,7 +7,7 @@ records from different runs share the nodes that they have in common, and each i
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pytest_skim.record.edits import Edits, Impact, hash_in
@@ -168,6 +168,25 @@ class Freshness:
                         found, Staleness(describe(key), False, impact, frozenset([name]), words, rebound)
                     )
         return found
+
+    def leading_to(
+        self, roots: Mapping[str, list[str]], is_sought: Callable[[str, Mapping[str, str]], bool]
+    ) -> list[str]:
+        """The keys whose roots lead to a node that is sought, by its taint and its inputs."""
+        parents: dict[str, list[str]] = {node_id: [] for ids in roots.values() for node_id in ids}
+        pending, found = list(parents), []
+        while pending:
+            node_id = pending.pop()
+            taint, _, values, children = self._node(node_id) or ("it has left the cache", False, {}, [])
+            found += [node_id] * is_sought(taint, values)
+            for child in children:
+                pending += [child] * (child not in parents)
+                parents.setdefault(child, []).append(node_id)
+        leading = set(found)
+        while found:
+            found += (new := set(parents[found.pop()]) - leading)
+            leading |= new
+        return [key for key, ids in roots.items() if not leading.isdisjoint(ids)]
 
     def flattened(self, roots: Iterable[str]) -> tuple[set[tuple[str, str]], bool] | None:
         """Every input that the roots lead to, and whether docstrings are read. None if one is unwatchable."""

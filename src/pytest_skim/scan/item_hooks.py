@@ -35,6 +35,8 @@ _HANDING_ON = (ast.Call, ast.keyword, ast.Assign, ast.AugAssign, ast.NamedExpr, 
 _OPTION_READ = re.compile(
     r"(?:session\.)?config\.(?:get(?:option|value)\('(?P<name>[\w-]+)'\)|option\.(?P<dest>\w+)|(?P<attribute>\w+))"
 )
+_BY_POSITION = re.compile(r"enumerate|zip|(?:\w+\.)*(?:islice|sample|pop|batched)")
+_SORTING = re.compile(r"\b(?:sort|sorted|reverse|reversed|shuffle)\(|::-1]|\[:] = \w+ \+ ")
 _NOT_ADDING = {"sort", "reverse", "remove", "pop", "clear", "copy", "index", "count"}
 
 
@@ -152,6 +154,29 @@ def changes_to_list(hook: Callable[..., Any], config: object, depth: int = 0) ->
         else:
             worst = max(worst, _change(use, parent, grandparent))
     return worst
+
+
+def picks_by_position(hook: Callable[..., Any], config: object, depth: int = 0) -> bool:
+    """Whether it is seen to slice, count or sample the list, in the functions of its module too."""
+    function = _parsed(hook)
+    if function is None or depth > 3:
+        return False
+    for use, parent, _ in _uses(live_part(function, config)):
+        helper = getattr(inspect.unwrap(hook), "__globals__", {}).get(_name_of_callee(parent))
+        if isinstance(helper, FunctionType) and ast.unparse(use) in helper.__code__.co_varnames:
+            if picks_by_position(helper, config, depth + 1):
+                return True
+        elif isinstance(parent, ast.Subscript):
+            if ast.unparse(parent.slice) not in (":", "::-1"):
+                return True
+        elif _BY_POSITION.fullmatch(ast.unparse(parent.func if isinstance(parent, ast.Call) else parent)):
+            return True
+    return False
+
+
+def sorts(hook: Callable[..., Any], config: object) -> bool:
+    function = _parsed(hook)
+    return function is None or bool(_SORTING.search(ast.unparse(live_part(function, config))))
 
 
 def _change(use: ast.expr, parent: ast.AST, grandparent: ast.AST | None) -> Changes:

@@ -104,6 +104,13 @@ class Surveyor:
         except RecursionError:
             raise Unknown("its definitions are nested too deeply") from None
 
+    def has_side_effect(self, path: str, name: str, source: bytes) -> bool:
+        """Whether its top level may change what later imports find, leaving aside what it imports."""
+        module = self._begin(path, name, source)
+        if module.facts.problem:
+            return False
+        return "pytest_plugins" in module.facts.names or bool(self._import_time(module).objection)
+
     def _begin(self, path: str, name: str, source: bytes) -> Module:
         if self._generation != self._locator.generation:
             self._reset()

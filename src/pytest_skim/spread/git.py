@@ -41,6 +41,27 @@ def ignored(folder: Path) -> set[str] | None:
     return None if names is None else {name.rstrip("/") for name in names}
 
 
+def untracked(folder: Path) -> set[str] | None:
+    """Without what git ignores."""
+    names = _names(folder, "ls-files", "--others", "--exclude-standard")
+    return None if names is None else set(names)
+
+
+def changed_since(folder: Path, base: str) -> set[str] | None:
+    """Tracked files that differ in the working tree. A renamed one counts under both names."""
+    names = _names(folder, "diff", "--name-only", "--no-renames", "--ignore-submodules=none", base)
+    return None if names is None else set(names)
+
+
+def merge_base(folder: Path, other: str) -> str | None:
+    answer = _ask(folder, "merge-base", "HEAD", other)
+    return answer and answer.strip()
+
+
+def is_shallow(folder: Path) -> bool:
+    return _ask(folder, "rev-parse", "--is-shallow-repository") == "true\n"
+
+
 def _names(folder: Path, *arguments: str) -> list[str] | None:
     answer = _ask(folder, *arguments, "-z")
     return None if answer is None else answer.split("\0")[:-1]

@@ -44,16 +44,23 @@ def read(path: Path) -> str:
         raise Problem(f"cannot read {path}: {error.strerror}") from None
 
 
-def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """A JSON file that names its own format, as `skim-KIND`, and version."""
+def read_json(path: Path, kind: str) -> Any:
     text = read(path)
     if re.search(r"^<{7} ", text, re.MULTILINE):
         raise Problem(f"{path} has an unresolved merge conflict")
     try:
-        document = json.loads(text)
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
         cause = f"it is not whole JSON ({error})" if text.strip() else "it is empty"
         raise Problem(f"{path} is no {kind}: {cause}") from None
+
+
+def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """A JSON file that names its own format, as `skim-KIND`, and version."""
+    return checked_document(read_json(path, kind), path, kind, version)
+
+
+def checked_document(document: object, path: Path, kind: str, version: int) -> dict[str, Any]:
     if not isinstance(document, dict) or document.get("format") != f"skim-{kind}":
         raise Problem(f'{path} is no {kind}: it lacks "format": "skim-{kind}"')
     if (found := document.get("version")) != version:

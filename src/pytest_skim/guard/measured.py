@@ -1,0 +1,30 @@
+"""Turns what receipts measured into a durations file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytest_skim.guard.receipt import Receipt
+from pytest_skim.spread.durations import SPLITS_NAME, Durations
+from pytest_skim.spread.names import file_of, steady
+
+_WHOLE_FILES = re.compile(r"the path (?!.*::)|--(?:ignore|skim-shard|skim-changed)")
+
+
+def save_durations(path: Path, receipts: Sequence[Receipt], all_is_well: bool) -> int:
+    """Merge into the file, and return how many tests were measured.
+
+    A file that ran whole loses its old entries, so that deleted tests weigh nothing.
+    """
+    durations = Durations.load(path) if path.is_file() else Durations(is_splits=path.name == SPLITS_NAME)
+    tests = {steady(t["id"]): t["seconds"] for receipt in receipts for t in receipt.tests if "seconds" in t}
+    if all_is_well and all(_WHOLE_FILES.match(option) for r in receipts for option in r.narrowed_by):
+        files = set(map(file_of, tests))
+        durations.tests = {test: s for test, s in durations.tests.items() if file_of(test) not in files}
+    durations.tests.update(tests)
+    for receipt in receipts:
+        durations.imports.update(receipt.import_seconds)
+    durations.save(path)
+    return len(tests)

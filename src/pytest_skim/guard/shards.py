@@ -1,0 +1,98 @@
+"""Whether the receipts of a suite's shards add up: every file and test exactly once."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Iterator, Mapping
+
+from pytest_skim.guard.findings import Code, Finding, Place
+from pytest_skim.guard.receipt import Ending, Receipt, ShardPart
+from pytest_skim.spread.names import file_of, steady
+from pytest_skim.store.text import counted, some_of
+
+_MAY_HAVE_STOPPED = (Ending.UNFINISHED, Ending.USAGE_ERROR, Ending.INTERNAL_ERROR)
+
+
+class Shards:
+    """The receipts that come from shards, by their file's name."""
+
+    def __init__(self, receipts: Mapping[str, Receipt]) -> None:
+        self._receipts = {file: receipt for file, receipt in receipts.items() if receipt.shard}
+        self._parts: dict[str, ShardPart] = {file: r.shard for file, r in receipts.items() if r.shard}
+        self._ran = collections.Counter(
+            test for receipt in self._receipts.values() for test in set(map(steady, receipt.ids()))
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self._parts)
+
+    @property
+    def floor(self) -> int:
+        return max((part["floor"] for part in self._parts.values()), default=0)
+
+    def summary(self) -> dict[str, int]:
+        return {
+            "shards": len(self._parts),
+            "files": len({name for part in self._parts.values() for name in part["files"]}),
+            "tests": sum(len(receipt.tests) for receipt in self._receipts.values()),
+        }
+
+    def findings(self) -> list[Finding]:
+        found = [*self._differences(), *self._numbers(), *self._missing(), *self._doubled()]
+        spares_files = any(r.changed and r.changed["unaffected"] for r in self._receipts.values())
+        if self and not found and not self._ran and not spares_files:
+            found.append(Finding(Code.NOTHING_SELECTED, Place(), "all shards together selected no test"))
+        return found
+
+    def _differences(self) -> Iterator[Finding]:
+        aspects: dict[str, Callable[[str], object]] = {
+            "number of shards": lambda file: self._parts[file]["total"],
+            "commit": lambda file: (self._receipts[file].commit or "none")[:12],
+            "plan": lambda file: self._parts[file]["plan"],
+            "selection": lambda file: self._parts[file]["selection"],
+        }
+        for aspect, value_of in aspects.items():
+            ((usual, _),) = collections.Counter(map(value_of, self._parts)).most_common(1) or [(None, 0)]
+            model = next((file for file in self._parts if value_of(file) == usual), "")
+            for file in self._parts:
+                if value_of(file) != usual:
+                    cause = f"its {aspect} is {value_of(file)}, and that of {model} is {usual}"
+                    yield Finding(Code.PLANS_DIFFER, Place(file), cause)
+        tables = {
+            f: p["files"] for f, p in self._parts.items() if self._receipts[f].ending not in _MAY_HAVE_STOPPED
+        }
+        for file, table in list(tables.items())[1:]:
+            model, expected = next(iter(tables.items()))
+            if odd := sorted(table.keys() ^ expected.keys()):
+                cause = f"only one of it and {model} came to {some_of(odd)}"
+                yield Finding(Code.PLANS_DIFFER, Place(file), cause, tuple(odd))
+
+    def _numbers(self) -> Iterator[Finding]:
+        files = collections.defaultdict(list)
+        for file, part in self._parts.items():
+            files[part["number"]].append(file)
+        total = max((part["total"] for part in self._parts.values()), default=0)
+        for number in range(1, total + 1):
+            if not files[number]:
+                yield Finding(Code.SHARD_MISSING, Place(), f"there is no receipt of shard {number}/{total}")
+            elif len(files[number]) > 1:
+                cause = f"shard {number}/{total} has {len(files[number])} receipts: {some_of(files[number])}"
+                yield Finding(Code.SHARD_DOUBLED, Place(), cause)
+
+    def _missing(self) -> Iterator[Finding]:
+        parts = self._parts.values()
+        taken = {name for part in parts for name, shards in part["files"].items() if part["number"] in shards}
+        if files := sorted({name for part in parts for name in part["files"]} - taken):
+            cause = f"no shard took {counted(len(files), 'file')}: {some_of(files)}"
+            yield Finding(Code.NOT_RUN, Place(), cause, tuple(files))
+        left = {test for part in self._parts.values() for test in part["left_to_others"]}
+        unfinished = {test for receipt in self._receipts.values() for test in receipt.ids(None)}
+        if tests := sorted((left - self._ran.keys()) | unfinished):
+            cause = f"no shard finished {counted(len(tests), 'test')}: {some_of(tests)}"
+            yield Finding(Code.NOT_RUN, Place(), cause, tuple(tests))
+
+    def _doubled(self) -> Iterator[Finding]:
+        if tests := sorted(test for test, times in self._ran.items() if times > 1):
+            files = counted(len(set(map(file_of, tests))), "file")
+            cause = f"several shards ran {counted(len(tests), 'test')} of {files}: {some_of(tests)}"
+            yield Finding(Code.RAN_TWICE, Place(), cause, tuple(tests))

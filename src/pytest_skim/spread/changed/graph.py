@@ -1,0 +1,154 @@
+"""Which Python files depend on which, from their text alone."""
+
+from __future__ import annotations
+
+import collections
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_skim.scan.imports import imports_in
+from pytest_skim.scan.source import read_text
+from pytest_skim.spread.changed.modules import Modules
+
+_PROMPT = re.compile(r"(?:>>>|\n *\.\.\.) ")
+_DOTTED = re.compile(r"""["'](\w+(?:\.\w+)+)[:"']""")
+_WORD = re.compile(r"""["']([\w.]+)[:"']""")
+_SCRIPT = re.compile(r"""(\w+\.py)["']""")
+_PLUGINS = re.compile(r"pytest_plugins\b[^=\n]*=\s*(\[[^]]*|\([^)]*|.*)")
+_LOADERS = ("import_module", "__import__", "import_string", "resolve_name", "run_module", "importorskip")
+_LOAD = re.compile(rf"""(?<!def )(?:{"|".join(_LOADERS)})\(\s*(?:f?["']([\w.]*)(["']\s*[,)])?)?""")
+_OWN_PACKAGE = re.compile(r"""\{?__(?:name|package)__""")
+_LOAD_ANYTHING = (
+    "spec_from_file_location(",
+    "SourceFileLoader(",
+    "run_path(",
+    "iter_modules(",
+    "walk_packages(",
+    "entry_points(",
+)
+_STARTS_PYTHON = ("subprocess", "sys.executable", "pytester", "os.system(")
+
+
+class Link(NamedTuple):
+    """How one file depends on another: the words between the two."""
+
+    verb: str
+    is_certain: bool = False
+
+
+IMPORTS = Link("imports", is_certain=True)
+_NAMES = Link("names")
+_MAY_LOAD = Link("may load, by a computed name,")
+_PACKAGE_OF = Link("is the package of")
+
+
+class Graph:
+    """Only certain links show that a file is accounted for. The others can only select more."""
+
+    def __init__(self, top: Path, files: Iterable[str], matches_python_files: Callable[[str], bool]) -> None:
+        self._top = top
+        self._modules = Modules(files, top.name)
+        self.files = self._modules.files
+        self.tests: set[str] = set()
+        self.plugins: set[str] = set()  # what any `pytest_plugins` names
+        self.imports: dict[str, set[str]] = collections.defaultdict(set)
+        self._dependants: dict[str, dict[str, Link]] = collections.defaultdict(dict)
+        self._loaders: dict[str, list[str]] = collections.defaultdict(list)  # by the start of the name
+        self._by_basename = collections.defaultdict(list)
+        for file in self.files:
+            self._by_basename[posixpath.basename(file)].append(file)
+        for file in sorted(self.files):
+            text = self.text(file)
+            # Under `python_files = *.py` the name says nothing.
+            if matches_python_files(file) and ("test" in posixpath.basename(file) or "test" in text.lower()):
+                self.tests.add(file)
+            self._read(file, text)
+
+    def text(self, file: str) -> str:
+        return read_text(os.path.join(self._top, file))
+
+    def dependants(self, file: str) -> Mapping[str, Link]:
+        direct = self._dependants.get(file, {})
+        is_pytests = file in self.tests or is_conftest(file)
+        guessed = {
+            loader: _MAY_LOAD
+            for start, loaders in self._loaders.items()
+            if (start or not is_pytests)
+            and any(name.startswith(start) for name in self._modules.names.get(file, ()))
+            for loader in loaders
+        }
+        if not direct and not is_pytests:  # a framework or an entry point may load it for its package
+            guessed.update(dict.fromkeys(self._modules.packages_of(file)[:1], _PACKAGE_OF))
+        return guessed | direct
+
+    def _read(self, file: str, text: str) -> None:
+        modules = self._modules
+        names = set(_DOTTED.findall(text))
+        if any(word in text for word in (*_LOADERS, "INSTALLED_APPS", '"-m"', "'-m'")):
+            names.update(_WORD.findall(text))
+        for name in _with_parents(names):
+            if "." in name or name in names:
+                self._link(file, modules.likely(name, file), _NAMES)
+        for script in set(_SCRIPT.findall(text) if ".py" in text else ()) - {"__init__.py", "conftest.py"}:
+            self._link(file, self._by_basename.get(script, ()), _NAMES)
+        for listed in _PLUGINS.findall(text):
+            self.plugins.update(
+                found for name in _WORD.findall(listed) for found in modules.possible(name, file)
+            )
+        for start in set(self._computed_names(file, text)):
+            self._loaders[start].append(file)
+        for name in _with_parents(_imported(text)):
+            if name.startswith("."):
+                self._link(file, modules.relative(name, file), IMPORTS)
+            elif likely := modules.likely(name, file):
+                self._link(file, likely, IMPORTS)
+            else:
+                self._link(file, modules.possible(name, file), _NAMES)
+        self._link(file, modules.packages_of(file), Link("is in the package of", is_certain=True))
+        if (path := self._top / file).is_symlink() and (target := path.resolve()).is_relative_to(self._top):
+            self._link(file, [target.relative_to(self._top).as_posix()], Link("links to", is_certain=True))
+
+    def _link(self, file: str, targets: Iterable[str], link: Link) -> None:
+        for target in targets:
+            if target != file and target not in self.imports[file]:
+                self._dependants[target][file] = link
+                if link.is_certain:
+                    self.imports[file].add(target)
+
+    def _computed_names(self, file: str, text: str) -> Iterator[str]:
+        """How each name starts that the file may load without spelling it out."""
+        if any(word in text for word in (*_LOAD_ANYTHING, *_STARTS_PYTHON * (file in self.tests))):
+            yield ""
+        for call in _LOAD.finditer(text) if any(word in text for word in _LOADERS) else ():
+            start, is_whole = call[1] or "", call[2]
+            if start.startswith("..") or (not start and not _OWN_PACKAGE.match(text, call.end())):
+                yield ""
+            elif not start or start.startswith("."):
+                yield posixpath.dirname(file).replace("/", ".")
+            elif not is_whole:
+                yield start
+
+
+def is_conftest(file: str) -> bool:
+    return posixpath.basename(file) == "conftest.py"
+
+
+def _imported(text: str) -> Iterator[str]:
+    """Inside functions and doctests too."""
+    for module, member, _ in imports_in(_PROMPT.sub("\n", text) if ">>>" in text else text):
+        yield module
+        if member.isidentifier():
+            yield f"{module}{'.' * (not module.endswith('.'))}{member}"
+
+
+def _with_parents(names: Iterable[str]) -> list[str]:
+    found = set()
+    for name in names:
+        while name and name not in found:
+            found.add(name)
+            name = name.rpartition(".")[0] if "." in name.lstrip(".") else ""
+    return sorted(found)

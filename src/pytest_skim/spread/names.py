@@ -1,0 +1,30 @@
+"""Names of files and tests that are the same on every machine."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+
+_ADDRESS = re.compile(r"0x[0-9a-fA-F]{8,}")
+
+
+def file_name(path: str | os.PathLike[str], root: str | os.PathLike[str]) -> str:
+    """From the rootdir, as test ids have it. An installed package's tests are named from the environment."""
+    path = os.fspath(path)
+    for folder, label in ((root, ""), (sys.prefix, "$prefix/")):
+        if path.startswith(start := os.path.join(folder, "")):
+            return label + path[len(start) :].replace(os.sep, "/")
+    try:
+        return os.path.relpath(path, root).replace(os.sep, "/")
+    except ValueError:  # another drive
+        return path
+
+
+def steady(test_id: str) -> str:
+    """Without the memory addresses that some parameters show."""
+    return _ADDRESS.sub("0x", test_id) if "0x" in test_id else test_id
+
+
+def file_of(test_id: str) -> str:
+    return test_id.partition("::")[0]

@@ -1,0 +1,151 @@
+"""One pytest run under `--skim-shard`, `--skim-changed` or `--skim-dist`. The place to start reading."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_skim.collect.gate import MAKE_GATE
+from pytest_skim.collect.settings import Globs, setting
+from pytest_skim.collect.skipper import Skipper
+from pytest_skim.collect.workspace import Workspace
+from pytest_skim.plan.verdict import Reason
+from pytest_skim.spread import report
+from pytest_skim.spread.durations import DEFAULT_NAMES, Durations
+from pytest_skim.spread.gate import Gate
+from pytest_skim.spread.plan import make_plan
+from pytest_skim.spread.shard import parse_shard
+from pytest_skim.spread.share import Share
+from pytest_skim.spread.tree import Tree, argument_path
+from pytest_skim.spread.weights import weigh
+from pytest_skim.store.text import Problem
+from pytest_skim.text import printable
+
+_MESSAGE = "skim-portion"  # the key in xdist's `workerinput` and `workeroutput`
+
+
+class Portion:
+    """The main process makes the plan, and hands it to xdist's workers."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._environment = dict(os.environ)
+        self.share = Share(config.rootpath, None, None, None)
+        self._gate: Gate | None = None
+        self._queues = False
+        self._is_empty = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        config = self._config
+        self._arguments = config.args
+        if given := getattr(config, "workerinput", {}).get(_MESSAGE):
+            self.share, self._queues = Share.unpack(config.rootpath, given["share"]), given["queues"]
+        else:
+            try:
+                self._plan()
+            except Problem as problem:
+                raise pytest.UsageError(printable(f"skim: {problem}")) from None
+        config.pluginmanager.register(self.share)
+        config.stash[MAKE_GATE] = self._make_gate
+        if given and self._queues:
+            from pytest_skim.spread.dist.worker import Worker
+
+            config.pluginmanager.register(Worker(config, self.share, lambda: self._gate))
+
+    def _plan(self) -> None:
+        config, share, options = self._config, self.share, vars(self._config.option)
+        workspace: Workspace | None = getattr(config.pluginmanager.get_plugin("skim-run"), "workspace", None)
+        is_unsplit = Globs.from_setting(config, "skim_unsplit").match
+        if options["skim_shard"] is not None:
+            share.shard = parse_shard(options["skim_shard"], self._environment)
+            sizes = Tree(config).sizes(also=self._durations.by_file())
+            share.plan = make_plan(share.shard.total, weigh(sizes, self._durations), is_unsplit)
+        if options["skim_changed"] is not None:
+            from pytest_skim.spread.changed.reach import find_reach
+
+            # Records are local, and all shards must come to the same files.
+            records = None if share.shard else workspace
+            share.reach = find_reach(config, self._environment, records, self._durations_path)
+        if options["skim_dist"] and config.pluginmanager.has_plugin("dsession"):
+            from pytest_skim.spread.dist.controller import Controller
+
+            controller = Controller(config, share, workspace, self._durations, is_unsplit)
+            config.pluginmanager.register(controller)
+            self._queues = controller.queues
+
+    @functools.cached_property
+    def _durations_path(self) -> Path | None:
+        config = self._config
+        if (given := vars(config.option)["skim_durations"]) is not None:
+            return config.invocation_params.dir / os.path.expanduser(str(given))
+        if given := setting(config, "skim_durations"):
+            return config.rootpath / str(given)
+        return next(filter(Path.exists, (config.rootpath / name for name in DEFAULT_NAMES)), None)
+
+    @functools.cached_property
+    def _durations(self) -> Durations:
+        return Durations() if self._durations_path is None else Durations.load(self._durations_path)
+
+    def _make_gate(self, skipper: Skipper) -> Gate:
+        self._gate = Gate(skipper, self.share, self._queues)
+        if not skipper.objection and not self._gate.objection(Reason.OTHER_SHARD):
+            self._widen_foreign_ids()
+        return self._gate
+
+    def _widen_foreign_ids(self) -> None:
+        """pytest imports a file that is named with `::` at once. Named alone, it comes to the gate."""
+        config, given = self._config, self._config.args
+        paths = [argument_path(config, argument) for argument in given]
+        # In a folder there may be a conftest whose hook counts the tests.
+        if all(map(os.path.isfile, paths)):
+            config.args = [
+                path if self.share.verdict(path) else word for word, path in zip(given, paths, strict=True)
+            ]
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        self._config.args = self._arguments
+        self.share.keep_own(self._config, session.items)
+        return (yield)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[_MESSAGE] = {"share": self.share.pack(), "queues": self._queues}
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        files, left_to_others = getattr(node, "workeroutput", {}).get(_MESSAGE, ((), ()))
+        self.share.files.update(files)
+        self.share.left_to_others.update(left_to_others)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if hasattr(self._config, "workeroutput"):
+            self._config.workeroutput[_MESSAGE] = self.share.files, self.share.left_to_others
+        elif session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self.share.may_be_empty:
+            session.exitstatus, self._is_empty = pytest.ExitCode.OK, True
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        options = vars(self._config.option)
+        if options["skim_explain"] and self.share.reach:
+            terminalreporter.write_sep("=", "skim: from change to test")
+            for line in report.chains(self.share):
+                terminalreporter.write_line(printable(line))
+        lines = report.summary(self.share, self._durations_path, self._is_empty)
+        if self._gate and self.share.shard and (objection := self._gate.objection(Reason.OTHER_SHARD)):
+            lines.append(f"skim: every shard collects everything, as {objection}")
+        if (
+            options["skim_dist"]
+            and not options["collectonly"]
+            and not self._config.pluginmanager.has_plugin("dsession")
+        ):
+            lines.append("skim: --skim-dist does nothing without pytest-xdist's -n or --tx")
+        for line in lines:
+            terminalreporter.write_line(printable(line))
