@@ -108,7 +108,13 @@ def has_own_test_loop(config: pytest.Config) -> bool:
     """Whether a plugin other than xdist replaces pytest's loop over the tests."""
     loops = (hook for hook in config.hook.pytest_runtestloop.get_hookimpls())
     homes = {hook.function.__module__ for hook in loops if not hook.wrapper and not hook.hookwrapper}
-    return not homes <= {"_pytest.main", "xdist.dsession", "xdist.remote", "__channelexec__"}
+    return not homes <= {
+        "_pytest.main",
+        "xdist.dsession",
+        "xdist.remote",
+        "__channelexec__",
+        "pytest_skim.guard.floor",
+    }
 
 
 def collects_garbage_twice() -> bool:
