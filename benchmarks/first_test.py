@@ -1,4 +1,4 @@
-"""A plugin that ends an xdist run at its first test, and notes the time and the workers' memory. Linux only."""
+"""A plugin that ends an xdist run at its first test, and notes the time and the workers' memory."""
 
 import json
 import os

@@ -36,10 +36,10 @@ def _with_cpu_seconds(start: Callable[[], Run]) -> Run:
 
 
 def collection(suite: Suite, scratch: Path, rounds: int) -> str:
-    """The CPU time of all shards' collections, first with empty caches and then with what those left."""
+    """The CPU time of all shards' collections, with empty caches, and then with caches that differ."""
     plain = _with_cpu_seconds(lambda: collect(suite))
-    # Only every other shard keeps its cache in the last pass.
-    caches = {"empty": SHARDS, "warm": SHARDS, "mixed": [n if n % 2 else f"new-{n}" for n in SHARDS]}
+    # Every other shard keeps its cache for the second pass.
+    caches = {"empty": SHARDS, "mixed": [n if n % 2 else f"new-{n}" for n in SHARDS]}
     figures = []
     for label, names in caches.items():
         shards = [

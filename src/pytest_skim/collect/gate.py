@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 class Gate(Protocol):
     """A file that it turns away is skipped like any other, so `Review` can still bring it back."""
 
+    wants_lasting_records: bool  # confirming facts can cost more than the imports did
+
     def decide(self, file: File, judge: Callable[[File], None]) -> None:
         """Set the file's verdict. `judge` sets the one that it would have without a gate."""
 

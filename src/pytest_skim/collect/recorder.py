@@ -42,7 +42,7 @@ class Recorder:
             elif file.is_imported:
                 self._workspace.failures.forget(lessons.FAILED, file.key)
 
-    def record(self, files: Sequence[File], hooks: str, differing: Sequence[File]) -> None:
+    def record(self, files: Sequence[File], hooks: str, differing: Sequence[File], confirms: bool) -> None:
         workspace = self._workspace
         new = [
             file for file in files if file.tests is not None and (file in differing or self._is_news(file))
@@ -61,7 +61,7 @@ class Recorder:
                 node.inputs[inputs.ROOT] = workspace.inputs.value(inputs.ROOT)
         for file in new:
             assert file.setting is not None
-            node, definers = workspace.graph.file(file.path), confirmer.definers(file)
+            node, definers = workspace.graph.file(file.path), confirmer.definers(file) if confirms else None
             own = writer.save(node)
             if node.taint and definers is not None and confirmer.is_sealed(file):
                 own = writer.save(node.untainted())

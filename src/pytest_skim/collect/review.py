@@ -245,5 +245,6 @@ class Review:
                 self._item_hooks.saw_addition()
             elif not self.has_skipped_tests() and skipper.gate is None:
                 self._item_hooks.saw_no_addition()
-            recorder.record(skipper.files, self._hooks, self._differing)
+            confirms = skipper.gate is None or skipper.gate.wants_lasting_records
+            recorder.record(skipper.files, self._hooks, self._differing, confirms)
         return skipper.fault is None

@@ -16,6 +16,7 @@ from pytest_skim.guard.floor import BELOW_FLOOR, FLOOR_OF_ALL_SHARDS, share_of
 from pytest_skim.guard.narrowing import RUN_NOTHING, narrowings
 from pytest_skim.guard.receipt import OUTCOMES, Change, Ending, Receipt, ShardPart, Test
 from pytest_skim.spread import git
+from pytest_skim.spread.durations import is_duration
 from pytest_skim.spread.timing import ImportTimer
 from pytest_skim.store.hashes import digest_text
 from pytest_skim.store.text import Problem
@@ -44,6 +45,7 @@ class Witness:
         self._has_collected = self._was_interrupted = self._worker_crashed = False
         # An id can be selected twice, and run on two workers at once.
         self._waiting: dict[str, list[Test]] = {}
+        self._finished: dict[str, Test] = {}
         self._running: dict[tuple[str, object], str] = {}
         self._seconds: dict[tuple[str, object], float] = collections.defaultdict(float)
         self._save()
@@ -75,6 +77,7 @@ class Witness:
         self._receipt.tests = [Test(id=test_id) for test_id in ids]
         for test in reversed(self._receipt.tests):
             self._waiting.setdefault(test["id"], []).append(test)
+        self._finished.clear()
         for test in finished:
             self._finish(test)
         self._receipt.counts = {"selected": len(ids)}
@@ -91,20 +94,20 @@ class Witness:
         crashed = compat.is_worker_crash(report)
         self._worker_crashed |= crashed
         if (crashed or report.when == "teardown") and key in self._running:
-            seconds = round(max(self._seconds.pop(key), 0), 5)
+            seconds = _plausible(self._seconds.pop(key))
             self._finish(Test(id=report.nodeid, outcome=self._running.pop(key), seconds=seconds))
 
     def _finish(self, test: Test) -> None:
+        earlier = self._finished.get(test["id"])
         if self._waiting.get(test["id"]):
-            self._waiting[test["id"]].pop().update(test)
-        elif test["outcome"] == "error" and (earlier := self._last_run_of(test["id"])):
-            # Under --skim-dist, wide fixtures are torn down after the test's own teardown.
+            self._finished[test["id"]] = self._waiting[test["id"]].pop()
+            self._finished[test["id"]].update(test)
+        elif earlier and test["outcome"] == "error":
+            # Under --skim-dist, wide fixtures end after the test's own teardown.
             earlier["outcome"] = "failed" if earlier["outcome"] == "failed" else "error"
         else:
+            self._finished[test["id"]] = test
             self._receipt.tests.append(test)
-
-    def _last_run_of(self, test_id: str) -> Test | None:
-        return next((test for test in reversed(self._receipt.tests) if test["id"] == test_id), None)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[Any]) -> None:
         # Subclasses of KeyboardInterrupt are how pytest and xdist stop after errors.
@@ -122,7 +125,7 @@ class Witness:
             "finished": outcomes.total(),
             **{kind: shown.get(kind, 0) for kind in OUTCOMES},
         }
-        receipt.import_seconds = {name: round(seconds, 5) for name, seconds in self._timer.seconds.items()}
+        receipt.import_seconds = {name: _plausible(seconds) for name, seconds in self._timer.seconds.items()}
         receipt.ended, receipt.exit_code = _now(), exit_code
         receipt.ending = self._ending(exit_code, outcomes)
         self._save()
@@ -190,6 +193,11 @@ def _outcome(report: pytest.TestReport) -> str | None:
     if report.when == "call":
         return "xpassed" if is_expected else "passed"
     return None
+
+
+def _plausible(seconds: float) -> float:
+    """The project may have tampered with the clock."""
+    return round(seconds, 5) if is_duration(seconds) else 0
 
 
 def _now() -> str:

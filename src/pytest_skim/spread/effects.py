@@ -13,12 +13,15 @@ from pytest_skim.plan.verdict import Reason, Verdict
 from pytest_skim.record import lessons
 from pytest_skim.scan.imports import absolute, imports_in
 from pytest_skim.scan.locate import Location
+from pytest_skim.scan.skeleton import strip_bodies
 from pytest_skim.scan.source import read_source, read_text
-from pytest_skim.scan.traits import SIDE_EFFECT, traits_of
+from pytest_skim.scan.traits import SIDE_EFFECT, traits_of, without_prose
 
 _FIRST_DEFINITION = re.compile(r"\n(?:def |class |async def |@)")
 _LATE_IMPORT = re.compile(r"\n(?:from|import) (?:[^\n(]*\([^)]*\)|[^\n]*)")
-_BARE_CALL = re.compile(r"\n(?!pytest\.)[A-Za-z_][\w.]*\(")
+_BARE_CALL = re.compile(r"\n(?:[A-Za-z_]\w*\.)*([A-Za-z_]\w*)\(")
+_CALL = re.compile(r"(?<!def )(?<!class )\b(\w+)\(")
+_DEFINITION = re.compile(r"\n(?:async def|def|class) (\w+)(.*(?:\n(?:[ \t)#].*)?$)*)", re.MULTILINE)
 
 
 class Effects:
@@ -28,6 +31,7 @@ class Effects:
         self._workspace = workspace
         self._static = static
         self._seen: set[str] = set()  # modules without an effect, and those whose importer was let in
+        self._setters: dict[str, set[str]] = {}
         self._locations: dict[str, Location | None] = {}
 
     def verdict(self, file: File) -> Verdict | None:
@@ -53,16 +57,37 @@ class Effects:
         while pending:
             name, path = pending.pop()
             text = "\n" + read_text(path)
-            is_suspect = "pytest_plugins" in text or traits_of(text, SIDE_EFFECT) or _BARE_CALL.search(text)
-            if is_suspect and self._static.surveyor().has_side_effect(path, name, read_source(path) or b""):
-                yield name
             package = name if path.endswith("__init__.py") else name.rpartition(".")[0]
-            for imported in _imported_at_top(text, package):
-                if imported not in self._seen and imported not in sys.modules:
-                    self._seen.add(imported)
-                    found = self._locate(imported)
-                    if found and found.file and self._workspace.places.is_project(found.file):
-                        pending.append((imported, found.file))
+            imported = _imported_at_top(text, package)
+            if self._is_suspect(text, imported):
+                surveyor = self._static.surveyor()
+                yield from [name] * surveyor.has_side_effect(path, name, read_source(path) or b"")
+            for module in sorted(imported - self._seen):
+                self._seen.add(module)
+                if module not in sys.modules and (found := self._project_file(module)):
+                    pending.append((module, found))
+
+    def _is_suspect(self, text: str, imported: set[str]) -> bool:
+        if "pytest_plugins" in text:
+            return True
+        if traits_of(text, SIDE_EFFECT):
+            top_level = without_prose(strip_bodies(text)[0])
+            if traits_of(top_level, SIDE_EFFECT) or not _setters(text).isdisjoint(_CALL.findall(top_level)):
+                return True
+        called = set(_BARE_CALL.findall(text))
+        return bool(called) and any(not called.isdisjoint(self._setters_in(module)) for module in imported)
+
+    def _setters_in(self, module: str) -> set[str]:
+        if module not in self._setters:
+            text = "\n" + read_text(self._project_file(module))
+            self._setters[module] = _setters(text) if traits_of(text, SIDE_EFFECT) else set()
+        return self._setters[module]
+
+    def _project_file(self, module: str) -> str:
+        top = self._locate(module.partition(".")[0])
+        where = top and (top.file or "".join(top.folders[:1]))
+        found = self._locate(module) if where and self._workspace.places.is_project(where) else None
+        return found.file if found else ""
 
     def _locate(self, name: str) -> Location | None:
         locator = self._workspace.locator
@@ -75,15 +100,23 @@ class Effects:
         return self._locations[name]
 
 
-def _imported_at_top(text: str, package: str) -> Iterator[str]:
+def _setters(text: str) -> set[str]:
+    """The functions and classes that may have an effect, or that call one which may."""
+    bodies = {match[1]: match[2] for match in _DEFINITION.finditer(text)}
+    direct = {name for name, body in bodies.items() if traits_of(body, SIDE_EFFECT)}
+    return direct | {name for name, body in bodies.items() if any(f"{other}(" in body for other in direct)}
+
+
+def _imported_at_top(text: str, package: str) -> set[str]:
     """With their parent packages. After the first definition, only unindented imports count."""
     definition = _FIRST_DEFINITION.search(text)
     end = definition.start() if definition else len(text)
-    names = {package}
+    pending, names = [package], set()
     for module, member, _ in imports_in(text[:end] + "".join(_LATE_IMPORT.findall(text, end))):
         if name := absolute(module, package):
-            names.add(f"{name}.{member}" if member.isidentifier() else name)
-    for name in sorted(names):
-        while name:
-            yield name
+            pending.append(f"{name}.{member}" if member.isidentifier() else name)
+    for name in pending:
+        while name and name not in names:
+            names.add(name)
             name = name.rpartition(".")[0]
+    return names

@@ -33,6 +33,7 @@ class Gate:
         self._skipper = skipper
         self._share = share
         self._queues = queues
+        self.wants_lasting_records = share.shard is None or not skipper.selection.is_everything
         self._effects = Effects(workspace, skipper.static)
         self._hooks = ListHooks(workspace.config, workspace.plugins)
         self._objections: tuple[int, dict[Reason, str]] = (-1, {})

@@ -6,14 +6,16 @@ import collections
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from pytest_skim.scan.imports import imports_in
 from pytest_skim.scan.source import read_text
 from pytest_skim.spread.changed.modules import Modules
+from pytest_skim.spread.tree import path_matcher
 
+_DEFINES_TEST = re.compile(r"def test|class Test|TestCase")
 _PROMPT = re.compile(r"(?:>>>|\n *\.\.\.) ")
 _DOTTED = re.compile(r"""["'](\w+(?:\.\w+)+)[:"']""")
 _WORD = re.compile(r"""["']([\w.]+)[:"']""")
@@ -49,7 +51,7 @@ _PACKAGE_OF = Link("is the package of")
 class Graph:
     """Only certain links show that a file is accounted for. The others can only select more."""
 
-    def __init__(self, top: Path, files: Iterable[str], matches_python_files: Callable[[str], bool]) -> None:
+    def __init__(self, top: Path, files: Iterable[str], python_files: Sequence[str]) -> None:
         self._top = top
         self._modules = Modules(files, top.name)
         self.files = self._modules.files
@@ -61,10 +63,10 @@ class Graph:
         self._by_basename = collections.defaultdict(list)
         for file in self.files:
             self._by_basename[posixpath.basename(file)].append(file)
+        is_named_as_test = path_matcher([pattern for pattern in python_files if pattern != "*.py"])
         for file in sorted(self.files):
             text = self.text(file)
-            # Under `python_files = *.py` the name says nothing.
-            if matches_python_files(file) and ("test" in posixpath.basename(file) or "test" in text.lower()):
+            if is_named_as_test(file) or ("*.py" in python_files and _DEFINES_TEST.search(text)):
                 self.tests.add(file)
             self._read(file, text)
 

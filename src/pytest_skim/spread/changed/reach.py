@@ -70,7 +70,7 @@ class _Tracer:
 
     @functools.cached_property
     def _graph(self) -> Graph:
-        return Graph(self._diff.top, self._diff.files, path_matcher(self._config.getini("python_files")))
+        return Graph(self._diff.top, self._diff.files, self._config.getini("python_files"))
 
     def reach(self) -> Reach:
         base, changes = self._diff.base, len(self._changed)
@@ -78,6 +78,8 @@ class _Tracer:
             chains = self._trace() if self._changed else {}
         except Everything as everything:
             return Reach(base, changes, everything=str(everything))
+        except Exception as error:  # a fault must cost speed, not tests
+            return Reach(base, changes, everything=f"skim has an internal fault, please report it: {error!r}")
         unaffected = frozenset(shown for file, shown in self._shown.items() if file not in chains)
         return Reach(base, changes, "", unaffected, {self._shown[file]: chains[file] for file in chains})
 
