@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import suites
@@ -56,23 +57,18 @@ def collection(suite: Suite, scratch: Path, rounds: int) -> str:
 
 
 def balance(suite: Suite, scratch: Path, rounds: int) -> str:
-    """Real runs of all shards. Each round is planned from the durations of the one before."""
+    """Real runs of all shards, two at a time. Each round is planned from the durations of the one before."""
     durations, receipts = scratch / "durations", [scratch / f"{n}.json" for n in SHARDS]
     durations.write_text(json.dumps({"format": "skim-durations", "version": 1, "imports": {}, "tests": {}}))
+
+    def seconds_of(number: int) -> float:
+        options = f"--skim-durations={durations}", f"--skim-receipt={receipts[number - 1]}"
+        return run(suite, *suite.paths, "-q", _shard(number), *options, env=_cache(scratch, number)).seconds
+
     figures = []
     for _ in range(rounds + 1):
-        seconds = [
-            run(
-                suite,
-                *suite.paths,
-                "-q",
-                _shard(n),
-                f"--skim-durations={durations}",
-                f"--skim-receipt={receipt}",
-                env=_cache(scratch, n),
-            ).seconds
-            for n, receipt in zip(SHARDS, receipts, strict=True)
-        ]
+        with ThreadPoolExecutor(2) as pool:
+            seconds = list(pool.map(seconds_of, SHARDS))
         arguments = [*map(str, receipts), "--json", f"--save-durations={durations}"]
         findings = json.loads(run(suite, "receipts", *arguments, module="pytest_skim").output)["findings"]
         if odd := [finding["cause"] for finding in findings if finding["code"] != "not-passed"]:
