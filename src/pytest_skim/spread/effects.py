@@ -20,6 +20,7 @@ from pytest_skim.scan.traits import SIDE_EFFECT, traits_of, without_prose
 _FIRST_DEFINITION = re.compile(r"\n(?:def |class |async def |@)")
 _LATE_IMPORT = re.compile(r"\n(?:from|import) (?:[^\n(]*\([^)]*\)|[^\n]*)")
 _BARE_CALL = re.compile(r"\n(?:[A-Za-z_]\w*\.)*([A-Za-z_]\w*)\(")
+_REGISTERING = re.compile(r"\n@?(?=[\w.]*register\w*[(\n])(\w+)")
 _CALL = re.compile(r"(?<!def )(?<!class )\b(\w+)\(")
 _DEFINITION = re.compile(r"\n(?:async def|def|class) (\w+)(.*(?:\n(?:[ \t)#].*)?$)*)", re.MULTILINE)
 
@@ -49,7 +50,7 @@ class Effects:
         if not culprits:
             return None
         subject = "it" if culprits[0] == file.module_name else f"it imports {culprits[0]}, which"
-        return Verdict(Reason.SIDE_EFFECT, f"{subject} may change the environment, imports or plugins")
+        return Verdict(Reason.SIDE_EFFECT, f"{subject} may change what other files find")
 
     def _with_effects(self, name: str, path: str) -> Iterator[str]:
         """Among the file and the project modules that it would be the first to load."""
@@ -59,7 +60,9 @@ class Effects:
             text = "\n" + read_text(path)
             package = name if path.endswith("__init__.py") else name.rpartition(".")[0]
             imported = _imported_at_top(text, package)
-            if self._is_suspect(text, imported):
+            if "test" in name and _registers_elsewhere(text):
+                yield name
+            elif self._is_suspect(text, imported):
                 surveyor = self._static.surveyor()
                 yield from [name] * surveyor.has_side_effect(path, name, read_source(path) or b"")
             for module in sorted(imported - self._seen):
@@ -98,6 +101,14 @@ class Effects:
             above = self._locate(parent)
             self._locations[name] = above and locator.search(last, above.folders)
         return self._locations[name]
+
+
+def _registers_elsewhere(text: str) -> bool:
+    """Whether its top level adds to another module's registry, which may give tests their parameters."""
+    roots = set(_REGISTERING.findall(text)) if "register" in text else ()
+    return any(
+        not re.search(rf"\n(?:def |class )?{root}\b ?[=(:]", text.replace(f"\n{root}(", "")) for root in roots
+    )
 
 
 def _setters(text: str) -> set[str]:
