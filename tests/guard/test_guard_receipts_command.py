@@ -80,8 +80,8 @@ def test_a_changed_receipt_gets_its_cause(runs, check, tmp_path, change, words):
 
 
 def test_unknown_fields_and_allowed_dirt_pass(runs, check, tmp_path):
-    later = receipt(runs, "three.json") | {"shard": {"plan": "f00"}, "dirty": True}
-    later["tests"][0]["seconds"] = 0.5
+    later = receipt(runs, "three.json") | {"machine": {"name": "f00"}, "dirty": True}
+    later["tests"][0]["attempts"] = 2
     (tmp_path / "r.json").write_text(json.dumps(later))
 
     assert check(tmp_path / "r.json", "--commit", "HEAD", "--allow-dirty") == []

@@ -220,6 +220,12 @@ def test_what_needs_the_whole_suite_falls_back_and_says_so(project, imports, arg
     assert re.search(f"falls back to stock xdist, as .*{cause}", result.output)
 
 
+def test_a_fallback_does_not_wait_for_workers_that_were_not_started(project, imports):
+    project.write(conftest="def pytest_collection_modifyitems(items): items.reverse()")
+
+    assert dist(project, "test_a.py::test_1", workers=4).answer == (0, ["test_a.py::test_1 passed"])
+
+
 def test_a_socket_worker_takes_files_too(project, imports):
     command = [sys.executable, "-c", SERVER]
     with contextlib.ExitStack() as stack:
