@@ -10,10 +10,10 @@ import typing
 from pathlib import Path
 from typing import Any
 
-from pytest_skim.guard import text
 from pytest_skim.profile import files
 from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.model import Summary
+from pytest_skim.store import text
 
 FORMAT, VERSION = "skim-profile", 1
 DEFAULT_STORAGE = Path(".skim-profiles")
