@@ -54,7 +54,7 @@ class Portion:
         config.pluginmanager.register(self.share)
         config.stash[MAKE_GATE] = self._make_gate
         if given and self._queues:
-            from pytest_skim.spread.dist.worker import Worker
+            from pytest_skim.spread.workers.worker import Worker
 
             config.pluginmanager.register(Worker(config, self.share, lambda: self._gate))
 
@@ -73,7 +73,7 @@ class Portion:
             records = None if share.shard else workspace
             share.reach = find_reach(config, self._environment, records, self._durations_path)
         if options["skim_dist"] and config.pluginmanager.has_plugin("dsession"):
-            from pytest_skim.spread.dist.controller import Controller
+            from pytest_skim.spread.workers.controller import Controller
 
             controller = Controller(config, share, workspace, self._durations, is_unsplit)
             config.pluginmanager.register(controller)

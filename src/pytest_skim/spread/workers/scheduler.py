@@ -1,0 +1,179 @@
+"""The queue of files, behind the interface of an xdist scheduler."""
+
+from __future__ import annotations
+
+import collections
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from pytest_skim.compat.xdist import ControllerEnd
+from pytest_skim.spread.workers.seat import Job, Seat
+
+_WORTH_SHARING_SECONDS = 0.5
+_LOOK_AGAIN_SECONDS = 0.1
+_DEATHS_PER_IMPORT = 2  # the first may have been bad luck, such as a lack of memory
+
+
+class Scheduler:
+    """An idle worker gets the next job. When there is none, it imports the file of the busiest worker,
+    and that one gives back half of its waiting tests, which become a job.
+
+    Every test that has not finished is in exactly one place: a job in the queue, the job that a
+    worker is importing, or a worker's pending tests. So a dead worker's can be put back.
+    """
+
+    def __init__(self, line: ControllerEnd, may_split: Callable[[str], bool]) -> None:
+        self._line = line
+        self._may_split = may_split
+        self._seats: dict[Any, Seat] = {}
+        self._queue: collections.deque[Job] = collections.deque()
+        self._import_seconds: dict[str, float] = {}
+        self._unshareable: set[str] = set()
+        self._timer: threading.Timer | None = None
+        self.crashed: set[Any] = set()
+        self.collection_is_completed = False  # the files are known, that is
+        self.ids: dict[str, Sequence[str]] = {}  # of the files that have been imported, or given up
+
+    # What xdist calls.
+
+    @property
+    def nodes(self) -> list[Any]:
+        return list(self._seats)
+
+    @property
+    def has_pending(self) -> bool:
+        return bool(self._queue) or any(seat.is_busy for seat in self._seats.values())
+
+    @property
+    def tests_finished(self) -> bool:
+        return self.collection_is_completed and not self.has_pending
+
+    def add_node(self, node: Any) -> None:
+        self._seats[node] = Seat(node)
+
+    def mark_test_complete(self, node: Any, item_index: int, duration: float = 0) -> None:
+        seat = self._seats[node]
+        del seat.pending[item_index]
+        if not seat.pending:
+            self.schedule()
+
+    def mark_test_pending(self, item: str) -> None:
+        """pytest-rerunfailures asks for this after a crash."""
+        self._queue.appendleft(Job(next(file for file, ids in self.ids.items() if item in ids), [item]))
+        self.schedule()
+
+    def remove_node(self, node: Any) -> str | None:
+        """Returns the test that the worker died in."""
+        seat = self._seats.pop(node)
+        has_died = node in self.crashed or not self._line.is_stopping
+        culprit, waiting = seat.tearing_down, list(seat.pending)
+        if waiting and not culprit:
+            (culprit,) = seat.ids([waiting.pop(0)])
+        if waiting:
+            self._queue.appendleft(Job(seat.file, seat.ids(waiting)))
+        if seat.importing:
+            self._put_back(seat.importing, is_to_blame=has_died and not culprit)
+        self.schedule()
+        return culprit if has_died else None
+
+    def schedule(self) -> None:
+        if self._line.is_stopping:
+            return
+        idle = [s for s in self._seats.values() if s.is_ready and not s.is_busy and not s.node.shutting_down]
+        while idle and self._queue:
+            job = self._queue.popleft()
+            seat = max(idle, key=lambda seat: job.file in seat.files)
+            self._assign(seat, job)
+            idle = [seat for seat in idle if not seat.is_busy]
+        for seat in idle:
+            self._find_work_to_share(seat)
+
+    # What the workers say.
+
+    def fill(self, files: Iterable[str]) -> None:
+        self._queue.extend(map(Job, files))
+        self.collection_is_completed = True
+
+    def ready(self, node: Any) -> None:
+        self._seats[node].is_ready = True
+
+    def imported(self, node: Any, ids: Sequence[str], seconds: float) -> None:
+        seat = self._seats[node]
+        job, seat.importing = seat.importing, None
+        assert job is not None
+        seat.add_file(job.file, ids)
+        if job.tests is None:
+            self.ids[job.file], self._import_seconds[job.file] = ids, seconds
+            seat.begin(seat.files[job.file])
+            return
+        if sorted(ids) != sorted(self.ids[job.file]):  # random parameters, say
+            self._unshareable.add(job.file)
+        self._assign(seat, job)
+
+    def gave(self, node: Any, indices: Sequence[int]) -> None:
+        seat = self._seats[node]
+        seat.is_asked_to_give = False
+        if indices:
+            self._queue.appendleft(Job(seat.file, seat.ids(indices)))
+            seat.give_up(indices)
+
+    def tearing_down(self, node: Any, test: str | None) -> None:
+        self._seats[node].tearing_down = test
+
+    def woke(self, node: None) -> None:
+        self._timer = None
+
+    def close(self) -> list[str]:
+        """Returns the files with tests that never ran."""
+        if self._timer is not None:
+            self._timer.cancel()
+        return sorted({job.file for job in self._queue})
+
+    def _assign(self, seat: Seat, job: Job) -> None:
+        if job.tests is None or job.file not in seat.files:
+            seat.importing = job
+            self._line.send(seat.node, "import", file=job.file, and_run=job.tests is None)
+            return
+        indices = seat.find(job.file, job.tests)
+        if lost := len(job.tests) - len(indices):
+            message = (
+                f"{lost} tests of {job.file} did not run: their worker died, and another gives them other ids"
+            )
+            self._line.report_collection_error(job.file, message)
+        if indices:
+            seat.begin(indices)
+            self._line.send(seat.node, "run", indices=indices)
+
+    def _put_back(self, job: Job, is_to_blame: bool) -> None:
+        if job.tests is not None and not job.tests:  # it only wanted to help
+            self._unshareable.add(job.file)
+        elif job.deaths + is_to_blame < _DEATHS_PER_IMPORT:
+            self._queue.appendleft(job._replace(deaths=job.deaths + is_to_blame))
+        else:
+            self.ids.setdefault(job.file, [])
+            self._line.report_collection_error(
+                job.file, f"{_DEATHS_PER_IMPORT} workers died importing {job.file}"
+            )
+
+    def _find_work_to_share(self, helper: Seat) -> None:
+        busy = [
+            seat
+            for seat in self._seats.values()
+            if len(seat.pending) > 1 and seat.file not in self._unshareable and self._may_split(seat.file)
+        ]
+        for seat in sorted(busy, key=Seat.seconds_waiting, reverse=True):
+            is_imported = seat.file in helper.files
+            cost = 0 if is_imported else 2 * self._import_seconds[seat.file]
+            if seat.is_asked_to_give or seat.seconds_waiting() < max(cost, _WORTH_SHARING_SECONDS):
+                continue
+            if is_imported:
+                seat.is_asked_to_give = True
+                self._line.send(seat.node, "give")
+            else:
+                self._assign(helper, Job(seat.file, ()))
+            return
+        if busy and self._timer is None:  # a slow test makes no event
+            self._timer = threading.Timer(_LOOK_AGAIN_SECONDS, self._line.post, ["woke"])
+            self._timer.daemon = True
+            self._timer.start()

@@ -1,0 +1,127 @@
+"""A worker's side of `--skim-dist`: its own loop over the tests."""
+
+from __future__ import annotations
+
+import collections
+import queue
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pytest
+
+from pytest_skim.compat import xdist as compat
+from pytest_skim.plan.verdict import Reason
+from pytest_skim.spread.gate import Gate
+from pytest_skim.spread.share import Share
+from pytest_skim.spread.workers.shelf import Shelf
+from pytest_skim.store.hashes import digest_text
+
+_clock = time.perf_counter  # before any test can freeze it
+
+
+class _Unknown(pytest.Item):
+    """Stands for the next test while there is none, so that the fixtures above it stay alive."""
+
+    def runtest(self) -> None:
+        raise NotImplementedError
+
+
+class Worker:
+    """A file's own fixtures end with its last test, so that no other file is imported under them.
+    Wider ones end when the worker learns where it goes next, and their errors count for that last test.
+    """
+
+    def __init__(self, config: pytest.Config, share: Share, gate: Callable[[], Gate | None]) -> None:
+        self._share = share
+        self._gate = gate
+        self._line = compat.WorkerEnd(config)
+        self._shelf: Shelf | None = None
+        self._commands: queue.SimpleQueue[tuple[str, Mapping[str, Any]]] = queue.SimpleQueue()
+        self._waiting: collections.deque[int] = collections.deque()  # indices into `session.items`
+        self._lock = threading.Lock()  # execnet's thread takes from `_waiting` too
+        self._must_stop = False
+        self._last: pytest.Item | None = None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        gate = self._gate()
+        objection = gate.objection(Reason.QUEUED) if gate else ""
+        self._shelf = None if objection else Shelf(session, self._share, gate)
+        sizes = self._shelf.sizes if self._shelf else {}
+        self._line.send(
+            "walked", sizes=sizes, walk=digest_text(*sorted(self._share.files)), objection=objection
+        )
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        if self._shelf is None:
+            return None
+        self._session, session.items = session, []
+        self._line.listen(self._receive)
+        while not self._is_stopping:
+            command, details = self._commands.get()
+            if command == "import":
+                self._import(self._shelf, **details)
+            self._run_waiting()
+        self._tear_down(towards=None)
+        return True
+
+    @property
+    def _is_stopping(self) -> bool:
+        return bool(self._must_stop or self._session.shouldfail or self._session.shouldstop)
+
+    def _receive(self, command: str, details: Mapping[str, Any]) -> None:
+        with self._lock:
+            if command == "give":
+                given = [self._waiting.pop() for _ in range((len(self._waiting) + 1) // 2)]
+                self._line.send("gave", indices=given[::-1])
+                return
+            if command == "run":
+                self._waiting.extend(details["indices"])
+        self._must_stop |= command == "stop"
+        self._commands.put((command, details))
+
+    def _import(self, shelf: Shelf, file: str, and_run: bool) -> None:
+        if folder := shelf.folder_of(file):
+            self._tear_down(towards=folder)
+        started, first = _clock(), len(self._session.items)
+        items = shelf.take(file)
+        self._session.items += items
+        self._session.testscollected = len(self._session.items)
+        with self._lock:
+            self._waiting.extend(range(first, first + len(items)) if and_run else ())
+        self._line.send("imported", ids=[item.nodeid for item in items], seconds=_clock() - started)
+
+    def _run_waiting(self) -> None:
+        items = self._session.items
+        while not self._is_stopping:
+            with self._lock:
+                if not self._waiting:
+                    return
+                index = self._waiting.popleft()
+                following = items[self._waiting[0]] if self._waiting else None
+            item = items[index]
+            self._tear_down(towards=item)  # the test that was to follow may have been given away
+            if following is None:
+                folder = [n for n in item.listchain() if isinstance(n, pytest.Directory | pytest.Session)][-1]
+                following = _Unknown.from_parent(folder, name="unknown")
+            self._line.begin_test(index)
+            started, self._last = _clock(), item
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+            self._line.end_test(index, _clock() - started)
+
+    def _tear_down(self, towards: pytest.Item | pytest.Collector | None) -> None:
+        last, session = self._last, self._session
+        if last is None or not compat.needs_teardown(session, towards):
+            return
+        self._line.send("tearing_down", test=last.nodeid)
+        with compat.filtered_warnings(session.config, last):
+            stops = (pytest.exit.Exception, KeyboardInterrupt)
+            call = pytest.CallInfo.from_call(lambda: compat.tear_down(session, towards), "teardown", stops)
+        if call.excinfo is not None:
+            last.ihook.pytest_runtest_logreport(
+                report=last.ihook.pytest_runtest_makereport(item=last, call=call)
+            )
+        self._line.send("tearing_down", test=None)
