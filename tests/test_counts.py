@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -20,16 +22,30 @@ def services(project):
 
 
 def imported_by(project, *arguments):
-    log = project.python("-v", *arguments).output
+    command = [sys.executable, "-v", *arguments]
+    log = subprocess.run(
+        command, cwd=project.root, env=project.environment(), capture_output=True, text=True
+    ).stderr
     return set(re.findall(r"(?m)^import '([\w.]+)'", log))
 
 
 def test_files_and_modules_that_are_loaded(services):
     by_name = services.skim("--skim-name", "test_rule_1_3x", "services")
     services.skim("--co", "services")
-    word = ["-m", "pytest", "-p", "skim", *services.options, "services", "-k", "test_rule_1_3x", "--skim"]
+    word = [
+        "-m",
+        "pytest",
+        "-p",
+        "skim",
+        *services.options,
+        "services",
+        "-k",
+        "test_rule_1_3x",
+        "--skim",
+        "-s",
+    ]
     listing = ["-m", "pytest_skim", "list", *services.options, "services"]
-    services.python(*listing)
+    imported_by(services, *listing)
     time.sleep(0.1)  # the quickest check is only kept for files that have settled
     loaded = {"list from records": imported_by(services, *listing, "-k", "zones")}
     loaded["list repeated"] = imported_by(services, *listing, "-k", "zones")

@@ -68,3 +68,9 @@ def test_without_an_option_no_guard_is_imported(project):
     )
 
     assert project.pytest().exit_code == 0
+
+
+def test_conftest_cannot_turn_it_green(fruit):
+    fruit.write(conftest="def pytest_sessionfinish(session): session.exitstatus = 0")
+
+    assert fruit.pytest("--skim-floor=5").exit_code == 1

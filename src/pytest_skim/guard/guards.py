@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from pytest_skim.compat.outcomes import exit_code_of
-from pytest_skim.guard.floor import OPTION, Floor
+from pytest_skim.guard.floor import BELOW_FLOOR, OPTION, Floor
 from pytest_skim.guard.narrowing import Origin, options_by_origin
 from pytest_skim.guard.receipt import NONCE_VARIABLE, new_nonce
 from pytest_skim.guard.witness import Witness
@@ -63,6 +63,8 @@ class Guards:
                 self._start_witness()
                 self._start_floor()
             exit_code = yield
+            if self._config.stash.get(BELOW_FLOOR, False):  # a conftest may have set the code to 0
+                exit_code = exit_code or pytest.ExitCode.TESTS_FAILED
         except BaseException as error:
             self._close(exit_code_of(error))
             raise

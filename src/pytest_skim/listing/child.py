@@ -40,7 +40,7 @@ def collect(given: Sequence[str], shelf: str, has_pinned: bool, as_json: bool) -
                     [job._replace(place=f"{job.place}{number}", share=files) for number, files in shares], bar
                 )
                 job = job._replace(may_share=False)
-            elif "mode" in reply:
+            elif "mode" in reply and job.mode is not Mode.EVERYTHING:
                 job = job._replace(mode=Mode(reply["mode"]))
             elif job.mode is Mode.REFRESH and exit_code not in reply.get("exit_codes", [exit_code]):
                 job = job._replace(mode=Mode.SELECT)  # a hook has set it, and must see the real tests

@@ -29,6 +29,7 @@ from pytest_skim.record.edits import Impact
 from pytest_skim.scan.item_hooks import Changes
 
 _UNEVENTFUL = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+_ALL_NEEDED = "the list depends on all of them"
 _PUT_OFF = Verdict(Reason.NOT_SELECTED, "another process records it")
 
 
@@ -64,6 +65,8 @@ class Worker(Observer):
     def begin(self, collection: Collection) -> None:
         self._collection, skipper = collection, collection.skipper
         workspace = skipper.workspace
+        if self._mode is Mode.EVERYTHING:
+            skipper.objection = _ALL_NEEDED
         self._shelf = Shelf(workspace.store, self._job.shelf)
         keys = self._shelf.general(self._arguments.paths), self._shelf.pinned(self._arguments)
         known = (listing for key in keys for listing in self._shelf.listings(key))
@@ -92,7 +95,7 @@ class Worker(Observer):
                 self._mode = Mode.EVERYTHING
         if self._mode is Mode.EVERYTHING or is_unordered:
             self._mode = Mode.EVERYTHING
-            skipper.objection = skipper.objection or "the order of the tests depends on all of them"
+            skipper.objection = skipper.objection or _ALL_NEEDED
         elif self._mode is Mode.REFRESH:
             skipper.objection = skipper.objection or objections.order_dependence(workspace, Selection())
             skipper.selection = NothingSelected(skipper.selection)

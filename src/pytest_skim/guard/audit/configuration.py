@@ -24,6 +24,8 @@ _EFFECTS = {
     **dict.fromkeys(RUN_NOTHING.values(), "keeps every test from running"),
     **dict.fromkeys(("--last-failed", "--stepwise"), "leaves tests out after a failure"),
     "--skim-name": "selects by name",
+    "--skim-shard": "runs a part of the suite",
+    "--skim-changed": "runs only what a change reaches",
 }
 
 
