@@ -42,7 +42,7 @@ def test_commands(project, page):
     for command in (history, *commands(page)):
         # One shard stands for all, one round for five, and no timing may fail a test.
         command = command.replace("=1/3", "=1/1").replace("skim profile", "skim profile --rounds 1")
-        command = command.replace("median:10%", "median:10000%")
+        command = command.replace("median:10%", "median:10000%").replace("floor=900", "floor=2")
         done = subprocess.run(
             command, shell=True, cwd=project.root, env=environment, capture_output=True, text=True
         )
