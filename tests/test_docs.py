@@ -25,7 +25,7 @@ def blocks(page, language):
 
 def commands(page):
     lines = (line.removeprefix("$ ") for block in blocks(page, "console") for line in block.splitlines())
-    return [line for line in lines if line.startswith(("pytest ", "skim "))]
+    return [line for line in lines if line.startswith(("pytest ", "skim ", "SKIM_"))]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="the examples are for a POSIX shell")

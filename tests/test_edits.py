@@ -226,7 +226,9 @@ INDIRECT = {
         "conftest": "def pytest_configure(): pytest.kinds = library.KINDS",
         "test_reader": USE.format("pytest.kinds"),
     },
-    "version": {"test_reader": "if library.__version__ == 'new':\n  def test_new(): pass"},
+    "version": {
+        "test_reader": "def test_it(): pass\nif library.__version__ == 'new':\n  def test_new(): pass"
+    },
 }
 
 

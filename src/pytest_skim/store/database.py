@@ -52,6 +52,7 @@ class Store:
         self.problem: str | None = None
         self._prefix = build_id() + ":"
         self._pending: dict[str, bytes] = {}
+        self._to_drop: set[str] = set()
         self._reader: sqlite3.Connection | None = None
         self._tried_to_open = False
         self._damaged = False
@@ -72,6 +73,7 @@ class Store:
         value = _unseal(key, row[0])
         if value is None:
             self._note("an entry is damaged")
+            self._to_drop.add(self._prefix + key)
         return value
 
     def get_many(self, keys: Sequence[str]) -> dict[str, bytes]:
@@ -114,7 +116,8 @@ class Store:
     def flush(self) -> None:
         self.close()
         pending, self._pending = self._pending, {}
-        if not pending:
+        to_drop, self._to_drop = self._to_drop, set()
+        if not pending and not to_drop:
             return
         from pytest_skim.store import writer
 
@@ -123,7 +126,7 @@ class Store:
             if self._damaged:
                 self.clear()
             try:
-                writer.write(self.folder, rows, self.limit_bytes)
+                writer.write(self.folder, rows, self.limit_bytes, to_drop)
             except Exception as error:
                 if not _is_damage(error):
                     raise

@@ -7,7 +7,7 @@ import importlib
 import sqlite3
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -103,10 +103,12 @@ def _opened(folder: Path, limit_bytes: int) -> Iterator[Any]:
         cache.close()
 
 
-def write(folder: Path, rows: Mapping[str, bytes], limit_bytes: int) -> None:
+def write(folder: Path, rows: Mapping[str, bytes], limit_bytes: int, to_drop: Iterable[str] = ()) -> None:
     """Store all rows or none, then drop the oldest entries that exceed the limit."""
     with _opened(folder, limit_bytes) as cache:
         with cache.transact():
+            for key in to_drop:
+                cache.delete(key)
             for key, value in rows.items():
                 cache.set(key, value)
         cache.cull()
