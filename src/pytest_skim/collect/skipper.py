@@ -107,14 +107,12 @@ class Skipper:
             return self._expand_folder(node)
         return pytest.Session.genitems(self.session, node)
 
-    def _expand_folder(self, folder: pytest.Directory) -> list[pytest.Item]:
-        items: list[pytest.Item] = []
+    def _expand_folder(self, folder: pytest.Directory) -> Iterator[pytest.Item]:
         for child in self._folders.walk(folder):
             if isinstance(child, str):
-                items += self._expand_file(File(folder, child, self.workspace.places.portable(child)))
+                yield from self._expand_file(File(folder, child, self.workspace.places.portable(child)))
             else:
-                items += self.expand(child)
-        return items
+                yield from self.expand(child)
 
     def _expand_file(self, file: File) -> list[pytest.Item]:
         if self.session.shouldfail or self.session.shouldstop:  # as after an error under -x
