@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import argparse
 import sys
-from pathlib import Path
 
 from benchmarks import page, suites
 from benchmarks.runs import Disagreement, collect
@@ -17,28 +15,22 @@ _ONLY = {"fresh-run": ["click", "fastapi"]}
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help="names from suites.toml; default: all")
-    parser.add_argument("--home", type=Path, default=Path(".benchmarks"), help="where the suites are built")
+    parser = suites.command_line("benchmarks", __doc__, rounds=5)
     parser.add_argument("--python", default=sys.executable, help="the interpreter for suites that are built")
     parser.add_argument("--scenario", action="append", choices=SCENARIOS, help="default: all")
-    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
         "--quick", action="store_true", help="two small suites and one round; implies --no-write"
     )
     parser.add_argument("--no-write", action="store_true", help="print the tables, and leave docs/ alone")
     options = parser.parse_args()
-    known = suites.load(options.home)
-    if unknown := set(options.suites) - set(known):
-        parser.error(f"no such suite: {', '.join(sorted(unknown))}; there are {', '.join(known)}")
-    names = options.suites or (_QUICK_SUITES if options.quick else list(known))
-    for suite in map(known.__getitem__, names):
+    known = {suite.name: suite for suite in suites.chosen(options, _QUICK_SUITES if options.quick else None)}
+    for suite in known.values():
         suite.prepare(options.python)
         if not any(suite.repo.rglob("*-pytest-*.pyc")):
             collect(suite)
     for scenario in options.scenario or (_QUICK_SCENARIOS if options.quick else SCENARIOS):
         print(f"\n## {scenario}\n\n{SCENARIOS[scenario].__doc__}\n")
-        for index, name in enumerate(name for name in names if name in _ONLY.get(scenario, names)):
+        for index, name in enumerate(name for name in known if name in _ONLY.get(scenario, known)):
             try:
                 lines = page.table(
                     {name: SCENARIOS[scenario](known[name], 1 if options.quick else options.rounds)}

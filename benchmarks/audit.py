@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import argparse
 import json
 import sys
-from pathlib import Path
 
 from benchmarks import suites
 from benchmarks.runs import Disagreement, collect, interleaved, run
@@ -29,17 +27,11 @@ def measure(suite: suites.Suite, rounds: int) -> tuple[float, float]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.audit", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help="names from suites.toml; default: all")
-    parser.add_argument("--home", type=Path, default=Path(".benchmarks"), help="where the suites are built")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser = suites.command_line("benchmarks.audit", __doc__, rounds=5)
     options = parser.parse_args()
-    known = suites.load(options.home)
-    if unknown := set(options.suites) - set(known):
-        parser.error(f"no such suite: {', '.join(sorted(unknown))}; there are {', '.join(known)}")
     print("| suite | pytest --co -q | skim audit | ratio |\n|---|---:|---:|---:|")
     worst = 0.0
-    for suite in (known[name] for name in options.suites or known):
+    for suite in suites.chosen(options):
         suite.prepare(sys.executable)
         collect(suite)  # for a warm __pycache__
         plain, audit = measure(suite, options.rounds)

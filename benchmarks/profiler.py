@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import shutil
@@ -153,16 +152,10 @@ def rows(scenario: str, chosen: list[suites.Suite], rounds: int) -> Iterator[Row
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.profiler", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help="names from suites.toml; default: all")
-    parser.add_argument("--home", type=Path, default=Path(".benchmarks"), help="where the suites are built")
+    parser = suites.command_line("benchmarks.profiler", __doc__, rounds=5)
     parser.add_argument("--scenario", action="append", choices=SCENARIOS, help="default: all")
-    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    known = suites.load(options.home)
-    if unknown := set(options.suites) - set(known):
-        parser.error(f"no such suite: {', '.join(sorted(unknown))}; there are {', '.join(known)}")
-    chosen = [known[name] for name in options.suites or known]
+    chosen = suites.chosen(options)
     for scenario in options.scenario or SCENARIOS:
         print(f"\n## {scenario}\n\n{SCENARIOS[scenario].__doc__}\n")
         for number, row in enumerate(rows(scenario, chosen, options.rounds)):

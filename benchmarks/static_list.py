@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import argparse
 import json
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchmarks import suites
+from benchmarks import peers, suites
 from benchmarks.runs import Disagreement, Run, collect, interleaved, run
 
-RTEST = "rtest==0.0.47"
 HEADER = """\
 | suite | functions | missed | missed by rtest | functions complete | ids complete | cold | warm | rtest |
 |---|---:|---:|---:|---:|---:|---:|---:|---:|"""
@@ -39,7 +36,7 @@ def complete_ids(name: str, expected: set[str], tests: list[dict]) -> set[str]:
     return complete
 
 
-def measure(suite: suites.Suite, expected: set[str], rtest: str, rounds: int) -> tuple[str, bool]:
+def measure(suite: suites.Suite, expected: set[str], rounds: int) -> tuple[str, bool]:
     """A row of the table, and whether skim finds at least as many functions as rtest."""
 
     def cold() -> Run:
@@ -54,7 +51,11 @@ def measure(suite: suites.Suite, expected: set[str], rtest: str, rounds: int) ->
                 "cold": cold,
                 "warm": lambda: listed(suite, cache),
                 "rtest": lambda: run(
-                    suite, "--collect-only", *suite.paths, module="rtest", env={"PYTHONPATH": rtest}
+                    suite,
+                    "--collect-only",
+                    *suite.paths,
+                    module="rtest",
+                    env=peers.environment(suite, "rtest"),
                 ),
             },
         )
@@ -69,23 +70,13 @@ def measure(suite: suites.Suite, expected: set[str], rtest: str, rounds: int) ->
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.static_list", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help="names from suites.toml; default: all")
-    parser.add_argument("--home", type=Path, default=Path(".benchmarks"), help="where the suites are built")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = suites.command_line("benchmarks.static_list", __doc__, rounds=3)
     options = parser.parse_args()
-    known = suites.load(options.home)
-    if unknown := set(options.suites) - set(known):
-        parser.error(f"no such suite: {', '.join(sorted(unknown))}; there are {', '.join(known)}")
     print(HEADER)
     all_met = True
-    for suite in (known[name] for name in options.suites or known):
+    for suite in suites.chosen(options):
         suite.prepare(sys.executable)
-        # Outside the suite's environment, so that it cannot change what pytest collects.
-        with tempfile.TemporaryDirectory() as rtest:
-            install = ["uv", "pip", "install", "-q", "--python", suite.python, "--target", rtest, RTEST]
-            subprocess.run([*install, "--compile-bytecode"], check=True)
-            row, is_met = measure(suite, set(collect(suite).ids), rtest, options.rounds)
+        row, is_met = measure(suite, set(collect(suite).ids), options.rounds)
         print(row, flush=True)
         all_met &= is_met
     return int(not all_met)

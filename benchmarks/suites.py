@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import shutil
 import subprocess
 import sys
@@ -97,3 +98,18 @@ class Suite:
 def load(home: Path) -> dict[str, Suite]:
     manifest = tomllib.loads(Path(__file__).with_name("suites.toml").read_text())
     return {name: Suite(home.resolve() / name, **fields) for name, fields in manifest.items()}
+
+
+def command_line(name: str, description: str | None, rounds: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=f"python -m {name}", description=description)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help="names from suites.toml; default: all")
+    parser.add_argument("--home", type=Path, default=Path(".benchmarks"), help="where the suites are built")
+    parser.add_argument("--rounds", type=int, default=rounds)
+    return parser
+
+
+def chosen(options: argparse.Namespace, default: list[str] | None = None) -> list[Suite]:
+    known = load(options.home)
+    if unknown := set(options.suites) - set(known):
+        sys.exit(f"no such suite: {', '.join(sorted(unknown))}; there are {', '.join(known)}")
+    return [known[name] for name in options.suites or default or known]

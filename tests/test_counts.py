@@ -49,8 +49,7 @@ def test_files_and_modules_that_are_loaded(services):
     time.sleep(0.1)  # the quickest check is only kept for files that have settled
     loaded = {"list from records": imported_by(services, *listing, "-k", "zones")}
     loaded["list repeated"] = imported_by(services, *listing, "-k", "zones")
-    # How much of that package is needed depends on the state of __pycache__.
-    loaded["-k"] = {name for name in imported_by(services, *word) if ".collect.bytecode" not in name}
+    loaded["-k"] = imported_by(services, *word)
 
     own = {run: sorted(n for n in names if n.startswith("pytest_skim")) for run, names in loaded.items()}
     assert {run: len(names) for run, names in own.items()} == json.loads(BASELINE.read_text()), own

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_skim.guard.narrowing import RUN_NOTHING, narrowings
-from pytest_skim.store.text import counted, printable, some_of
+from pytest_skim.store.text import counted, some_of
+from pytest_skim.text import printable
 
 if TYPE_CHECKING:
     from pytest_skim.spread.share import Share

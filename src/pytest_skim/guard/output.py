@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from pytest_skim.guard.findings import Code, Finding
-from pytest_skim.store.text import printable
+from pytest_skim.text import printable
 
 JSON_VERSION = 1
 _SHOWN_PER_CODE = 50

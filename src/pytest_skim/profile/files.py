@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import shutil
 from pathlib import Path
 
 from pytest_skim.profile.errors import ProfileError
+from pytest_skim.store.text import replace
 
 
 def check_writable(path: Path) -> None:
@@ -27,18 +27,6 @@ def write(path: Path, content: str | bytes) -> None:
         if path.exists() and not path.is_file():  # such as /dev/stdout
             path.write_bytes(data)
         else:
-            _replace(path.resolve(), data)
+            replace(path.resolve(), data)
     except OSError as error:
         raise ProfileError(f"cannot write {path}: {error.strerror}") from None
-
-
-def _replace(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(data)
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

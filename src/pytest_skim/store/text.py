@@ -1,12 +1,12 @@
-"""Text as people save it, and as a terminal may show it."""
+"""Users' files, read as people save them and written atomically."""
 
 from __future__ import annotations
 
 import codecs
-import contextlib
 import json
 import os
 import re
+import stat
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -75,20 +75,23 @@ def write(path: Path, text: str) -> None:
     # A forgotten value makes the next argument, often a test file or folder, the target.
     if target.suffix == ".py" or (os.path.exists(target) and not target.is_file()):
         raise Problem(f"will not write over {path}: give the name of a JSON file")
-    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(text.encode())
-        draft.replace(target)
+        replace(target, text.encode())
     except OSError as error:
-        with contextlib.suppress(OSError):
-            draft.unlink()
         raise Problem(f"cannot write {path}: {error.strerror}") from None
 
 
-def printable(text: str) -> str:
-    """File names and messages must not steer the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+def replace(path: Path, data: bytes) -> None:
+    """In one step, and keeping the file's permissions."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_bytes(data)
+        if path.exists():
+            draft.chmod(stat.S_IMODE(path.stat().st_mode))
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def counted(count: int, noun: str) -> str:
