@@ -14,6 +14,7 @@ _NAME = "skim"  # of skim's own events and commands
 def missing_names(config: pytest.Config) -> str:
     """A private name that `--skim-dist` needs and this xdist or pytest lacks, or nothing."""
     try:
+        from _pytest.logging import caplog_records_key  # noqa: F401
         from _pytest.runner import SetupState
         from _pytest.warnings import catch_warnings_for_item  # noqa: F401
         from xdist.remote import WorkerInteractor
@@ -118,6 +119,27 @@ def filtered_warnings(config: pytest.Config, item: pytest.Item | None) -> Iterat
 def needs_teardown(session: pytest.Session, towards: Any) -> bool:
     """Whether fixtures of something other than this node and its parents are set up."""
     return not set(session._setupstate.stack) <= set(towards.listchain() if towards else ())
+
+
+def has_fixtures_outside(session: pytest.Session, folder: pytest.Collector) -> bool:
+    """Whether more would end on the way to this folder than each node's own `teardown`."""
+    stack, kept = session._setupstate.stack, folder.listchain()
+    return any(len(finalizers) > 1 for node, (finalizers, _) in stack.items() if node not in kept)
+
+
+@contextlib.contextmanager
+def reopened(item: Any) -> Iterator[None]:
+    """Gives a finished test back what teardown hooks expect of it."""
+    from _pytest.logging import caplog_records_key
+
+    item.stash[caplog_records_key] = {}
+    if has_request := hasattr(item, "_request"):
+        item._initrequest()
+    try:
+        yield
+    finally:
+        if has_request:
+            item._request, item.funcargs = False, None
 
 
 def tear_down(session: pytest.Session, towards: Any) -> None:

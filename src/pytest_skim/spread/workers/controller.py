@@ -88,6 +88,9 @@ class Controller:
     def _handle(self, node: Any, event: str, details: Mapping[str, Any]) -> None:
         if event == "walked":
             self._walked(node, **details)
+        elif event == "aborted":
+            name = node.gateway.id
+            self._line.report_collection_error(name, f"worker {name} stopped with {details['cause']}")
         elif node is None or node in self._scheduler.nodes:
             getattr(self._scheduler, event)(node, **details)
         if not self.objection:

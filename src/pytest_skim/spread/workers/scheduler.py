@@ -18,6 +18,7 @@ _DEATHS_PER_IMPORT = 2  # the first may have been bad luck, such as a lack of me
 class Scheduler:
     """An idle worker gets the next job. When there is none, it imports the file of the busiest worker,
     and that one gives back half of its waiting tests, which become a job.
+    A worker that holds its last test back counts as idle, and runs it once it has a job or none can come.
 
     Every test that has not finished is in exactly one place: a job in the queue, the job that a
     worker is importing, or a worker's pending tests. So a dead worker's can be put back.
@@ -68,10 +69,9 @@ class Scheduler:
         seat = self._seats.pop(node)
         has_died = node in self.crashed or not self._line.is_stopping
         culprit, waiting = seat.tearing_down, list(seat.pending)
-        if waiting and not culprit:
+        if waiting and not culprit and not seat.is_holding:
             (culprit,) = seat.ids([waiting.pop(0)])
-        if waiting:
-            self._queue.appendleft(Job(seat.file, seat.ids(waiting)))
+        self._queue.extendleft(seat.jobs(waiting))
         if seat.importing:
             self._put_back(seat.importing, is_to_blame=has_died and not culprit)
         self.schedule()
@@ -80,14 +80,19 @@ class Scheduler:
     def schedule(self) -> None:
         if self._line.is_stopping:
             return
-        idle = [s for s in self._seats.values() if s.is_ready and not s.is_busy and not s.node.shutting_down]
+        seats = self._seats.values()
+        idle, starting = [seat for seat in seats if seat.wants_work], sum(not s.is_ready for s in seats)
         while idle and self._queue:
-            job = self._queue.popleft()
-            seat = max(idle, key=lambda seat: job.file in seat.files)
-            self._assign(seat, job)
-            idle = [seat for seat in idle if not seat.is_busy]
+            file = self._queue[0].file
+            seat = max(idle, key=lambda seat: (not seat.has_finished, file in seat.files, not seat.pending))
+            if seat.pending and len(self._queue) <= starting:
+                return  # the last jobs are for those that have none
+            self._assign(seat, self._queue.popleft())
+            idle = [seat for seat in idle if seat.wants_work]
         for seat in idle:
-            self._find_work_to_share(seat)
+            if not seat.has_finished and not self._find_work_to_share(seat) and seat.pending:
+                seat.has_finished = True
+                self._line.send(seat.node, "finish")
 
     # What the workers say.
 
@@ -115,8 +120,13 @@ class Scheduler:
         seat = self._seats[node]
         seat.is_asked_to_give = False
         if indices:
-            self._queue.appendleft(Job(seat.file, seat.ids(indices)))
+            self._queue.extendleft(seat.jobs(indices))
             seat.give_up(indices)
+        elif seat.pending:
+            self._unshareable.add(seat.file)
+
+    def holding(self, node: Any, is_holding: bool) -> None:
+        self._seats[node].is_holding = is_holding
 
     def tearing_down(self, node: Any, test: str | None) -> None:
         self._seats[node].tearing_down = test
@@ -156,11 +166,12 @@ class Scheduler:
                 job.file, f"{_DEATHS_PER_IMPORT} workers died importing {job.file}"
             )
 
-    def _find_work_to_share(self, helper: Seat) -> None:
+    def _find_work_to_share(self, helper: Seat) -> bool:
+        """Returns whether there may be some, now or soon."""
         busy = [
             seat
             for seat in self._seats.values()
-            if len(seat.pending) > 1 and seat.file not in self._unshareable and self._may_split(seat.file)
+            if len(seat.pending) > 2 and seat.file not in self._unshareable and self._may_split(seat.file)
         ]
         for seat in sorted(busy, key=Seat.seconds_waiting, reverse=True):
             is_imported = seat.file in helper.files
@@ -172,8 +183,9 @@ class Scheduler:
                 self._line.send(seat.node, "give")
             else:
                 self._assign(helper, Job(seat.file, ()))
-            return
+            return True
         if busy and self._timer is None:  # a slow test makes no event
             self._timer = threading.Timer(_LOOK_AGAIN_SECONDS, self._line.post, ["woke"])
             self._timer.daemon = True
             self._timer.start()
+        return bool(busy) or any(seat.importing or seat.is_asked_to_give for seat in self._seats.values())

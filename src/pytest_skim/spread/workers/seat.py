@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -24,6 +25,8 @@ class Seat:
         self.files: dict[str, range] = {}
         self.importing: Job | None = None
         self.pending: dict[int, None] = {}  # in order, so the first one is running
+        self.is_holding = False  # its last test, which has not begun
+        self.has_finished = False  # it was told that nothing follows, so its session fixtures end
         self.is_asked_to_give = False
         self.tearing_down: str | None = None  # the test whose wider fixtures are ending
         self._began, self._batch = 0.0, 0
@@ -33,9 +36,19 @@ class Seat:
         return bool(self.pending or self.importing or self.is_asked_to_give)
 
     @property
+    def wants_work(self) -> bool:
+        is_free = not self.pending or (self.is_holding and len(self.pending) == 1 and not self.has_finished)
+        is_engaged = self.importing or self.is_asked_to_give or self.node.shutting_down
+        return self.is_ready and is_free and not is_engaged
+
+    @property
     def file(self) -> str:
-        """The one that its pending tests are from."""
-        return self.tests[next(iter(self.pending))][0]
+        """The one that its pending tests are from, but for one that it held back."""
+        return self.tests[next(reversed(self.pending))][0]
+
+    def jobs(self, indices: Sequence[int]) -> list[Job]:
+        runs = itertools.groupby(indices, lambda index: self.tests[index][0])
+        return [Job(file, self.ids(list(run))) for file, run in runs]
 
     def add_file(self, file: str, ids: Sequence[str]) -> None:
         self.files[file] = range(len(self.tests), len(self.tests) + len(ids))
@@ -52,8 +65,9 @@ class Seat:
         return [indices[test].pop() for test in ids if indices[test]]
 
     def begin(self, indices: Sequence[int]) -> None:
-        self.pending = dict.fromkeys(indices)
-        self._began, self._batch = time.monotonic(), len(indices)
+        self.pending.update(dict.fromkeys(indices))
+        self.has_finished = False
+        self._began, self._batch = time.monotonic(), len(self.pending)
 
     def give_up(self, indices: Sequence[int]) -> None:
         self._batch -= len(indices)

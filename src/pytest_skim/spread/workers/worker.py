@@ -22,15 +22,18 @@ _clock = time.perf_counter  # before any test can freeze it
 
 
 class _Unknown(pytest.Item):
-    """Stands for the next test while there is none, so that the fixtures above it stay alive."""
+    """Stands for a next test that is not imported yet, so that the fixtures above it stay alive."""
+
+    module = cls = instance = function = None
 
     def runtest(self) -> None:
         raise NotImplementedError
 
 
 class Worker:
-    """A file's own fixtures end with its last test, so that no other file is imported under them.
-    Wider ones end when the worker learns where it goes next, and their errors count for that last test.
+    """Holds its last test back until it knows what follows, since that test's teardown depends on it.
+
+    No file is imported under another's own fixtures. Where there are any, the held test runs first.
     """
 
     def __init__(self, config: pytest.Config, share: Share, gate: Callable[[], Gate | None]) -> None:
@@ -42,6 +45,7 @@ class Worker:
         self._waiting: collections.deque[int] = collections.deque()  # indices into `session.items`
         self._lock = threading.Lock()  # execnet's thread takes from `_waiting` too
         self._must_stop = False
+        self._held: int | None = None
         self._last: pytest.Item | None = None
 
     @pytest.hookimpl(tryfirst=True)
@@ -60,12 +64,18 @@ class Worker:
             return None
         self._session, session.items = session, []
         self._line.listen(self._receive)
-        while not self._is_stopping:
-            command, details = self._commands.get()
-            if command == "import":
-                self._import(self._shelf, **details)
-            self._run_waiting()
-        self._tear_down(towards=None)
+        try:
+            while not self._is_stopping:
+                command, details = self._commands.get()
+                if command == "import":
+                    self._import(self._shelf, **details)
+                elif command == "finish":
+                    self._run_held(following=None)
+                self._run_waiting()
+            self._tear_down(towards=None)
+        except (Exception, SystemExit) as error:  # xdist overlooks these in a worker with no test pending
+            self._line.send("aborted", cause=f"{type(error).__name__}: {error}")
+            raise
         return True
 
     @property
@@ -75,17 +85,28 @@ class Worker:
     def _receive(self, command: str, details: Mapping[str, Any]) -> None:
         with self._lock:
             if command == "give":
-                given = [self._waiting.pop() for _ in range((len(self._waiting) + 1) // 2)]
-                self._line.send("gave", indices=given[::-1])
+                self._line.send("gave", indices=self._give())
                 return
             if command == "run":
                 self._waiting.extend(details["indices"])
         self._must_stop |= command == "stop"
         self._commands.put((command, details))
 
+    def _give(self) -> list[int]:
+        """The later half, but never the next test, which the running one has been told of."""
+        given = list(self._waiting)[(len(self._waiting) + 1) // 2 :]
+        for _ in given:
+            self._waiting.pop()
+        return given
+
     def _import(self, shelf: Shelf, file: str, and_run: bool) -> None:
-        if folder := shelf.folder_of(file):
-            self._tear_down(towards=folder)
+        folder = shelf.folder_of(file)
+        if folder and compat.has_fixtures_outside(self._session, folder):
+            unknown = _Unknown.from_parent(folder, name="unknown")
+            self._run_held(unknown)
+            self._tear_down(towards=unknown)
+            if self._is_stopping:
+                return
         started, first = _clock(), len(self._session.items)
         items = shelf.take(file)
         self._session.items += items
@@ -100,28 +121,44 @@ class Worker:
             with self._lock:
                 if not self._waiting:
                     return
-                index = self._waiting.popleft()
+                index = self._waiting.popleft() if self._held is None else None
                 following = items[self._waiting[0]] if self._waiting else None
-            item = items[index]
-            self._tear_down(towards=item)  # the test that was to follow may have been given away
-            if following is None:
-                folder = [n for n in item.listchain() if isinstance(n, pytest.Directory | pytest.Session)][-1]
-                following = _Unknown.from_parent(folder, name="unknown")
-            self._line.begin_test(index)
-            started, self._last = _clock(), item
-            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-            self._line.end_test(index, _clock() - started)
+            if index is None:
+                self._run_held(following)
+            elif following is None:
+                self._held = index
+                self._line.send("holding", is_holding=True)
+            else:
+                self._run(index, following)
 
-    def _tear_down(self, towards: pytest.Item | pytest.Collector | None) -> None:
+    def _run_held(self, following: pytest.Item | None) -> None:
+        if self._held is not None:
+            index, self._held = self._held, None
+            self._line.send("holding", is_holding=False)
+            self._run(index, following)
+
+    def _run(self, index: int, following: pytest.Item | None) -> None:
+        item = self._session.items[index]
+        self._tear_down(towards=item)
+        self._line.begin_test(index)
+        started, self._last = _clock(), item
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        self._line.end_test(index, _clock() - started)
+
+    def _tear_down(self, towards: pytest.Item | None) -> None:
+        """A second teardown of the last test, for when the test that was to follow it does not come."""
         last, session = self._last, self._session
         if last is None or not compat.needs_teardown(session, towards):
             return
         self._line.send("tearing_down", test=last.nodeid)
-        with compat.filtered_warnings(session.config, last):
-            stops = (pytest.exit.Exception, KeyboardInterrupt)
-            call = pytest.CallInfo.from_call(lambda: compat.tear_down(session, towards), "teardown", stops)
-        if call.excinfo is not None:
-            last.ihook.pytest_runtest_logreport(
-                report=last.ihook.pytest_runtest_makereport(item=last, call=call)
+        with compat.filtered_warnings(session.config, last), compat.reopened(last):
+            call = pytest.CallInfo.from_call(
+                lambda: last.ihook.pytest_runtest_teardown(item=last, nextitem=towards),
+                "teardown",
+                (pytest.exit.Exception, KeyboardInterrupt),
             )
+            if call.excinfo is not None:
+                report = last.ihook.pytest_runtest_makereport(item=last, call=call)
+                last.ihook.pytest_runtest_logreport(report=report)
+            compat.tear_down(session, towards)  # a hook may have failed before pytest's own
         self._line.send("tearing_down", test=None)
