@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -23,6 +24,8 @@ class ImportState(NamedTuple):
 
     path: list[str]
     conftest: ModuleType | None
+    folder: str
+    environment: dict[str, str]
 
 
 class Gate:
@@ -38,7 +41,7 @@ class Gate:
         self._hooks = ListHooks(workspace.config, workspace.plugins)
         self._objections: tuple[int, dict[Reason, str]] = (-1, {})
         self._states: dict[File, ImportState] = {}
-        self._state = ImportState([], None)
+        self._state = ImportState([], None, "", {})
         self._first_objection = skipper.objection
         # A coverage threshold needs every file imported, but by any one worker.
         self._may_queue = skipper.objection in ("", against_skipping(workspace.config, workspace.settings))
@@ -46,8 +49,9 @@ class Gate:
     def decide(self, file: File, judge: Callable[[File], None]) -> None:
         verdict = self._share.verdict(file.path)
         if verdict is None and self._queues and self._may_queue:
-            if self._state != (sys.path, sys.modules.get("conftest")):  # the files of a folder share one
-                self._state = ImportState(list(sys.path), sys.modules.get("conftest"))
+            state = ImportState(list(sys.path), sys.modules.get("conftest"), os.getcwd(), dict(os.environ))
+            if self._state != state:  # the files of a folder share one
+                self._state = state
             self._states[file] = self._state
             if not self._skipper.selection.is_everything:
                 judge(file)

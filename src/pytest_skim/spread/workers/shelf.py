@@ -18,6 +18,7 @@ from pytest_skim.plan.verdict import Reason
 from pytest_skim.spread.gate import Gate, ImportState
 from pytest_skim.spread.share import Share, path_of
 from pytest_skim.spread.tree import size_of
+from pytest_skim.spread.workers.surroundings import Surroundings
 
 
 class Shelf:
@@ -28,6 +29,7 @@ class Shelf:
         self._share = share
         self._collected: dict[str, list[pytest.Item]] = collections.defaultdict(list)
         self._waiting: dict[str, list[tuple[File, ImportState]]] = collections.defaultdict(list)
+        self._surroundings = Surroundings()
         paths = {}
         for item in session.items:
             path = str(path_of(item))
@@ -51,11 +53,12 @@ class Shelf:
             return self._collected.pop(name, [])
         with paused_gc(), quicker_reordering(), filtered_warnings(config, None):
             for file, state in self._waiting.pop(name):
-                with _as_in_the_walk(state):
+                with _as_in_the_walk(state), self._surroundings.of(state):
                     items += session.genitems(file.node)
             earlier, session.items = session.items, items  # some hooks look there
             try:
-                config.hook.pytest_collection_modifyitems(session=session, config=config, items=items)
+                with self._surroundings.of(state):
+                    config.hook.pytest_collection_modifyitems(session=session, config=config, items=items)
             finally:
                 items, session.items = session.items, earlier
             deselect_by_name(config, items)
