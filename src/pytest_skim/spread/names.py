@@ -7,6 +7,7 @@ import re
 import sys
 
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{8,}")
+_NUMBERED = re.compile(r"[^\d.\[-]\d+[-\]]")
 
 
 def file_name(path: str | os.PathLike[str], root: str | os.PathLike[str]) -> str:
@@ -24,6 +25,15 @@ def file_name(path: str | os.PathLike[str], root: str | os.PathLike[str]) -> str
 def steady(test_id: str) -> str:
     """Without the memory addresses that some parameters show."""
     return _ADDRESS.sub("0x", test_id) if "0x" in test_id else test_id
+
+
+def function_of(test_id: str) -> str:
+    return test_id.partition("[")[0]
+
+
+def is_positional(test_id: str) -> bool:
+    """Whether it may name a case by its place, like `c0`. In another process that can be another case."""
+    return bool(_NUMBERED.search(test_id, len(function_of(test_id))))
 
 
 def file_of(test_id: str) -> str:

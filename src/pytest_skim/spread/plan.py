@@ -7,6 +7,7 @@ import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from pytest_skim.spread.names import function_of, is_positional
 from pytest_skim.spread.weights import Weight
 from pytest_skim.store.hashes import digest_text
 
@@ -94,11 +95,13 @@ def _groups(
     """Classes, and the cases of a function, stay together unless they weigh more than the limit."""
     groups = collections.defaultdict(list)
     for test in tests:
-        groups[tuple(test.partition("[")[0].split("::")[:depth])].append(test)
+        groups[tuple(function_of(test).split("::")[:depth])].append(test)
     for key, group in groups.items():
         if weigh(group) <= limit or len(group) == 1:
             yield group
         elif len(key) == depth:
             yield from _groups(group, weigh, limit, depth + 1)
+        elif any(map(is_positional, group)):
+            yield group
         else:
             yield from ([test] for test in group)

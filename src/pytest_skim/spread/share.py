@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from pytest_skim.plan.verdict import Reason, Verdict
-from pytest_skim.spread.names import file_name, steady
+from pytest_skim.spread.names import file_name, function_of, steady
 from pytest_skim.spread.plan import Plan, spot
 from pytest_skim.spread.shard import Shard
 
@@ -111,7 +111,7 @@ class Share:
         owners = self.plan.divide(name, ids.values())
 
         def owner(item: pytest.Item) -> int:  # a hook may have made the test
-            return owners[ids[item]] if item in ids else shards[spot(steady(item.nodeid), len(shards))]
+            return owners[ids[item]] if item in ids else shards[spot(function_of(item.nodeid), len(shards))]
 
         foreign = [item for item in items if owner(item) != self.shard.number]
         self.left_to_others.update(steady(item.nodeid) for item in foreign)

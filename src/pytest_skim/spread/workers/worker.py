@@ -14,6 +14,7 @@ import pytest
 from pytest_skim.compat import xdist as compat
 from pytest_skim.plan.verdict import Reason
 from pytest_skim.spread.gate import Gate
+from pytest_skim.spread.names import function_of, is_positional
 from pytest_skim.spread.share import Share
 from pytest_skim.spread.workers.shelf import Shelf
 from pytest_skim.store.hashes import digest_text
@@ -94,9 +95,14 @@ class Worker:
 
     def _give(self) -> list[int]:
         """The later half, but never the next test, which the running one has been told of."""
-        given = list(self._waiting)[(len(self._waiting) + 1) // 2 :]
-        for _ in given:
-            self._waiting.pop()
+        waiting, items = list(self._waiting), self._session.items
+        half = set(waiting[(len(waiting) + 1) // 2 :])
+        ids = [item.nodeid for item in items]
+        staying = {function_of(test) for index, test in enumerate(ids) if index not in half}
+        whole = staying & set(map(function_of, filter(is_positional, ids)))
+        given = [index for index in waiting if index in half and function_of(ids[index]) not in whole]
+        gone = set(given)
+        self._waiting = collections.deque(index for index in waiting if index not in gone)
         return given
 
     def _import(self, shelf: Shelf, file: str, and_run: bool) -> None:
