@@ -68,6 +68,7 @@ class ShardPart(TypedDict):
     total: int
     plan: str
     selection: str  # a digest of what chose among the tests
+    selected: NotRequired[str]  # a digest of all shards' tests, from a shard that collected them
     floor: int  # for all shards together
     files: dict[str, list[int]]  # each file that has to run, and the shards that have a piece of it
     left_to_others: list[str]  # the other pieces' tests, in the files that this shard has a piece of
@@ -138,7 +139,7 @@ class Receipt:
                 part["floor"],
                 *itertools.chain(*part["files"].values()),
             ]
-            texts = [part["plan"], part["selection"], *part["left_to_others"]]
+            texts = [part["plan"], part["selection"], part.get("selected", ""), *part["left_to_others"]]
             if not Shard(part["number"], part["total"]).is_valid:
                 raise ValueError("there can be no such shard")
         seconds = [*self.import_seconds.values(), *(test.get("seconds", 0) for test in self.tests)]

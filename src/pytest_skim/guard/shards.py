@@ -50,11 +50,13 @@ class Shards:
             "commit": lambda file: (self._receipts[file].commit or "none")[:12],
             "plan": lambda file: self._parts[file]["plan"],
             "selection": lambda file: self._parts[file]["selection"],
+            "list of selected tests": lambda file: self._parts[file].get("selected"),
         }
         for aspect, value_of in aspects.items():
-            ((usual, _),) = collections.Counter(map(value_of, self._parts)).most_common(1) or [(None, 0)]
-            model = next((file for file in self._parts if value_of(file) == usual), "")
-            for file in self._parts:
+            files = [file for file in self._parts if value_of(file) is not None]
+            ((usual, _),) = collections.Counter(map(value_of, files)).most_common(1) or [(None, 0)]
+            model = next((file for file in files if value_of(file) == usual), "")
+            for file in files:
                 if value_of(file) != usual:
                     cause = f"its {aspect} is {value_of(file)}, and that of {model} is {usual}"
                     yield Finding(Code.PLANS_DIFFER, Place(file), cause)

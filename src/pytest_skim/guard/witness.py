@@ -22,6 +22,18 @@ from pytest_skim.store.hashes import digest_text
 from pytest_skim.store.text import Problem
 
 _MAX_WARNINGS_ERROR = 6  # since pytest 9.1
+# What chooses among a file's tests: options by their `dest`, and settings.
+_CHOOSING_OPTIONS = (
+    "keyword",
+    "markexpr",
+    "deselect",
+    "skim_name",
+    "lf",
+    "stepwise",
+    "stepwise_skip",
+    "doctestmodules",
+)
+_CHOOSING_SETTINGS = ("python_files", "python_classes", "python_functions")
 
 
 class Witness:
@@ -163,9 +175,8 @@ class Witness:
             spared = len(share.files) - len(affected)
             self._receipt.changed = Change(base=share.reach.base, affected=len(affected), unaffected=spared)
         if share.shard and share.plan:
-            choosing = [
-                options.get(name) or None for name in ("keyword", "markexpr", "deselect", "skim_name")
-            ]
+            choosing = [options.get(name) or None for name in _CHOOSING_OPTIONS]
+            choosing += [*map(self._config.getini, _CHOOSING_SETTINGS), share.named_tests]
             self._receipt.shard = ShardPart(
                 number=share.shard.number,
                 total=share.shard.total,
@@ -175,6 +186,8 @@ class Witness:
                 files={name: share.plan.shards_of(name) for name in sorted(affected)},
                 left_to_others=sorted(share.left_to_others),
             )
+            if share.selected:
+                self._receipt.shard["selected"] = share.selected
 
     def _save(self) -> None:
         self._note_share()

@@ -80,6 +80,15 @@ class Gate:
             self._objections = registered, objections
         return self._objections[1].get(reason, "")
 
+    @property
+    def collects_everything(self) -> bool:
+        """Whether every shard does, by the end of the walk."""
+        is_asked_to = self._skipper.objection or self.objection(Reason.OTHER_SHARD)
+        left_out = (Reason.OTHER_SHARD, Reason.QUEUED)
+        return bool(is_asked_to) and all(
+            file.verdict.reason not in left_out for file in self._skipper.skipped
+        )
+
     def reconsider(self) -> None:
         for file in self._skipper.skipped:
             if objection := self.objection(file.verdict.reason):

@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_skim.collect.gate import MAKE_GATE
+from pytest_skim.collect.objections import partial_view
 from pytest_skim.collect.settings import Globs, setting
 from pytest_skim.collect.skipper import Skipper
 from pytest_skim.collect.workspace import Workspace
@@ -18,6 +19,7 @@ from pytest_skim.plan.verdict import Reason
 from pytest_skim.spread import report
 from pytest_skim.spread.durations import DEFAULT_NAMES, Durations
 from pytest_skim.spread.gate import Gate
+from pytest_skim.spread.names import file_name
 from pytest_skim.spread.plan import make_plan
 from pytest_skim.spread.shard import parse_shard
 from pytest_skim.spread.share import Share
@@ -64,6 +66,11 @@ class Portion:
         is_unsplit = Globs.from_setting(config, "skim_unsplit").match
         if options["skim_shard"] is not None:
             share.shard = parse_shard(options["skim_shard"], self._environment)
+            share.named_tests = sorted(
+                f"{file_name(argument_path(config, word), config.rootpath)}::{word.partition('::')[2]}"
+                for word in config.args
+                if "::" in word
+            )
             sizes = Tree(config).sizes(also=self._durations.by_file())
             share.plan = make_plan(share.shard.total, weigh(sizes, self._durations), is_unsplit)
         if options["skim_changed"] is not None:
@@ -112,8 +119,13 @@ class Portion:
     def pytest_collection_finish(self, session: pytest.Session) -> Generator[None, object, object]:
         __tracebackhide__ = True
         self._config.args = self._arguments
-        self.share.keep_own(self._config, session.items)
+        self._divide(session.items)
         return (yield)
+
+    def _divide(self, items: list[pytest.Item]) -> None:
+        if self.share.shard and (self._gate is None or self._gate.collects_everything):
+            self.share.note_selected(items, with_cases=bool(partial_view(self._config)))
+        self.share.keep_own(self._config, items)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -121,14 +133,19 @@ class Portion:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        files, left_to_others = getattr(node, "workeroutput", {}).get(_MESSAGE, ((), ()))
+        files, left_to_others, selected = getattr(node, "workeroutput", {}).get(_MESSAGE, ((), (), ""))
+        self.share.selected = selected or self.share.selected
         self.share.files.update(files)
         self.share.left_to_others.update(left_to_others)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if hasattr(self._config, "workeroutput"):
-            self._config.workeroutput[_MESSAGE] = self.share.files, self.share.left_to_others
+            self._config.workeroutput[_MESSAGE] = (
+                self.share.files,
+                self.share.left_to_others,
+                self.share.selected,
+            )
         elif session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self.share.may_be_empty:
             session.exitstatus, self._is_empty = pytest.ExitCode.OK, True
 

@@ -14,6 +14,7 @@ from pytest_skim.plan.verdict import Reason, Verdict
 from pytest_skim.spread.names import file_name, function_of, steady
 from pytest_skim.spread.plan import Plan, spot
 from pytest_skim.spread.shard import Shard
+from pytest_skim.store.hashes import digest_text
 
 
 class Reach(NamedTuple):
@@ -44,6 +45,8 @@ class Share:
         self.reach = reach
         self.files: set[str] = set()  # all that pytest came to
         self.left_to_others: set[str] = set()  # selected tests of the files that this shard has a piece of
+        self.named_tests: list[str] = []  # the arguments with "::"
+        self.selected = ""  # a digest of all shards' tests, if this one has collected them
         self._names: dict[str, str] = {}
         self._ids: dict[str, dict[pytest.Item, str]] = collections.defaultdict(dict)
 
@@ -91,6 +94,11 @@ class Share:
             found = (node for node in report.result if isinstance(node, pytest.Item))
             self._ids[name].update({item: steady(item.nodeid) for item in found})
         return report
+
+    def note_selected(self, items: list[pytest.Item], with_cases: bool) -> None:
+        """Cases may have random ids, so they are only counted unless the selection goes by their ids."""
+        name = steady if with_cases else function_of
+        self.selected = digest_text(sorted(name(item.nodeid) for item in items))[:16]
 
     def keep_own(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         """Call after every hook that chooses among the tests."""
