@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
+from pytest_skim.scan.list_flow import relates_tests
 from pytest_skim.scan.source import read_text
 
 _READERS = {
@@ -63,7 +64,7 @@ def may_add_tests(hook: Callable[..., Any]) -> bool:
 def judges_each_test_alone(hook: Callable[..., Any]) -> bool:
     """Whether it only loops over the list, without a count or a position in sight."""
     function = _parsed(hook)
-    if function is None:
+    if function is None or relates_tests(function, _is_the_list):
         return False
     for node in ast.walk(function):
         if isinstance(node, ast.AugAssign | ast.Break) or _name_of_callee(node) in (
@@ -93,10 +94,14 @@ def marks_by_position(hook: Callable[..., Any]) -> bool:
     if names.isdisjoint(("add_marker", "extra_keyword_matches", "own_markers")):
         return False
     function = _parsed(hook)
-    return function is None or any(
-        _name_of_callee(parent) in ("enumerate", "zip", "len")
-        or (isinstance(parent, ast.Subscript) and ast.unparse(parent.slice) != ":")
-        for _, parent, _ in _uses(function)
+    return (
+        function is None
+        or relates_tests(function, _is_the_list)
+        or any(
+            _name_of_callee(parent) in ("enumerate", "zip", "len")
+            or (isinstance(parent, ast.Subscript) and ast.unparse(parent.slice) != ":")
+            for _, parent, _ in _uses(function)
+        )
     )
 
 
@@ -172,6 +177,24 @@ def picks_by_position(hook: Callable[..., Any], config: object, depth: int = 0) 
         elif _BY_POSITION.fullmatch(ast.unparse(parent.func if isinstance(parent, ast.Call) else parent)):
             return True
     return False
+
+
+def compares_tests(hook: Callable[..., Any], config: object, depth: int = 0) -> bool:
+    """Whether it is seen to decide by more than one test, in the functions of its module too."""
+    function = _parsed(hook)
+    if function is None or depth > 3:
+        return False
+    live = live_part(function, config)
+    scope = getattr(inspect.unwrap(hook), "__globals__", {})
+    helpers = (scope.get(_name_of_callee(parent)) for _, parent, _ in _uses(live))
+    return relates_tests(live, _is_the_list) or any(
+        compares_tests(helper, config, depth + 1) for helper in helpers if isinstance(helper, FunctionType)
+    )
+
+
+def uses_list(hook: Callable[..., Any], config: object) -> bool:
+    function = _parsed(hook)
+    return function is None or any(_uses(live_part(function, config)))
 
 
 def sorts(hook: Callable[..., Any], config: object) -> bool:

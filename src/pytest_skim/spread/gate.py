@@ -89,6 +89,10 @@ class Gate:
             file.verdict.reason not in left_out for file in self._skipper.skipped
         )
 
+    @property
+    def has_finishing_hook(self) -> bool:
+        return bool(self._hooks.after_collection())
+
     def reconsider(self) -> None:
         for file in self._skipper.skipped:
             if objection := self.objection(file.verdict.reason):

@@ -20,12 +20,24 @@ class ListHooks:
         if vars(self._config.option).get("splits"):
             return "pytest-split cuts the list of tests"
         for hook in self._unknown():
-            from pytest_skim.scan.item_hooks import marks_by_position, picks_by_position
+            from pytest_skim.scan.item_hooks import compares_tests, marks_by_position, picks_by_position
 
             if marks_by_position(hook.function):
                 return self._objection(hook, "marks tests by their position")
             if self._may_change_list(hook) and picks_by_position(hook.function, self._config):
                 return self._objection(hook, "cuts the list of tests")
+            if compares_tests(hook.function, self._config):
+                return self._objection(hook, "judges tests by each other")
+        return self.after_collection()
+
+    def after_collection(self) -> str:
+        """`pytest_collection_finish` is called once, and nothing would show what it does with the list."""
+        for hook in self._plugins.unknown(self._config.hook.pytest_collection_finish.get_hookimpls()):
+            from pytest_skim.scan.item_hooks import uses_list
+
+            is_inherited = hook.function.__module__ == "_pytest.terminal"  # by a plugin's own reporter
+            if not is_inherited and uses_list(hook.function, self._config):
+                return self._objection(hook, "looks at the finished list of tests")
         return ""
 
     def after_removal(self) -> str:

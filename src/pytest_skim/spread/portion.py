@@ -119,8 +119,14 @@ class Portion:
     def pytest_collection_finish(self, session: pytest.Session) -> Generator[None, object, object]:
         __tracebackhide__ = True
         self._config.args = self._arguments
+        # A worker's list, and that of --collect-only, is given out during this hook.
+        gives_list_out = hasattr(self._config, "workerinput") or self._config.option.collectonly
+        if gives_list_out or not (self._gate and self._gate.has_finishing_hook):
+            self._divide(session.items)
+            return (yield)
+        result = yield
         self._divide(session.items)
-        return (yield)
+        return result
 
     def _divide(self, items: list[pytest.Item]) -> None:
         if self.share.shard and (self._gate is None or self._gate.collects_everything):
