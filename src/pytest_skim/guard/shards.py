@@ -19,9 +19,8 @@ class Shards:
     def __init__(self, receipts: Mapping[str, Receipt]) -> None:
         self._receipts = {file: receipt for file, receipt in receipts.items() if receipt.shard}
         self._parts: dict[str, ShardPart] = {file: r.shard for file, r in receipts.items() if r.shard}
-        self._ran = collections.Counter(
-            test for receipt in self._receipts.values() for test in set(map(steady, receipt.ids()))
-        )
+        self._ids = {file: set(map(steady, receipt.ids())) for file, receipt in self._receipts.items()}
+        self._ran = collections.Counter(test for ids in self._ids.values() for test in ids)
 
     def __bool__(self) -> bool:
         return bool(self._parts)
@@ -93,8 +92,23 @@ class Shards:
             cause = f"no shard finished {counted(len(tests), 'test')}: {some_of(tests)}"
             yield Finding(Code.NOT_RUN, Place(), cause, tuple(tests))
 
+    def _is_one_test(self, test: str) -> bool:
+        """Outside the rootdir an id lacks its file. Shards with no file in common ran namesakes."""
+        if any(file_of(test) in part["files"] for part in self._parts.values()):
+            return True
+        taken = [
+            name
+            for file, part in self._parts.items()
+            if test in self._ids[file]
+            for name, shards in part["files"].items()
+            if part["number"] in shards
+        ]
+        return len(taken) != len(set(taken))
+
     def _doubled(self) -> Iterator[Finding]:
-        if tests := sorted(test for test, times in self._ran.items() if times > 1):
+        if tests := sorted(
+            test for test, times in self._ran.items() if times > 1 and self._is_one_test(test)
+        ):
             files = counted(len(set(map(file_of, tests))), "file")
             cause = f"several shards ran {counted(len(tests), 'test')} of {files}: {some_of(tests)}"
             yield Finding(Code.RAN_TWICE, Place(), cause, tuple(tests))

@@ -40,7 +40,7 @@ class Portion:
         self.share = Share(config.rootpath, None, None, None)
         self._gate: Gate | None = None
         self._queues = False
-        self._is_empty = False
+        self._is_empty = self._was_stopped = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -144,6 +144,9 @@ class Portion:
         self.share.files.update(files)
         self.share.left_to_others.update(left_to_others)
 
+    def pytest_keyboard_interrupt(self) -> None:
+        self._was_stopped = True  # as by `pytest.exit`, whose exit code stands
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if hasattr(self._config, "workeroutput"):
@@ -152,7 +155,11 @@ class Portion:
                 self.share.left_to_others,
                 self.share.selected,
             )
-        elif session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self.share.may_be_empty:
+        elif (
+            session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED
+            and self.share.may_be_empty
+            and not self._was_stopped
+        ):
             session.exitstatus, self._is_empty = pytest.ExitCode.OK, True
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
