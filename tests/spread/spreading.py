@@ -7,6 +7,20 @@ from guarding import skim
 
 # A module that starts with this notes each import, in whichever process.
 NOTED = "import os\nwith open(os.environ['IMPORT_LOG'], 'a') as log: log.write(__name__ + '\\n')\n"
+# Hooks whose treatment of one test depends on the others.
+COUNTING = """
+import pytest
+def pytest_collection_modifyitems(items):
+    count = 0
+    for item in items:
+        count += 1
+        if count == 1: item.add_marker(pytest.mark.skip)
+"""
+FOCUSING = """
+def pytest_collection_modifyitems(items):
+    only = [item for item in items if "test_b" in item.nodeid]
+    if only: items[:] = only
+"""
 
 
 def many_tests(count, body="pass"):

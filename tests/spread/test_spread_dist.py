@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 from guarding import receipt
-from spreading import NOTED, in_any_order, many_tests, note_imports
+from spreading import COUNTING, FOCUSING, NOTED, in_any_order, many_tests, note_imports
 
 FILES = ["test_a", "test_b", "test_c", "test_d"]
 DIE = "os.kill(os.getpid(), getattr(signal, 'SIGKILL', signal.SIGTERM))"
@@ -111,6 +111,82 @@ def test_wide_fixtures_end_in_time_and_their_errors_count(project, imports):
     assert (receipt(project)["ending"], len(receipt(project)["tests"])) == ("fixture-error", 33)
 
 
+LAST_TEARDOWN = """
+import pytest
+@pytest.fixture(scope="module", autouse={has_own_fixture})
+def each(): yield
+def pytest_runtest_teardown(item, nextitem):
+    assert nextitem is not None, "the leak check"
+    nextitem.module
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    assert "page" not in item.funcargs
+    return (yield)
+"""
+
+
+@pytest.mark.parametrize("has_own_fixture", [False, True])
+def test_hooks_see_the_last_teardown_though_an_empty_file_follows(project, imports, has_own_fixture):
+    project.write(conftest=LAST_TEARDOWN.format(has_own_fixture=has_own_fixture), test_empty="")
+
+    result, plain = dist(project, workers=1), project.plain()
+
+    assert (
+        (result.exit_code, result.counts)
+        == (plain.exit_code, plain.counts)
+        == (1, {"passed": 12, "error": 1})
+    )
+
+
+def test_an_exit_in_the_last_teardown_fails_the_run_and_the_receipt(project, imports):
+    fixtures = """
+    import pytest
+    @pytest.fixture(scope="module", autouse=True)
+    def each(): yield
+    @pytest.fixture(scope="session", autouse=True)
+    def whole():
+        yield
+        pytest.exit("a leak", returncode=1)
+    """
+    project.write(conftest=fixtures, test_empty="")
+
+    result = dist(project, "--skim-receipt=r.json", workers=1)
+
+    assert result.exit_code == project.plain().exit_code == 1
+    assert "a leak" in result.output and receipt(project)["ending"] != "passed"
+
+
+def test_a_late_import_sees_no_folder_or_variable_that_a_test_left(project, imports):
+    project.write(
+        test_0="import os\ndef test_it(tmp_path): os.chdir(tmp_path); os.environ['OFFLINE'] = '1'\n"
+        + "#" * 900,
+        test_late="""
+        import glob, os, pytest
+        exec("os.environ['OWN'] = '1'")
+        @pytest.mark.skipif("OFFLINE" in os.environ, reason="offline")
+        @pytest.mark.parametrize("name", glob.glob("test_a.py"))
+        def test_it(name): assert os.environ["OWN"] and os.environ["OFFLINE"] and not os.path.exists(name)
+        """,
+    )
+
+    assert in_any_order(dist(project, workers=1)) == in_any_order(project.plain())
+
+
+def test_cases_with_positional_ids_stay_with_one_worker(project, imports):
+    project.write(
+        test_large="""
+        import os, pathlib, time, pytest
+        @pytest.mark.parametrize("case", {(letter,) for letter in "abcdefgh"})
+        def test_it(case):
+            pathlib.Path(f"{os.getpid()}.pid").touch()
+            time.sleep(0.2)
+        """
+    )
+
+    assert dist(project).counts == {"passed": 20}
+    assert len(list(project.root.glob("*.pid"))) == 1
+
+
 def test_warning_filters_apply_to_a_late_import(project, imports):
     project.write(test_a="import warnings\nwarnings.warn('old')\ndef test_it(): pass")
 
@@ -209,6 +285,9 @@ def test_no_more_workers_start_than_the_selection_can_use(project, imports):
             "z/conftest.py may order",
         ),
         ([], "def pytest_collection_modifyitems(items): del items[5:]", "z/conftest.py may order or cut"),
+        ([], COUNTING, "z/conftest.py marks"),
+        ([], FOCUSING, "z/conftest.py may order or cut"),
+        ([], "def pytest_collection_finish(session): assert session.items", "z/conftest.py looks at"),
     ],
 )
 def test_what_needs_the_whole_suite_falls_back_and_says_so(project, imports, arguments, hook, cause):

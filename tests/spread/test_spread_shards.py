@@ -6,6 +6,8 @@ import shutil
 import pytest
 from guarding import receipt, skim
 from spreading import (
+    COUNTING,
+    FOCUSING,
     NOTED,
     check_receipts,
     codes,
@@ -75,6 +77,13 @@ def test_a_large_file_is_split_even_if_its_order_and_ids_vary(project):
     assert codes(check_receipts(project, "1.json", "2.json")) == ["not-run", "shard-missing"]
 
 
+def test_cases_with_positional_ids_stay_in_one_shard(project):
+    cases = "{(letter,) for letter in 'abcdef'}"
+    project.write(test_large=f"import pytest\n@pytest.mark.parametrize('c', {cases})\ndef test_x(c): pass")
+
+    assert sorted(shard.ran for shard in run_shards(project, 2)) == [[], project.plain().ran]
+
+
 def test_a_cache_changes_nothing_and_a_shard_leaves_whole_records(project):
     project.write(test_large=many_tests(60), test_small=many_tests(1), test_none="")
     cold = project.skim("--skim-shard=1/2", "-k", "test_1")
@@ -91,9 +100,54 @@ def test_last_failed_gives_each_machine_its_own_failures_back(project):
     for number in (1, 2):
         arguments = f"--skim-shard={number}/2", "-o", f"cache_dir=cache{number}"
 
-        first, again = project.skim(*arguments), project.skim(*arguments, "--lf")
+        first = project.skim(*arguments)
+        again = project.skim(*arguments, "--lf", f"--skim-receipt={number}.json")
 
         assert again.ran == [test for test in first.ran if test.endswith("failed")] != []
+    assert "plans-differ" in codes(check_receipts(project))
+
+
+@pytest.mark.parametrize("narrower", [["--lf"], ["-o", "python_functions=test_0"], ["test_b.py::test_0"]])
+def test_receipts_notice_a_shard_that_selects_in_another_way(project, imports, narrower):
+    files = [f"{name}.py" for name in FILES]
+    others = [file for file in files if not narrower[0].startswith(file)]
+    project.skim("--skim-shard=1/2", "--skim-receipt=1.json", *files)
+    project.skim("--skim-shard=2/2", "--skim-receipt=2.json", *others, *narrower)
+
+    assert codes(check_receipts(project)) == ["plans-differ"]
+
+
+@pytest.mark.parametrize(
+    "hook", [COUNTING, FOCUSING, "def pytest_collection_finish(session): del session.items[4:]"]
+)
+def test_a_hook_that_judges_tests_by_each_other_sees_them_all(project, imports, hook):
+    project.write(conftest=hook)
+
+    assert together(run_shards(project, 2)) == in_any_order(project.plain())
+    assert check_receipts(project)["ok"]
+
+
+def test_a_counting_hook_sees_the_tests_that_are_not_selected(project, imports):
+    project.write(conftest=COUNTING)
+    project.skim()
+
+    project.agree("-k", "test_b")
+
+
+def test_the_exit_code_that_a_test_asks_for_stands(project):
+    project.write(
+        test_a="import pytest\ndef test_it(): pytest.exit('stop', returncode=5)", test_b=many_tests(1)
+    )
+
+    assert together(run_shards(project, 2))[0] == project.plain().exit_code == 5
+
+
+def test_namesakes_outside_the_rootdir_are_two_tests(project):
+    project.write({"elsewhere/empty": ""}, test_a=many_tests(1), test_b=many_tests(1))
+
+    run_shards(project, 2, "--rootdir=elsewhere", "test_a.py", "test_b.py")
+
+    assert "2 tests of 2 files" in skim(project, "receipts", "1.json", "2.json").output
 
 
 @pytest.mark.parametrize(

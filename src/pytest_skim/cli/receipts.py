@@ -58,11 +58,11 @@ def main(arguments: Sequence[str]) -> int:
     )
     notes = []
     if shards and not findings:
-        notes.append(
-            "{shards} shards add up: {tests} tests of {files} files, each exactly once".format(
-                **shards.summary()
-            )
-        )
+        shown = {
+            kind: text.counted(count, kind.removesuffix("s")) for kind, count in shards.summary().items()
+        }
+        verb = "adds" if shards.summary()["shards"] == 1 else "add"
+        notes.append(f"{shown['shards']} {verb} up: {shown['tests']} of {shown['files']}, each exactly once")
     if options.save_durations is not None and receipts:
         try:
             count = save_durations(options.save_durations, list(receipts.values()), all_is_well=not findings)

@@ -47,7 +47,7 @@ class Worker:
         self._lock = threading.Lock()  # execnet's thread takes from `_waiting` too
         self._must_stop = False
         self._held: int | None = None
-        self._last: pytest.Item | None = None
+        self._last: pytest.Item | None = None  # unless it was told that nothing follows
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -147,7 +147,7 @@ class Worker:
         item = self._session.items[index]
         self._tear_down(towards=item)
         self._line.begin_test(index)
-        started, self._last = _clock(), item
+        started, self._last = _clock(), item if following else None
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
         self._line.end_test(index, _clock() - started)
 
