@@ -116,6 +116,24 @@ def test_command_line_counts_only_as_far_as_collection_looks(fruit):
     assert fruit.agree("--tb=no", "-k", "new").ran
 
 
+def test_hook_that_rejects_namesakes_sees_the_unselected_ones(fruit):
+    fruit.write(
+        test_zest="def test_slice(): pass",
+        conftest="""
+        import pytest
+        def pytest_collection_modifyitems(config, items):
+            names = [item.name for item in items]
+            if len(set(names)) < len(names) and config.option.verbose:
+                raise pytest.UsageError("two tests share a name")
+        """,
+    )
+    fruit.skim()
+
+    fruit.skim("-k", "peel")
+
+    assert fruit.agree("-v", "-k", "peel").exit_code == 4
+
+
 def test_both_branches_keep_their_records(edited):
     project = edited("library.KINDS", '["old"]', '["new"]')
     project.skim("-k", "peel")

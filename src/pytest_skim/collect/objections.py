@@ -65,7 +65,7 @@ class ItemHooks:
         """Why these hooks need the tests that are not selected, if they do."""
         if not self._early and not self._late:
             return ""
-        from pytest_skim.scan.item_hooks import marks_by_position, may_add_tests
+        from pytest_skim.scan.item_hooks import marks_by_position, may_add_tests, may_fail_the_list
 
         known = self._workspace.lessons.about
         if self._code in known(lessons.CUTS_LIST):
@@ -74,6 +74,9 @@ class ItemHooks:
             return f"a hook in {self._names(self._late)} puts deselected tests back"
         if marking := [hook for hook in self._early if marks_by_position(hook.function)]:
             return f"a hook in {self._names(marking)} marks tests by their position"
+        config = self._workspace.config
+        if judging := [hook for hook in self._early if may_fail_the_list(hook.function, config)]:
+            return f"a hook in {self._names(judging)} checks the tests against each other"
         adding = [hook for hook in self._late if may_add_tests(hook.function)]
         if adding and self._code_and_selection not in known(lessons.PUTS_NONE_BACK):
             return f"a hook in {self._names(adding)} could put deselected tests back"

@@ -62,6 +62,7 @@ class Independence:
         self._is_sealed = is_sealed
         self._project_path = project_path
         self._sources: dict[str, Source] = {}
+        self._next_steps: dict[tuple[Step, bool], list[Step]] = {}
 
     def source_of(self, module: object) -> Source | None:
         """None for a module that is not the project's."""
@@ -110,7 +111,10 @@ class Independence:
                 seen.add(step)
                 if len(seen) > _MAX_DEFINITIONS or _REFLECTIVE.search(step[1]):
                     raise Dependent
-                pending += self._follow(*step, is_home=step[0] is source)
+                key = step, step[0] is source
+                if key not in self._next_steps:
+                    self._next_steps[key] = list(self._follow(*step, is_home=key[1]))
+                pending += self._next_steps[key]
         return {source.path for source, _, _ in seen}
 
     def _follow(self, source: Source, name: str, any_library: bool, is_home: bool) -> Iterator[Step]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import copy
+import dis
 import enum
 import functools
 import inspect
@@ -177,6 +178,14 @@ def picks_by_position(hook: Callable[..., Any], config: object, depth: int = 0) 
         elif _BY_POSITION.fullmatch(ast.unparse(parent.func if isinstance(parent, ast.Call) else parent)):
             return True
     return False
+
+
+def may_fail_the_list(hook: Callable[..., Any], config: object) -> bool:
+    code = getattr(inspect.unwrap(hook), "__code__", None)
+    can_stop = code is not None and (
+        dis.opmap["RAISE_VARARGS"] in code.co_code[::2] or not {"exit", "fail"}.isdisjoint(code.co_names)
+    )
+    return can_stop and compares_tests(hook, config)
 
 
 def compares_tests(hook: Callable[..., Any], config: object, depth: int = 0) -> bool:

@@ -104,6 +104,7 @@ class Source:
     def __init__(self, path: str, package: str) -> None:
         self.path = path
         self.package = package
+        self._changeable: dict[str, bool] = {}
         self.text = read_text(path)
         if len(self.text) > MAX_SOURCE_BYTES or not path.endswith(".py"):
             raise Dependent
@@ -133,7 +134,13 @@ class Source:
 
     def may_change(self, name: str) -> bool:
         """Whether code that runs at import could alter the object that the name holds."""
-        if re.search(_MUTATION.format(re.escape(name)), self.text):
+        if name not in self._changeable:
+            self._changeable[name] = self._may_change(name)
+        return self._changeable[name]
+
+    def _may_change(self, name: str) -> bool:
+        mentions = (line for line in self._lines if name in line)
+        if re.search(_MUTATION.format(re.escape(name)), "\n".join(mentions)):
             return True
         handles = {name}  # with its aliases, and the functions that can get at it
         for node, _ in self.definitions:
