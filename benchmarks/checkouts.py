@@ -57,3 +57,13 @@ def cache_copy(suite: Suite) -> dict[str, str]:
     shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(suite.repo / ".pytest_cache" / "d" / "skim", copy)
     return {"SKIM_CACHE_DIR": str(copy)}
+
+
+@contextlib.contextmanager
+def moved_away(suite: Suite) -> Iterator[Suite]:
+    """The environment still points at the suite, which would add its folders to namespace packages."""
+    elsewhere = suite.repo.rename(suite.repo.with_name("moved"))
+    try:
+        yield dataclasses.replace(suite, checkout=elsewhere)
+    finally:
+        elsewhere.rename(suite.repo)

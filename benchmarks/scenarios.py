@@ -133,10 +133,10 @@ def restore(suite: Suite, rounds: int) -> Row:
     """The first `-k` run with a cache from a checkout at another path."""
     expected = _plain_word_run(suite)
     _fill(suite)
-    with checkouts.other_checkout(suite) as other:
+    with checkouts.other_checkout(suite) as other, checkouts.moved_away(suite) as first:
 
         def restored() -> Run:
-            checkouts.restore_cache(suite, other)
+            checkouts.restore_cache(first, other)
             return _word_run(other, "--skim")
 
         floor = _floor(other, expected)

@@ -48,6 +48,7 @@ class File:
 
         self.is_imported = False
         self.predecessors = ""
+        self.tested_predecessors = ""  # only those with tests
         self.loaded_first: list[str] = []  # top-level project modules
         self.items: list[pytest.Item] = []
         self.reports: list[pytest.CollectReport] = []  # those that did not pass
@@ -58,14 +59,14 @@ class File:
         self.tests: Tests | None = None  # as deselection saw them
 
     def names_digest(self) -> str:
-        return digest_text(*[item.name for item in self.items])[:16]
+        return digest_text(self.tested_predecessors, *[item.name for item in self.items])[:16]
 
     def repeats_its_record(self) -> bool:
-        """A quick look, enough where the same files were imported before it."""
+        """A quick look, enough where the same files with tests were imported before it."""
         record = self.record
         if record is None or self.reports or self.outdated:
             return False
-        return (record.predecessors, record.names) == (self.predecessors, self.names_digest())
+        return record.names == self.names_digest()
 
     @functools.cached_property
     def node(self) -> pytest.Module:

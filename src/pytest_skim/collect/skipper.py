@@ -49,7 +49,7 @@ class Skipper:
         self._candidates: set[pytest.Collector] = set()
         self._current: File | None = None
         self._item_count = 0
-        self._predecessors = ""
+        self._predecessors = self._tested_predecessors = ""
         self._hook_objection = (-1, "")
         self._names_can_clash = session.config.getoption("importmode") != "importlib"
         make_gate = session.config.stash.get(MAKE_GATE, None)
@@ -176,6 +176,9 @@ class Skipper:
             file.items = list(pytest.Session.genitems(self.session, file.node))
         finally:
             self._current = None
+        file.tested_predecessors = self._tested_predecessors
+        if file.items:
+            self._tested_predecessors = digest_text(self._tested_predecessors, file.key)
         with self.contained():
             workspace.surroundings.leave()
             new = itertools.takewhile(last_module.__ne__, reversed(list(sys.modules)))

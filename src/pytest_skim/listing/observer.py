@@ -93,10 +93,13 @@ class Observer:
         shelf = Shelf(workspace.store, self._shelf_name(collection, arguments))
         key = shelf.general(arguments.paths)
         # An editor that runs one file would fill the cache with listings that nobody asks for.
-        if any(map(os.path.isfile, arguments.paths)) or (shelf.has(key) and not collection.recorder.has_news):
+        if any(map(os.path.isfile, arguments.paths)) or (
+            shelf.has(key + ":tried") and not collection.recorder.has_news
+        ):
             return
         from pytest_skim.listing.assembly import Assembly
 
+        workspace.store.put(key + ":tried", b"")  # a failure would only repeat itself
         assembly = Assembly(collection, arguments, self._printer)
         listing = assembly.unselected(printed, None) if assembly.selects_by_names_alone else None
         listing = listing and assembly.storable(listing, self._walked, self._opened, is_selected=False)

@@ -105,7 +105,7 @@ class Record(NamedTuple):
     outcome: str
     tests: str  # the key of its Tests
     vocabulary: str  # of its Tests: most files are ruled out by this alone
-    names: str  # a digest of its tests' names, in order
+    names: str  # a digest of its tests' names in order, and of the files with tests before it
     collected: int
     present: int  # how many of those reached deselection
     deselected: int  # how many of those a run reports as deselected when it selects none

@@ -20,6 +20,7 @@ from pytest_skim.scan.toplevel import (
     bound_by,
     definitions,
     mentioned_in,
+    root_name,
 )
 from pytest_skim.scan.traits import without_prose
 
@@ -109,7 +110,7 @@ class Shape:
             self._require(*body.body)
 
     def check_settings(self, attributes: Collection[str]) -> None:
-        """What its hooks leave for other hooks: options' defaults, and these attributes of anything."""
+        """What its hooks leave for other hooks: options' defaults, and these attributes of `config`."""
         for node, _ in self._source.definitions:
             if isinstance(node, Function) and node.name.startswith("pytest_"):
                 self._require(*_settings_in(self._with_body(node), attributes))
@@ -321,11 +322,13 @@ def _functions(
 def _settings_in(function: ast.AST, attributes: Collection[str]) -> list[ast.AST]:
     """With the statements that bind the local names among them."""
     found: list[ast.AST] = []
+    shared = ("config", "early_config", "session", "pytest")
     for node in ast.walk(function):
         if isinstance(node, ast.keyword) and node.arg == "default":
             found.append(node.value)
         elif isinstance(node, ast.Assign):
-            stored = (part for target in node.targets for part in ast.walk(target))
+            targets = (target for target in node.targets if root_name(target) in shared)
+            stored = (part for target in targets for part in ast.walk(target))
             found += [node.value] * any(
                 isinstance(part, ast.Attribute) and part.attr in attributes for part in stored
             )

@@ -156,8 +156,8 @@ class Source:
                     handles.add(node.name)
             elif _is_handed_on(node, handles):
                 return True
-            elif (isinstance(node, ast.Assign) and _root(node.value) in handles) or (
-                isinstance(node, ast.For) and _root(node.iter) in handles
+            elif (isinstance(node, ast.Assign) and root_name(node.value) in handles) or (
+                isinstance(node, ast.For) and root_name(node.iter) in handles
             ):
                 handles.update(bound_by(node))
         return False
@@ -195,7 +195,7 @@ def is_mutable(node: ast.stmt) -> bool:
     )
 
 
-def _root(node: ast.AST) -> str:
+def root_name(node: ast.AST) -> str:
     """The name that `a.b[0]()` starts from."""
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Call | ast.Starred):
         node = node.func if isinstance(node, ast.Call) else node.value
@@ -211,12 +211,12 @@ def _is_handed_on(node: ast.AST, handles: set[str]) -> bool:
                 hasattr(builtins, callee) and callee not in ("setattr", "map")
             )
             given = (part.func, *part.args, *(keyword.value for keyword in part.keywords))
-            if not is_reading and not handles.isdisjoint(map(_root, given)):
+            if not is_reading and not handles.isdisjoint(map(root_name, given)):
                 return True
         elif (
             isinstance(part, ast.Attribute | ast.Subscript)
             and type(part.ctx) is not ast.Load
-            and _root(part) in handles
+            and root_name(part) in handles
         ):
             return True
     return False
