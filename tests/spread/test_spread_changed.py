@@ -132,6 +132,84 @@ def test_what_concerns_every_test_runs_everything(shop, files, cause):
     assert cause in result.output
 
 
+HOOK = "def pytest_collection_modifyitems(items): pass"
+WRITE = "import os\nos.environ['MODE'] = "
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after", "cause"),
+    [
+        ("tests/sub/conftest.py", HOOK, "", "its hooks"),
+        ("tests/sub/conftest.py", "", "def pytest_runtest_protocol(): pass", "its hooks"),
+        ("tests/sub/conftest.py", "import shop.limits\n" + HOOK, None, "its hooks"),
+        ("tests/test_a.py", "pytest_plugins = []", "", "it names plugins"),
+        ("tests/test_a.py", "", WRITE + "'x'", "what other tests find"),
+        ("tests/sub/conftest.py", f"X = 'x'\n{WRITE}X", f"X = 'y'\n{WRITE}X", "what other tests find"),
+        (
+            "tests/test_a.py",
+            f"from shop.limits import LIMIT\n{WRITE}str(LIMIT)",
+            None,
+            "what other tests find",
+        ),
+        ("tests/test_a.py", f"import shop.limits\n{WRITE}'x'", None, ""),
+    ],
+)
+def test_hooks_and_writes_count_before_the_edit_and_through_imports(shop, name, before, after, cause):
+    shop.write({name: before})
+    commit(shop)
+    shop.write({"shop/limits.py": "LIMIT = 4"} if after is None else {name: after})
+
+    result = shop.skim("--skim-changed")
+
+    assert files_run(result) == (ALL if cause else {"constant"})
+    assert cause in result.output
+
+
+def test_every_way_in_plain_sight_leads_to_its_test_and_no_other(shop):
+    run = "subprocess.check_call([sys.executable, '-c', 'import shop.lim' + 'its as m; assert m.LIMIT == 3'])"
+    tests = {
+        "by_fixture": "def test_it(tool): pass",
+        "by_helper": "from helpers import start as go\ndef test_it(): go()",
+        "popen": "import os\ndef test_it(): assert 'LIMIT = 3' in os.popen('git grep -h ^LIMIT').read()",
+        "top_patch": "def test_it(monkeypatch): monkeypatch.setattr('settings.LIMIT', 1)",
+        "star": "from shop import *\ndef test_it(): assert limits.LIMIT == 3",
+        "relative": "import importlib\ndef test_it(): assert importlib.import_module('.limits', 'shop').LIMIT == 3",
+        "fstring": "def test_it(monkeypatch, p='shop'): monkeypatch.setattr(f'{p}.limits.LIMIT', 1)",
+        "bridge": "def test_it(): from made.gen import LIMIT",
+        "linked": "def test_it(): from alias.limits import LIMIT",
+        "source": "import glob\ndef test_it(): assert all('TODO' not in open(p).read() for p in glob.glob('shop/*.py'))",
+        "constant": "def test_it(): from shop.limits import LIMIT",
+    }
+    shop.write({f"tests/test_{name}.py": text for name, text in tests.items()})
+    shop.write(
+        {
+            ".gitignore": "made/",
+            "made/gen.py": "from shop.limits import LIMIT",
+            "settings.py": "from shop.limits import *",
+            "shop/__init__.py": "__all__ = ['limits']",
+            "tests/helpers.py": f"import subprocess, sys\ndef start(): {run}",
+            "tests/conftest.py": "import helpers, pytest\n@pytest.fixture(name='tool')\ndef _tool(): helpers.start()",
+        }
+    )
+    (shop.root / "alias").symlink_to("shop")
+    commit(shop)
+    shop.write({"shop/limits.py": "TODO = 1"})
+
+    result = shop.skim("--skim-changed")
+
+    assert files_run(result) == set(tests)
+    assert result.answer[1] == [test for test in shop.plain().answer[1] if not test.endswith(" passed")]
+
+
+def test_an_ignored_file_runs_its_own_tests(shop):
+    shop.configure("skim_changed_ignore = *.md", "addopts = --doctest-glob=*.md")
+    shop.write({"README.md": ">>> 1\n1"})
+    commit(shop)
+    shop.write({"README.md": ">>> 1\n2"})
+
+    assert shop.skim("--skim-changed").answer == (1, ["README.md::README.md failed"])
+
+
 def test_configuration_maps_a_file_and_a_mistyped_target_loses_nothing(shop):
     shop.configure(
         "skim_changed_map =", "  *.json -> tests/test_data.py shop/limits.py", "  *.csv -> absent/"

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import io
+import os
 import re
+import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -48,6 +51,20 @@ def read_diff(root: Path, ref: str, environment: Mapping[str, str], outputs: Ite
     }
     changed = {name for name in changed if f"{name}/" not in written} | new
     return Diff(top, base, changed, tracked | changed)
+
+
+def texts_before(diff: Diff, files: Iterable[str]) -> dict[str, str]:
+    """Each file as the merge base has it. One that is new was empty."""
+    texts = dict.fromkeys(files, "")
+    names = [name for name in texts if "\n" not in name]
+    asked = os.fsencode("".join(f"{diff.base}:{name}\n" for name in names))
+    command = ["git", "cat-file", "--batch=%(objectsize)"]
+    done = subprocess.run(command, cwd=diff.top, input=asked, capture_output=True, check=True)
+    answer = io.BytesIO(done.stdout)
+    for name in names:
+        if (size := answer.readline().strip()).isdigit():
+            texts[name] = answer.read(int(size) + 1)[:-1].decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    return texts
 
 
 def _base(top: Path, ref: str, environment: Mapping[str, str]) -> str:

@@ -14,6 +14,10 @@ def folders_above(name: str) -> Iterator[str]:
         yield name
 
 
+def is_conftest(file: str) -> bool:
+    return posixpath.basename(file) == "conftest.py"
+
+
 class Modules:
     """Any folder may be on `sys.path`. One that is itself a package rarely is."""
 
@@ -47,7 +51,10 @@ class Modules:
         return [file for _, file in homes]
 
     def possible(self, dotted: str, importer: str) -> list[str]:
-        return self.likely(dotted, importer) or [file for _, file in self._homes.get(dotted, ())]
+        return self.likely(dotted, importer) or self.ending_in(dotted)
+
+    def ending_in(self, dotted: str) -> list[str]:
+        return [file for _, file in self._homes.get(dotted, ())]
 
     def relative(self, dotted: str, importer: str) -> list[str]:
         name = dotted.lstrip(".")

@@ -16,20 +16,16 @@ import pytest
 from pytest_skim.collect.settings import Globs, open_store, pytest_cache_folder
 from pytest_skim.collect.workspace import Workspace
 from pytest_skim.scan.locate import location_of
-from pytest_skim.spread.changed.diff import Diff, read_diff
-from pytest_skim.spread.changed.graph import Graph, is_conftest
-from pytest_skim.spread.changed.modules import folders_above
+from pytest_skim.spread.changed.diff import Diff, read_diff, texts_before
+from pytest_skim.spread.changed.graph import LISTS_FOLDER, Graph
+from pytest_skim.spread.changed.modules import folders_above, is_conftest
 from pytest_skim.spread.changed.recorded import Recorded
 from pytest_skim.spread.changed.rules import Rules
+from pytest_skim.spread.changed.wide import Wide
 from pytest_skim.spread.names import file_name
 from pytest_skim.spread.share import Reach
 from pytest_skim.spread.tree import path_matcher
 
-# pytest calls the others only for the tests below the conftest.
-_WIDE_HOOK = re.compile(
-    r"def pytest_(?!runtest_|generate_tests|pyfunc_call|ignore_collect|collect_file|pycollect_|report_header)"
-)
-_LISTS_FOLDER = re.compile(r"\b(?:r?glob|iglob|iterdir|listdir|scandir|walk)\(")
 # They concern every test, even if one test also reads them.
 _CONFIGURATION = re.compile(
     r"\.?pytest\.\w+|pyproject\.toml|tox\.ini|setup\.cfg|.*\.lock|(?:requirements|constraints).*"
@@ -64,13 +60,18 @@ class _Tracer:
         self._diff = diff
         self._rules = rules
         self._records = records
-        root = config.rootpath.resolve()
-        self._shown = {file: file_name(os.path.join(diff.top, *file.split("/")), root) for file in diff.files}
+        self._root = config.rootpath.resolve()
+        self._shown = self._from_rootdir(diff.files)
         self._changed = sorted(file for file in diff.changed if not rules.is_ignored(self._shown[file]))
+
+    def _from_rootdir(self, files: Iterable[str]) -> dict[str, str]:
+        return {file: file_name(os.path.join(self._diff.top, *file.split("/")), self._root) for file in files}
 
     @functools.cached_property
     def _graph(self) -> Graph:
-        return Graph(self._diff.top, self._diff.files, self._config.getini("python_files"))
+        graph = Graph(self._diff.top, self._diff.files, self._config.getini("python_files"))
+        self._shown |= self._from_rootdir(graph.files - self._diff.files)
+        return graph
 
     def reach(self) -> Reach:
         base, changes = self._diff.base, len(self._changed)
@@ -80,7 +81,9 @@ class _Tracer:
             return Reach(base, changes, everything=str(everything))
         except Exception as error:  # a fault must cost speed, not tests
             return Reach(base, changes, everything=f"skim has an internal fault, please report it: {error!r}")
-        unaffected = frozenset(shown for file, shown in self._shown.items() if file not in chains)
+        # An ignored file reaches no other, but it may hold tests itself.
+        chains = dict.fromkeys(self._diff.changed, "it changed") | chains
+        unaffected = frozenset(self._shown[file] for file in self._diff.files if file not in chains)
         return Reach(base, changes, "", unaffected, {self._shown[file]: chains[file] for file in chains})
 
     def _trace(self) -> Chains:
@@ -92,15 +95,28 @@ class _Tracer:
                 mapped |= self._from_map(file, targets)
             else:
                 seeds |= self._from_module(file) if file.endswith(".py") else self._from_data(file)
-        chains = self._spread(mapped, only_certain=True) | self._spread(seeds, only_certain=False)
-        for file in (file for file in seeds if file in self._diff.changed and file.endswith(".py")):
+        edited = [file for file in seeds if file in self._diff.changed and file.endswith(".py")]
+        if edited:
+            chain = f"it may read {self._shown[edited[0]]} as text, which changed"
+            seeds = dict.fromkeys(self._graph.source_readers, chain) | seeds
+        chains = self._spread(seeds, only_certain=False)
+        for file in edited:
             unseen = {reader: chain for reader, chain in self._readers(file).items() if reader not in chains}
             chains = self._spread(unseen, only_certain=False) | chains
+        self._check_wide(chains, edited)
+        chains = self._spread(mapped, only_certain=True) | chains
         if everywhere := [file for file in chains if file in self._loaded_for_all]:
             raise Everything(
                 f"{self._shown[everywhere[0]]} is loaded for every test, and {chains[everywhere[0]]}"
             )
         return self._below_conftests(chains) | self._other_kinds(chains) | chains
+
+    def _check_wide(self, chains: Chains, edited: list[str]) -> None:
+        wide = Wide(self._graph, texts_before(self._diff, edited))
+        for file, chain in chains.items():
+            if file.endswith(".py") and (concern := wide.concern(file)):
+                how = "changed" if file in edited else f"is affected ({chain})"
+                raise Everything(f"{self._shown[file]} {how}, and {concern}")
 
     def _from_map(self, file: str, targets: list[str]) -> Chains:
         seeds = {file: "it changed"}
@@ -115,11 +131,8 @@ class _Tracer:
         return seeds
 
     def _from_module(self, file: str) -> Chains:
-        graph, shown = self._graph, self._shown[file]
-        text = graph.text(file)
-        if "pytest_plugins" in text and (file in graph.tests or is_conftest(file)):
-            raise Everything(f"{shown} changed, and it names plugins")
-        if is_conftest(file) and (_WIDE_HOOK.search(text) or not (self._diff.top / file).exists()):
+        shown = self._shown[file]
+        if is_conftest(file) and not (self._diff.top / file).exists():
             raise Everything(f"{shown} changed, and its hooks may concern every test")
         if file not in self._needed_by_tests:
             raise Everything(f"{shown} changed, and no test is seen to import it; {_ADVICE}")
@@ -139,7 +152,7 @@ class _Tracer:
         for other in self._graph.files:
             text = self._graph.text(other)
             is_near = posixpath.dirname(other) == posixpath.dirname(file) or by_folder.search(text)
-            if by_name.search(text) or (is_near and _LISTS_FOLDER.search(text)):
+            if by_name.search(text) or (is_near and LISTS_FOLDER.search(text)):
                 seeds[other] = f"it may read {shown}, which changed"
         return seeds | self._readers(file) | {file: "it changed"}
 
