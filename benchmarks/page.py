@@ -29,17 +29,12 @@ def table(rows: Mapping[str, Mapping[str, Run | float | str]]) -> list[str]:
     return [f"| suite | {' | '.join(columns)} |", f"|---|{'---:|' * len(columns)}", *body]
 
 
-def _block(text: str, name: str) -> re.Match[str]:
-    found = re.search(rf"(?m)^<!-- {re.escape(name)} -->\n((?:\|.*\n)*)", text)
-    if found is None:
-        raise SystemExit(f"{PAGE} has no line <!-- {name} -->")
-    return found
-
-
 def write(name: str, lines: list[str]) -> None:
-    """Rows of other suites stay, unless the columns have changed."""
+    """Under the line `<!-- name -->`, if the page has one. Rows of other suites stay."""
     text = PAGE.read_text()
-    block = _block(text, name)
+    block = re.search(rf"(?m)^<!-- {re.escape(name)} -->\n((?:\|.*\n)*)", text)
+    if block is None:
+        return
     old = block[1].splitlines()
     rows = {line.split(" | ")[0]: line for line in (old[2:] if old[:1] == lines[:1] else []) + lines[2:]}
     new = "".join(f"{line}\n" for line in (*lines[:2], *rows.values()))

@@ -53,7 +53,7 @@ def test_files_and_modules_that_are_loaded(services):
 
     own = {run: sorted(n for n in names if n.startswith("pytest_skim")) for run, names in loaded.items()}
     assert {run: len(names) for run, names in own.items()} == json.loads(BASELINE.read_text()), own
-    assert by_name.summary.startswith("skim: imported 1 of 200 ")
+    assert by_name.summary.startswith("skim: imported 1 of 201 ")
     assert {name for name in loaded["-k"] if name.startswith("services.service1.")} == {
         "services.service1.check_3"
     }
