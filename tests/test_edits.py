@@ -108,7 +108,8 @@ def test_error_under_exitfirst_stops_before_the_skipped_files(edited):
 def test_command_line_counts_only_as_far_as_collection_looks(fruit):
     fruit.write(
         library="import sys\ndef main(): return '--', '-v', sys.argv",
-        test_reader="import sys, library\nif '--tb=no' in sys.argv:\n  def test_new(): pass",
+        script="import sys\nif __name__ == '__main__':\n  print('-v' in sys.argv)",
+        test_reader="import sys, library, script\nif '--tb=no' in sys.argv:\n  def test_new(): pass",
     )
     fruit.skim()
 

@@ -30,6 +30,7 @@ _PREFIX = re.compile(r"""prefix\s*=\s*["'](\w+)["']""")
 _FLAG = re.compile(r"""["'](--?\w[\w-]*)""")
 _TOP_LEVEL_ARGV = re.compile(r"(?m)^\S.*sys\.argv(?!\[0\])")
 _LOOK_FOR_FLAG = re.compile(r"""["']--?\w[\w=-]*["'] (?:not )?in sys\.argv\b(?![\[.])""")
+_MAIN_BLOCK = re.compile(r"""(?m)^if __name__ == ["']__main__["']:.*\n(?:[ \t].*\n?|\n)*""")
 _VARIABLE_NAME = re.compile(r"""["']([A-Za-z_]\w*)["']""")
 
 
@@ -138,7 +139,7 @@ class Linker:
         if "__import__" in text and _COMPUTED_IMPORT.search(text):
             node.edges.add(self._any_module)
         if ("sys.argv" in text or "invocation_params" in text) and self._may_read_command_line(node.path):
-            self._add_command_line(node, text)
+            self._add_command_line(node, _MAIN_BLOCK.sub("", text))
         if node.lists_environment:
             self.add_named_variables(node, text)
         return names
