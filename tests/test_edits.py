@@ -135,6 +135,16 @@ def test_hook_that_rejects_namesakes_sees_the_unselected_ones(fruit):
     assert fruit.agree("-v", "-k", "peel").exit_code == 4
 
 
+def test_hypothesis_reading_every_module_voids_nothing(fruit, edited):
+    fruit.use("hypothesis")
+    fruit.write(
+        test_zest="from hypothesis import given, strategies\n@given(strategies.none())\ndef test_grate(x): pass"
+    )
+    edited("library.kinds()", 'return "old"', 'return "new"')
+
+    assert fruit.agree("-k", "peel").imported == {"test_apple.py"}
+
+
 def test_both_branches_keep_their_records(edited):
     project = edited("library.KINDS", '["old"]', '["new"]')
     project.skim("-k", "peel")

@@ -167,6 +167,9 @@ class Watcher:
         askers = self._askers(frame)
         if askers is None or not (askers.project or askers.libraries):
             return None
+        # It reads every module for constants to put into examples, which shape no id.
+        if not askers.project and "_hypothesis_pytestplugin" in askers.libraries:
+            return None
         given = os.fsdecode(path)
         full = os.path.abspath(given)
         if (
