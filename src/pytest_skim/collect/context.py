@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from types import FrameType
@@ -18,25 +17,38 @@ from pytest_skim.store.hashes import digest_text
 
 # These choose among tests and files, or concern running and reporting. Any other option may
 # change what a file gives. Should project code read one of these, it becomes an input after all.
-_NEUTRAL_OPTION = re.compile(
-    r"keyword|markexpr|deselect|file_or_dir|pyargs|ignore(_glob)?|keepduplicates|collect_in_virtualenv"
-    r"|collectonly|continue_on_collection_errors|maxfail|lf|failedfirst|newfirst|last_failed_no_failures"
-    r"|stepwise\w*|cache(clear|show)|basetemp|rootdir|confcutdir|inifilename|override_ini|plugins"
-    r"|disable_plugin_autoload|verbose|quiet|no_header|no_summary|fold_skipped|force_short_summary"
-    r"|reportchars|disable_warnings|showlocals|tbstyle|xfail_tb|showcapture|fulltrace|color|code_highlight"
-    r"|capture|durations(_min)?|xmlpath|junitprefix|pastebin|debug|traceconfig|trace|usepdb(_cls)?"
-    r"|setup(only|plan|show)|log_\w+|logger_disable|max_warnings|doctestreport|skim\w*"
-    # xdist, pytest-cov, pytest-split, pytest-randomly, pytest-django and common reporters
-    r"|numprocesses|maxprocesses|maxworkerrestart|maxschedchunk|dist|distload|loadgroup|loadscopereorder"
-    r"|tx|px|ramp|rsync\w+|testrunuid|looponfail|(no_)?cov(_\w+)?|splits|group|splitting_algorithm"
-    r"|(store|clean)_durations|durations_path|randomly_seed|(reuse|create)_db|timeout\w*|reruns\w*"
-    r"|htmlpath|self_contained_html|json_report\w*|report_log|allure_report_dir|hypothesis_show_statistics"
-)
-_NEUTRAL_SETTING = re.compile(
-    r"addopts|testpaths|norecursedirs|cache_dir|console_output_style|verbosity_\w+|log_\w+|junit_\w+"
-    r"|timeout\w*|skim|skim_always|skim_cache_\w+|skim_with_coverage|skim_floor|skim_audit_accept"
-    r"|skim_durations|skim_unsplit|skim_changed_\w+"
-)
+_NEUTRAL_OPTIONS = """
+    keyword markexpr deselect file_or_dir pyargs ignore ignore_glob keepduplicates collect_in_virtualenv
+    collectonly continue_on_collection_errors maxfail lf failedfirst newfirst last_failed_no_failures
+    stepwise* cacheclear cacheshow basetemp rootdir confcutdir inifilename override_ini plugins
+    disable_plugin_autoload verbose quiet no_header no_summary fold_skipped force_short_summary
+    reportchars disable_warnings showlocals tbstyle xfail_tb showcapture fulltrace color code_highlight
+    capture durations durations_min xmlpath junitprefix pastebin debug traceconfig trace usepdb usepdb_cls
+    setuponly setupplan setupshow log_* logger_disable max_warnings doctestreport skim*
+"""
+# xdist, pytest-cov, pytest-split, pytest-randomly, pytest-django and common reporters
+_NEUTRAL_PLUGIN_OPTIONS = """
+    numprocesses maxprocesses maxworkerrestart maxschedchunk dist distload loadgroup loadscopereorder
+    tx px ramp rsync* testrunuid looponfail cov cov_* no_cov no_cov_* splits group splitting_algorithm
+    store_durations clean_durations durations_path randomly_seed reuse_db create_db timeout* reruns*
+    htmlpath self_contained_html json_report* report_log allure_report_dir hypothesis_show_statistics
+"""
+_NEUTRAL_SETTINGS = """
+    addopts testpaths norecursedirs cache_dir console_output_style verbosity_* log_* junit_* timeout*
+    skim skim_always skim_cache_* skim_with_coverage skim_floor skim_audit_accept skim_durations
+    skim_unsplit skim_changed_*
+"""
+
+
+def _one_of(words: str) -> Callable[[str], bool]:
+    """Compiling a pattern of this size would take longer than all its uses."""
+    names = set(words.split())
+    prefixes = tuple(name[:-1] for name in names if name.endswith("*"))
+    return lambda name: name in names or name.startswith(prefixes)
+
+
+_is_neutral_option = _one_of(_NEUTRAL_OPTIONS + _NEUTRAL_PLUGIN_OPTIONS)
+_is_neutral_setting = _one_of(_NEUTRAL_SETTINGS)
 
 
 def context_of(config: pytest.Config, places: Places, environment: Mapping[str, str]) -> str:
@@ -45,11 +57,9 @@ def context_of(config: pytest.Config, places: Places, environment: Mapping[str, 
     options = {
         name: given[name]
         for name, default in option_defaults(config).items()
-        if name in given and not _NEUTRAL_OPTION.fullmatch(name) and not _is_default(given[name], default)
+        if name in given and not _is_neutral_option(name) and not _is_default(given[name], default)
     }
-    settings = {
-        name: value for name, value in ini_settings(config).items() if not _NEUTRAL_SETTING.fullmatch(name)
-    }
+    settings = {name: value for name, value in ini_settings(config).items() if not _is_neutral_setting(name)}
     described = repr([sorted(options.items()), sorted(settings.items())]).replace(places.root, "")
     return digest_text(
         interpreter_identity(environment),
@@ -83,7 +93,7 @@ def neutral_option_reads(options: object, report: Callable[[FrameType, str], Non
         return property(get, set_, lambda self: vars(self).pop(name))
 
     stock = type(options)
-    properties = {name: watched(name) for name in vars(options) if _NEUTRAL_OPTION.fullmatch(name)}
+    properties = {name: watched(name) for name in vars(options) if _is_neutral_option(name)}
     options.__class__ = type(stock.__name__, (stock,), properties)
     try:
         yield

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -14,6 +15,11 @@ from pytest_skim.plan.verdict import Reason, Verdict
 from pytest_skim.record.freshness import Staleness
 from pytest_skim.record.model import Record, Tests
 from pytest_skim.store.hashes import digest_text
+
+if TYPE_CHECKING:
+    from pytest_skim.scan.survey import Survey
+
+_UNDECIDED = Verdict(Reason.STOOD_DOWN, "")
 
 
 class File:
@@ -28,10 +34,10 @@ class File:
         """`name` is its portable path. Without a `node`, one is made if the file is needed."""
         self.parent = parent
         self.path = path
-        self.basename = os.path.basename(path)
+        self.basename = path.rpartition(os.sep)[2]
         self.name = name
         self.id = name if node is None else node.nodeid
-        self.is_doctest = is_doctest_module(node)
+        self.is_doctest = node is not None and is_doctest_module(node)
         self.is_plain = is_plain  # any other collector gets no record, and only a gate can skip it
         self.key = name + "::doctest" * self.is_doctest + "::other" * (not is_plain)
         if node is not None:
@@ -40,9 +46,10 @@ class File:
         self.module_name = ""
         self.source_hash = ""
         self.setting: Setting | None = None
-        self.verdict = Verdict(Reason.STOOD_DOWN, "")
+        self.verdict = _UNDECIDED
         self.record: Record | None = None  # a valid one
         self.outdated: Staleness | None = None  # what has changed, where only confirmed facts keep it valid
+        self.survey: Survey | None = None  # kept if it shows no test
         self.claims: dict[str, str] = {}  # where each top-level module that it loads first comes from
         self.position = 0  # how many items come before its own
 

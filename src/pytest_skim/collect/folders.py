@@ -7,6 +7,7 @@ judging the file. Where only pytest's own hooks would answer, their answers are 
 from __future__ import annotations
 
 import fnmatch
+import functools
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -96,9 +97,7 @@ class Folders:
 
     def _list(self, folder: pytest.Directory, may_ignore: bool) -> Iterator[Child]:
         config, hooks = self._session.config, folder.ihook
-        is_wanted = re.compile(
-            "|".join(fnmatch.translate(os.path.normcase(p)) for p in self._patterns())
-        ).match
+        is_wanted, is_doctest = _matcher(*self._patterns()), _matcher(*self._doctest_globs)
         is_package = isinstance(folder, pytest.Package)
         for entry in compat.folder_entries(folder.path, init_first=is_package):
             if entry.name == "__pycache__" and not may_ignore:
@@ -108,16 +107,17 @@ class Folders:
                 is_named = self._session.isinitpath(path, with_parents=True)
                 if is_named or not hooks.pytest_ignore_collect(collection_path=path, config=config):
                     yield from filter(None, [hooks.pytest_collect_directory(path=path, parent=folder)])
-            elif is_wanted(os.path.normcase(entry.name)) and entry.is_file():
+            elif is_wanted(name := os.path.normcase(entry.name)) and entry.is_file():
                 if may_ignore and hooks.pytest_ignore_collect(
                     collection_path=Path(entry.path), config=config
                 ):
                     continue
-                if self._is_plain_module(entry.name):
+                if entry.name.endswith(".py") and name != ".py" and not is_doctest(name):
                     yield entry.path
                 else:
                     yield from hooks.pytest_collect_file(file_path=Path(entry.path), parent=folder)
 
-    def _is_plain_module(self, name: str) -> bool:
-        is_python = name.endswith(".py") and name != ".py"
-        return is_python and not any(fnmatch.fnmatch(name, glob) for glob in self._doctest_globs)
+
+@functools.cache
+def _matcher(*globs: str) -> Callable[[str], object]:
+    return re.compile("|".join(fnmatch.translate(os.path.normcase(glob)) for glob in globs)).match

@@ -9,6 +9,7 @@ import gc
 import io
 import itertools
 import types
+import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -22,6 +23,7 @@ _ONLY_NEED_FLUSHING = (
     io.FileIO, io.BytesIO, io.StringIO,
 )  # fmt: skip
 _frozen_files: list[Callable[[], Any]] = []  # weak references
+_is_frozen_unchecked = False
 
 
 @contextlib.contextmanager
@@ -55,9 +57,24 @@ def hasten_exit() -> None:
     atexit.register(_abandon_objects)
 
 
-def spare_second_pass() -> None:
-    """pytest has just made a full pass in search of failing finalisers, and is about to make another."""
-    _freeze_unless_noticed(is_exiting=False)
+def spare_second_pass(failure: type[Warning]) -> None:
+    """pytest has just made a full pass in search of failing finalisers, and is about to make another.
+
+    Unless a failure would be an error, the few that are due can wait for the interpreter's exit.
+    """
+    global _is_frozen_unchecked
+    if any(action == "error" and issubclass(failure, kind) for action, _, kind, *_ in warnings.filters):
+        _freeze_unless_noticed(is_exiting=False)
+    else:
+        _is_frozen_unchecked = True
+        gc.freeze()
+
+
+def end_second_pass() -> None:
+    global _is_frozen_unchecked
+    if _is_frozen_unchecked:
+        _is_frozen_unchecked = False
+        gc.unfreeze()
 
 
 def _abandon_objects() -> None:
@@ -74,16 +91,17 @@ def _abandon_objects() -> None:
 def _freeze_unless_noticed(is_exiting: bool) -> bool:
     """Take all objects out of the collector's sight, unless one has a finaliser that must run."""
     objects = gc.get_objects()
+    kinds = list(map(type, objects))  # visiting the objects is what takes the time
     try:
-        finalised = set(filter(_has_finaliser, set(map(type, objects))))
+        finalised = set(filter(_has_finaliser, set(kinds)))
     except Exception:  # a metaclass can make its classes unhashable
         return False
     files = []
-    for candidate in itertools.compress(objects, map(finalised.__contains__, map(type, objects))):
-        if isinstance(candidate, _ONLY_NEED_FLUSHING):
+    for candidate in itertools.compress(objects, map(finalised.__contains__, kinds)):
+        if issubclass(type(candidate), _ONLY_NEED_FLUSHING):
             files.append(weakref.ref(candidate))
         elif not isinstance(candidate, types.GeneratorType) or (
-            candidate.gi_suspended and (is_exiting or not _is_pytests(candidate))
+            candidate.gi_suspended and (is_exiting or not _is_about_to_finish(candidate))
         ):
             return False
     _frozen_files.extend(files)
@@ -91,10 +109,10 @@ def _freeze_unless_noticed(is_exiting: bool) -> bool:
     return True
 
 
-def _is_pytests(generator: types.GeneratorType[Any, Any, Any]) -> bool:
-    """These are its context managers and hook wrappers, which it is about to finish."""
+def _is_about_to_finish(generator: types.GeneratorType[Any, Any, Any]) -> bool:
+    """These are the context managers and hook wrappers around the whole run."""
     frame = generator.gi_frame
-    return frame is not None and str(frame.f_globals.get("__name__")).startswith("_pytest.")
+    return frame is not None and str(frame.f_globals.get("__name__")).startswith(("_pytest.", "pytest_skim."))
 
 
 def _has_finaliser(kind: type) -> bool:

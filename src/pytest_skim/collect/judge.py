@@ -115,6 +115,7 @@ class Judge:
             self._claim(file, sorted(survey.imports))
             verdict = from_source(file.id, file.basename, survey.tests, survey.may_skip, selection)
             if verdict is not None:
+                file.survey = None if verdict.has_tests else survey
                 return verdict
             survey = "only an import shows its parameters and marks"
         if staleness is None:

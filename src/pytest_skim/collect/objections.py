@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+
 import pluggy
 import pytest
 
@@ -65,13 +67,17 @@ class ItemHooks:
         """Why these hooks need the tests that are not selected, if they do."""
         if not self._early and not self._late:
             return ""
-        from pytest_skim.scan.item_hooks import marks_by_position, may_add_tests, may_fail_the_list
-
         known = self._workspace.lessons.about
         if self._code in known(lessons.CUTS_LIST):
             return f"a hook in {self._names(self._early)} cuts the list of tests"
         if self._code in known(lessons.PUTS_BACK):
             return f"a hook in {self._names(self._late)} puts deselected tests back"
+        # Reading the hooks' source takes as long as judging hundreds of files.
+        functions = digest_text(*map(self._source_of, self._early), "", *map(self._source_of, self._late))
+        if functions in known(lessons.HARMLESS):
+            return ""
+        from pytest_skim.scan.item_hooks import can_stop, marks_by_position, may_add_tests, may_fail_the_list
+
         if marking := [hook for hook in self._early if marks_by_position(hook.function)]:
             return f"a hook in {self._names(marking)} marks tests by their position"
         config = self._workspace.config
@@ -80,7 +86,15 @@ class ItemHooks:
         adding = [hook for hook in self._late if may_add_tests(hook.function)]
         if adding and self._code_and_selection not in known(lessons.PUTS_NONE_BACK):
             return f"a hook in {self._names(adding)} could put deselected tests back"
+        if not adding and not any(can_stop(hook.function) for hook in self._early):
+            self._workspace.lessons.learn(lessons.HARMLESS, functions)
         return ""
+
+    def _source_of(self, hook: pluggy.HookImpl) -> object:
+        codes = (getattr(f, "__code__", None) for f in (hook.function, inspect.unwrap(hook.function)))
+        return [
+            code and (self._workspace.hashes.content(code.co_filename), code.co_firstlineno) for code in codes
+        ]
 
     def may_put_back(self) -> bool:
         from pytest_skim.scan.item_hooks import may_add_tests

@@ -5,16 +5,20 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pytest_skim.collect.files import File
+from pytest_skim.collect.static import StaticScan
 from pytest_skim.collect.workspace import Workspace
 from pytest_skim.record import inputs, lessons
 from pytest_skim.record.freshness import GraphWriter
 from pytest_skim.record.graph import Node
-from pytest_skim.record.link import Linker
-from pytest_skim.record.model import Outcome, Record
+from pytest_skim.record.model import Outcome, Record, Tests
 from pytest_skim.scan.locate import location_of
 from pytest_skim.scan.source import read_source, read_text
+
+if TYPE_CHECKING:
+    from pytest_skim.record.link import Linker
 
 
 def outcome_of(file: File) -> Outcome:
@@ -29,9 +33,10 @@ def loaded_project_files(workspace: Workspace) -> set[str]:
 
 
 class Recorder:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, static: StaticScan) -> None:
         self._workspace = workspace
         self._unwatched = loaded_project_files(workspace)
+        self._static = static
         self._writer: GraphWriter | None = None
         self.has_news = False
 
@@ -47,12 +52,22 @@ class Recorder:
         new = [
             file for file in files if file.tests is not None and (file in differing or self._is_news(file))
         ]
-        if not new:
+        surveyed = [file for file in files if file.survey and not file.is_imported and confirms]
+        if not (new or surveyed):
             return
+        self.has_news = True
+        writer = self._graph_writer(files)
+        if new:
+            self._add_imported(new, writer, hooks, confirms)
+        if surveyed:
+            self._add_surveyed(surveyed, writer, hooks)
+        workspace.book.save()
+
+    def _add_imported(self, new: Sequence[File], writer: GraphWriter, hooks: str, confirms: bool) -> None:
         from pytest_skim.collect.confirm import Confirmer
 
-        self.has_news = True
-        writer, confirmer = self._graph_writer(files), Confirmer(workspace)
+        workspace = self._workspace
+        confirmer = Confirmer(workspace)
         for file in new:
             assert file.setting is not None and file.tests is not None
             node = workspace.graph.file(file.path)
@@ -62,13 +77,48 @@ class Recorder:
         for file in new:
             assert file.setting is not None
             node, definers = workspace.graph.file(file.path), confirmer.definers(file) if confirms else None
-            own = writer.save(node)
-            if node.taint and definers is not None and confirmer.is_sealed(file):
-                own = writer.save(node.untainted())
+            self._linker.link(node)
+            is_sealed = bool(node.taint) and definers is not None and confirmer.is_sealed(file)
+            own = writer.save(node.as_root(self._checked_elsewhere(file), is_sealed))
             record = self._record(file, hooks, [self._common, writer.save(file.setting.node), own], definers)
             workspace.book.add(file.key, record, replacing=None if file.outdated else file.record)
             file.record, file.outdated = record, None
-        workspace.book.save()
+
+    def _checked_elsewhere(self, file: File) -> list[str]:
+        """A record holds its file's hash, and `selfcheck.is_shadowed` sees a rival for its name."""
+        if self._linker.has_changed_during_run(file.path):
+            return []
+        return [inputs.MODULE + file.name, inputs.ENTRY + file.name.removesuffix(".py")]
+
+    def _add_surveyed(self, surveyed: Sequence[File], writer: GraphWriter, hooks: str) -> None:
+        """A survey costs ten times the check of a record."""
+        from pytest_skim.record.surveyed import SurveyGraph
+
+        book = self._workspace.book
+        graph = SurveyGraph(self._workspace.inputs, self._linker, self._static.consulted)
+        no_tests = book.add_tests(Tests.of([]))
+        for file in surveyed:
+            assert file.setting is not None and file.survey is not None
+            if self._linker.has_changed_during_run(file.path):
+                continue
+            roots = [
+                self._common,
+                writer.save(file.setting.node),
+                writer.save(graph.root(file.survey.module)),
+            ]
+            file.record = Record(
+                source=file.source_hash,
+                surroundings=file.setting.digest,
+                hooks=hooks,
+                inputs=roots,
+                definers=None,
+                outcome=Outcome.PASSED,
+                tests=no_tests,
+                claims=sorted(file.survey.imports),
+                stored_at=time.time(),
+                is_surveyed=True,
+            )
+            book.add(file.key, file.record, replacing=None)
 
     def roots_of_run(self, files: Sequence[File]) -> list[str]:
         """What the run has depended on, besides its files: start-up, the walk and every conftest."""
@@ -78,9 +128,11 @@ class Recorder:
 
     def _graph_writer(self, files: Sequence[File]) -> GraphWriter:
         if self._writer is None:
+            from pytest_skim.record.link import Linker
+
             workspace = self._workspace
             workspace.locator.follow_sys_path()
-            linker = Linker(
+            linker = self._linker = Linker(
                 workspace.graph,
                 workspace.inputs,
                 workspace.freshness.edits,

@@ -14,7 +14,7 @@ import pytest
 from pytest_skim.collect import objections, report
 from pytest_skim.collect.bytecode.misses import Misses
 from pytest_skim.collect.context import neutral_option_reads
-from pytest_skim.collect.gcpause import hasten_exit, paused_gc, spare_second_pass
+from pytest_skim.collect.gcpause import end_second_pass, hasten_exit, paused_gc, spare_second_pass
 from pytest_skim.collect.recorder import Recorder
 from pytest_skim.collect.restart import Restart
 from pytest_skim.collect.review import Abandoned, Review
@@ -24,6 +24,7 @@ from pytest_skim.collect.skipper import Skipper
 from pytest_skim.collect.static import StaticScan
 from pytest_skim.collect.workspace import Workspace
 from pytest_skim.compat import collection as compat
+from pytest_skim.compat import shortcuts
 from pytest_skim.compat.config import collects_garbage_twice, is_started_from_command_line
 from pytest_skim.plan.expression import ExpressionError
 from pytest_skim.text import printable
@@ -62,12 +63,13 @@ class Run:
         self._misses = Misses(config, self._store, self._note_fault)
         self._owns_process = is_started_from_command_line()
         hasten_exit()
+        config.add_cleanup(end_second_pass)
         config.add_cleanup(self._store.close)
         config.add_cleanup(self._misses.close)
         config.add_cleanup(self._until_collected.close)
         self._until_collected.enter_context(paused_gc())
         if options.skim is not False:
-            self._until_collected.enter_context(compat.quicker_reordering())
+            self._until_collected.enter_context(shortcuts.in_modules())
             self._until_collected.enter_context(self._misses.listening())
         if in_time:
             with self._contained():
@@ -76,8 +78,8 @@ class Run:
     def _start_watching(self, options: Any) -> None:
         workspace = Workspace(self._config, self._settings, self._store, self.environment)
         self._store.close()  # pytest may be about to clear its folder
-        self._recorder = Recorder(workspace)
         self._static = StaticScan(workspace, needs_names=bool(options.skim_name))
+        self._recorder = Recorder(workspace, self._static)
         self._until_collected.callback(self._static.close)
         if options.skim_name and options.skim is not False and not self._store.exists:
             self._static.scan_ahead()
@@ -162,7 +164,8 @@ class Run:
             self._until_collected.callback(config.pluginmanager.unregister, plugin)
         self._until_collected.enter_context(compat.around_nodes(session, skipper.expand))
         self._until_collected.enter_context(compat.around_item_hooks(config, self._review.around_item_hooks))
-        self._until_collected.enter_context(compat.quicker_conftest_search(config))
+        if vars(config.option)["skim"] is not False:
+            self._until_collected.enter_context(shortcuts.in_session(session))
         self._skipper = skipper
         self._misses.is_selected = skipper.is_collecting_selected
         self._collection = Collection(skipper, self._review, self._recorder, self.environment)
@@ -239,7 +242,7 @@ class Run:
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
         if self._owns_process and collects_garbage_twice():
-            spare_second_pass()
+            spare_second_pass(pytest.PytestUnraisableExceptionWarning)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._outcome.get("explanation"):

@@ -35,7 +35,12 @@ def is_shadowed(workspace: Workspace, file: File) -> bool:
         return "." in file.basename[:-3]
     if not rest and file.basename != "__init__.py":
         return found.file != file.path
-    return not any(file.path.startswith(folder + os.sep) for folder in found.folders)
+    folder = file.path[: -len(file.basename) - 1]
+    if len(workspace.locator.listing(folder).get(file.basename[:-3], ())) > 1:
+        beside = workspace.locator.search(file.basename[:-3], [folder])
+        if beside is None or beside.file != file.path:
+            return True
+    return not file.path.startswith(tuple([package + os.sep for package in found.folders]))
 
 
 def differences(workspace: Workspace, files: Sequence[File]) -> list[File]:
@@ -53,7 +58,9 @@ def shrunk(workspace: Workspace, files: Sequence[File]) -> File | None:
         ):
             continue
         for earlier in workspace.book.records(file.key)[:1]:
-            if earlier.source != file.source_hash or earlier.predecessors == file.predecessors:
+            if earlier.source != file.source_hash or earlier.is_surveyed:
+                continue
+            if earlier.predecessors == file.predecessors:
                 continue
             if earlier.definers is None and (
                 len(file.items) < earlier.collected or (earlier.outcome == Outcome.PASSED and file.reports)

@@ -181,6 +181,6 @@ class Skipper:
             self._tested_predecessors = digest_text(self._tested_predecessors, file.key)
         with self.contained():
             workspace.surroundings.leave()
-            new = itertools.takewhile(last_module.__ne__, reversed(list(sys.modules)))
+            new = list(itertools.takewhile(last_module.__ne__, reversed(sys.modules)))
             tops = [name for name in new if "." not in name]
             file.loaded_first = sorted(top for top in tops if workspace.inputs.value(inputs.TOP + top))

@@ -83,7 +83,7 @@ class Surroundings:
 
     def setting(self, folder: pytest.Collector) -> Setting:
         """The setting of the files in a folder."""
-        if folder not in self._settings:
+        if (known := self._settings.get(folder)) is None:
             chain = folder.listchain()
             folders = [str(path) for path in (folder.path, *folder.path.parents)]
             conftests = [self._conftests[path] for path in folders if path in self._conftests]
@@ -101,15 +101,15 @@ class Surroundings:
             digest = digest_text(
                 names, labels, naming, [c.label for c in conftests], sorted(self._influences)
             )
-            self._settings[folder] = Setting(digest, node, self.influences)
-        return self._settings[folder]
+            known = self._settings[folder] = Setting(digest, node, self.influences)
+        return known
 
     def prepare_import(self, path: str) -> str:
         """Do to `sys.path` what importing the file does, since later files may rely on it.
 
         Returns its module name.
         """
-        folder, basename = os.path.split(path)
+        folder, _, basename = path.rpartition(os.sep)
         stem = basename[:-3]
         if folder not in self._packages and not self._follows_from_parent(folder):
             root, name = import_root_and_name(Path(path), self._config)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -179,49 +178,11 @@ def around_nodes(session: pytest.Session, expand: Callable[[Any], Iterable[pytes
         del session.genitems
 
 
-@contextlib.contextmanager
-def quicker_reordering() -> Iterator[None]:
-    """pytest asks each test four times for its parameters of one wide scope. Most have none."""
-    from _pytest import fixtures
-
-    names = ("get_param_argkeys", "get_parametrized_fixture_argkeys", "get_parametrized_fixture_keys")
-    name = next((name for name in names if hasattr(fixtures, name)), None)
-    if name is None:
-        yield
-        return
-    stock = getattr(fixtures, name)
-
-    def keys(item: pytest.Item, scope: object) -> object:
-        scopes = getattr(getattr(item, "callspec", None), "_arg2scope", None)
-        return stock(item, scope) if scopes is None or scope in scopes.values() else ()
-
-    setattr(fixtures, name, keys)
-    try:
-        yield
-    finally:
-        if getattr(fixtures, name) is keys:
-            setattr(fixtures, name, stock)
-
-
-@contextlib.contextmanager
-def quicker_conftest_search(config: pytest.Config) -> Iterator[None]:
-    """For each folder, pytest asks again whether every folder above it may have a conftest."""
-    manager: Any = config.pluginmanager
-    name = "_is_in_confcutdir"
-    if not hasattr(manager, name) or name in vars(manager):
-        yield
-        return
-    setattr(manager, name, functools.cache(getattr(manager, name)))
-    try:
-        yield
-    finally:
-        delattr(manager, name)
-
-
 class _Uncollected:
     """Stands for a deselected test of a file that was not imported."""
 
     nodeid = name = ""
+    count_towards_summary = True
 
 
 def count_uncollected(config: pytest.Config, collected: int, deselected: int) -> None:

@@ -20,6 +20,9 @@ class Selection:
         self._marks = Expression(marks) if marks else None
         self._deselect = tuple(deselect)
         self._name = _words(name)
+        self._expressions = list(filter(None, (self._keyword, self._name, self._marks)))
+        self._words = {word for expression in self._expressions for word in expression.words}
+        self._ruled_out: dict[tuple[str, ...], bool] = {}
 
     @property
     def is_everything(self) -> bool:
@@ -48,11 +51,13 @@ class Selection:
 
     def rules_out(self, record: Record) -> bool:
         """A first look, which spares loading the tests of most files."""
-        return any(
-            expression.evaluate(lambda word: None if record.mentions(word) else False) is False
-            for expression in (self._keyword, self._name, self._marks)
-            if expression is not None
-        )
+        mentioned = tuple(filter(record.mentions, self._words))
+        if mentioned not in self._ruled_out:
+            self._ruled_out[mentioned] = any(
+                expression.evaluate(lambda word: None if word in mentioned else False) is False
+                for expression in self._expressions
+            )
+        return self._ruled_out[mentioned]
 
     def may_select(self, tests: Tests) -> bool:
         return self.is_everything or any(map(self.selected_names, tests.groups()))

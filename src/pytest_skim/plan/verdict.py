@@ -13,6 +13,8 @@ from pytest_skim.record.model import Outcome, Record, Tests
 class Reason(enum.Enum):
     """The value completes "N files ..." in the summary line."""
 
+    __hash__ = object.__hash__  # Enum's is written in Python
+
     NO_TESTS = "have no test"
     NOT_SELECTED = "have no selected test"
     SKIPS_ITSELF = "skip themselves at import"
@@ -47,6 +49,9 @@ class Verdict(NamedTuple):
         return self.reason not in (Reason.NO_TESTS, Reason.SKIPS_ITSELF)
 
 
+_NO_TEST_IN_SOURCE = Verdict(Reason.NO_TESTS, "its source has no test")
+
+
 def from_record(record: Record, load: Callable[[str], Tests | None], selection: Selection) -> Verdict:
     """The verdict on a file whose record is valid."""
     if record.outcome == Outcome.FAILED:
@@ -56,7 +61,9 @@ def from_record(record: Record, load: Callable[[str], Tests | None], selection: 
     if record.outcome == Outcome.SKIPPED:
         return Verdict(Reason.SKIPS_ITSELF, "its record says that it skips itself")
     if not record.collected:
-        return Verdict(Reason.NO_TESTS, "its record has no test")
+        return (
+            _NO_TEST_IN_SOURCE if record.is_surveyed else Verdict(Reason.NO_TESTS, "its record has no test")
+        )
     if selection.is_everything:
         return Verdict(Reason.SELECTED, "all its tests are selected")
     if not selection.rules_out(record):
@@ -76,7 +83,7 @@ def from_source(
     Each test is its class names and then its function name. Parameters and marks are not known.
     """
     if not tests and not may_skip:
-        return Verdict(Reason.NO_TESTS, "its source has no test")
+        return _NO_TEST_IN_SOURCE
     if selection.rejects_file(file_id):
         return Verdict(Reason.NOT_SELECTED, "--deselect covers the whole file")
     if not selection.by_name:

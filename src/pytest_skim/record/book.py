@@ -11,6 +11,7 @@ from pytest_skim.store.hashes import digest
 
 # Enough for a few branches, each with and without a parent folder's conftest.
 _RECORDS_PER_FILE = 6
+_INPUTS = Record._fields.index("inputs")
 
 
 class Book:
@@ -33,14 +34,13 @@ class Book:
 
     def records(self, file: str) -> list[Record]:
         """Newest first."""
-        records = (Record(*fields) for fields in self._slot(file))
-        return [record for record in records if record.stored_at <= self._as_of]
+        return [record for record in map(Record._make, self._slot(file)) if record.stored_at <= self._as_of]
 
-    def newest_inputs(self, file: str) -> list[str]:
+    def newest_inputs(self, file: str) -> set[str]:
         """The roots of the newest record of each file in this one's folder."""
         self._slot(file)
         slots = self._folders[file.rpartition("/")[0]].values()
-        return [root for slot in slots if slot for root in Record(*slot[0]).inputs]
+        return {root for slot in slots if slot for root in slot[0][_INPUTS]}
 
     def tests(self, key: str) -> Tests | None:
         encoded = self._store.get("tests:" + key)

@@ -104,13 +104,21 @@ class Freshness:
         self.inputs = values
         self._nodes: dict[str, Any] = {}
         self._checked: dict[str, Staleness | None] = {}
+        self._answers: dict[tuple[str, ...], Staleness | None] = {}
 
     def forget(self) -> None:
         """Call when an import may resolve differently than before."""
         self._checked.clear()
+        self._answers.clear()
 
     def check(self, roots: Iterable[str]) -> Staleness | None:
         """None unless something has changed that may matter."""
+        key = tuple(roots)
+        if key not in self._answers:
+            self._answers[key] = self._check(key)
+        return self._answers[key]
+
+    def _check(self, roots: Iterable[str]) -> Staleness | None:
         path: list[tuple[str, Iterator[str]]] = [("", iter(roots))]
         self._checked[""] = None
         while path:
@@ -132,6 +140,8 @@ class Freshness:
     def prefetch(self, node_ids: Iterable[str]) -> None:
         """One query is quicker than one for each."""
         wanted = {"node:" + node_id: node_id for node_id in node_ids if node_id not in self._nodes}
+        if not wanted:
+            return
         found = self._store.get_many(list(wanted))
         self._nodes.update(
             zip(map(wanted.__getitem__, found), json.loads(b"[%s]" % b",".join(found.values())), strict=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 
 class Node:
     """A project file, a library, or a phase of the run."""
@@ -27,14 +29,14 @@ class Node:
         self.lists_environment = False
         self.reads_docstrings = False
 
-    def untainted(self) -> Node:
-        copy = Node()
-        copy.inputs, copy.edges, copy.reads_docstrings = (
-            self.inputs,
-            self.edges - {self},
-            self.reads_docstrings,
-        )
-        return copy
+    def as_root(self, left_out: Container[str], is_sealed: bool) -> Node:
+        """Without the inputs that name the file itself, files with like imports share a root."""
+        root = Node()
+        root.inputs = {key: value for key, value in self.inputs.items() if key not in left_out}
+        root.edges = self.edges - {self}
+        root.reads_docstrings = self.reads_docstrings
+        root.taint = "" if is_sealed else self.taint
+        return root
 
 
 class Graph:

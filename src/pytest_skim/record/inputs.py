@@ -202,8 +202,10 @@ class Inputs:
 
     def _top(self, name: str) -> str:
         found = self._locator.top(name)
-        if found is None:
-            return MISSING
+        return MISSING if found is None else self.described(found)
+
+    def described(self, found: Location) -> str:
+        """The value of a top-level name that leads here."""
         if found not in self._described:
             paths = [found.file] if found.file else found.folders
             own = [self.places.owner(path)[1] for path in paths if self.places.is_project(path)]

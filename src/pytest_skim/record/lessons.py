@@ -15,6 +15,7 @@ CLASH = "clash"  # file -> source hash: it decides which of two modules of one n
 CUTS_LIST = "cuts"  # hooks -> True: they remove tests, and not one test at a time
 PUTS_BACK = "puts back"  # hooks -> True: they add tests after deselection
 PUTS_NONE_BACK = "puts none back"  # hooks and a selection -> True
+HARMLESS = "harmless"  # hooks -> True: their source shows that they need no unselected test
 FAILED = "failed"  # file -> True: its last collection gave an error
 
 

@@ -6,12 +6,11 @@ statements are read, and those that name a loaded module become edges.
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import os
 import re
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import CodeType
 
 from pytest_skim.record import inputs
@@ -113,11 +112,24 @@ class Linker:
             node.inputs[inputs.MODULE + name], reads = self._modules[path]
             node.reads_docstrings |= reads
 
+    def add_scanned(self, node: Node, path: str, lines_read: Iterable[int]) -> None:
+        """A function that the scan has read counts as having run."""
+        key = inputs.MODULE + self._places.portable(path)
+        self._edits.keep_source(path, self._inputs.value(key))
+        value = module_value(self._inputs.value(key), lines_read)
+        node.inputs[key] = CHANGED_DURING_RUN if self.has_changed_during_run(path) else value
+
+    def has_changed_during_run(self, path: str) -> bool:
+        try:
+            changed_at = os.stat(path).st_ctime_ns
+        except OSError:
+            return False
+        return changed_at > self._started_ns and self._places.portable(path) not in self._graph.written
+
     def _module_value(self, path: str, name: str) -> str:
         content_hash = self._inputs.value(inputs.MODULE + name)
-        with contextlib.suppress(OSError):
-            if os.stat(path).st_ctime_ns > self._started_ns and name not in self._graph.written:
-                return CHANGED_DURING_RUN
+        if self.has_changed_during_run(path):
+            return CHANGED_DURING_RUN
         if path.endswith(".py") and path not in self._test_files:
             self._edits.keep_source(path, content_hash)
         if path not in self._ran:

@@ -96,6 +96,11 @@ def _strings(groups: Sequence[Group]) -> Iterator[str]:
         yield from (*group.plain_names, *group.keywords, *group.marks, *group.names)
 
 
+@functools.cache
+def _telling_parts(word: str) -> list[str]:
+    return _WORD.findall(word.lower()) if word.isascii() else []
+
+
 class Record(NamedTuple):
     source: str  # the file's content hash
     surroundings: str  # its folders, its conftests, and the plugins and side effects before it
@@ -104,21 +109,22 @@ class Record(NamedTuple):
     definers: list[str] | None  # where its facts are confirmed: the modules that can change its tests
     outcome: str
     tests: str  # the key of its Tests
-    vocabulary: str  # of its Tests: most files are ruled out by this alone
-    names: str  # a digest of its tests' names in order, and of the files with tests before it
-    collected: int
-    present: int  # how many of those reached deselection
-    deselected: int  # how many of those a run reports as deselected when it selects none
-    skip_report: list[str | int] | None  # path, line and message of a module-level skip
-    must_import: str  # why other files need it imported, if they do
-    interleaves: bool  # pytest may group some of its tests with those of other files
     claims: list[str]  # top-level project modules that it was the first to import
-    predecessors: str  # the files that were imported before it
     stored_at: float
+    vocabulary: str = ""  # of its Tests: most files are ruled out by this alone
+    names: str = ""  # a digest of its tests' names in order, and of the files with tests before it
+    collected: int = 0
+    present: int = 0  # how many of those reached deselection
+    deselected: int = 0  # how many of those a run reports as deselected when it selects none
+    skip_report: list[str | int] | None = None  # path, line and message of a module-level skip
+    must_import: str = ""  # why other files need it imported, if they do
+    interleaves: bool = False  # pytest may group some of its tests with those of other files
+    predecessors: str = ""  # the files that were imported before it
+    is_surveyed: bool = False  # its source showed that it has no test, and it was not imported
 
     def mentions(self, word: str) -> bool:
         """False when none of its names and marks can contain the word, in any letter case."""
-        return not word.isascii() or all(part in self.vocabulary for part in _WORD.findall(word.lower()))
+        return all(map(self.vocabulary.__contains__, _telling_parts(word)))
 
     def holds_under(self, hooks: str | None) -> bool:
         """None stands for hooks that are not all known yet."""

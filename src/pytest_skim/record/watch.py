@@ -24,6 +24,8 @@ _METADATA = ("importlib.metadata", "importlib_metadata", "pkg_resources")
 _PATH_HELPERS = frozenset({"pathlib", "pathlib._local", "pathlib._abc", "genericpath", "posixpath", "ntpath"})
 # Most accesses are pytest's walk and skim's own. This spares them the look at the whole stack.
 _OF_NO_INTEREST = ("_pytest.main", "_pytest.python", "_pytest.pathlib", "_pytest.config", "pytest_skim.")
+# It reads every module for constants to put into examples, which shape no id.
+_READS_ALL_MODULES = ("hypothesis.internal.constants_ast", "_hypothesis_pytestplugin")
 _ENVIRON_HELPERS = frozenset({"os", "collections.abc", "_collections_abc"})
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 _STAT_FIELD = re.compile(r"\.st_(?:size|mode)")
@@ -162,13 +164,15 @@ class Watcher:
 
     def _path_access(self, frame: FrameType, path: object) -> tuple[Askers, str] | None:
         """The askers and the portable path, if this access is an input."""
-        if _caller(frame).startswith(_OF_NO_INTEREST) or not isinstance(path, str | bytes | os.PathLike):
+        caller = _caller(frame)
+        if caller.startswith(_OF_NO_INTEREST) or caller in _READS_ALL_MODULES:
+            return None
+        if not isinstance(path, str | bytes | os.PathLike):
             return None
         askers = self._askers(frame)
         if askers is None or not (askers.project or askers.libraries):
             return None
-        # It reads every module for constants to put into examples, which shape no id.
-        if not askers.project and "_hypothesis_pytestplugin" in askers.libraries:
+        if not askers.project and _READS_ALL_MODULES[1] in askers.libraries:
             return None
         given = os.fsdecode(path)
         full = os.path.abspath(given)

@@ -180,12 +180,15 @@ def picks_by_position(hook: Callable[..., Any], config: object, depth: int = 0) 
     return False
 
 
-def may_fail_the_list(hook: Callable[..., Any], config: object) -> bool:
+def can_stop(hook: Callable[..., Any]) -> bool:
     code = getattr(inspect.unwrap(hook), "__code__", None)
-    can_stop = code is not None and (
+    return code is not None and (
         dis.opmap["RAISE_VARARGS"] in code.co_code[::2] or not {"exit", "fail"}.isdisjoint(code.co_names)
     )
-    return can_stop and compares_tests(hook, config)
+
+
+def may_fail_the_list(hook: Callable[..., Any], config: object) -> bool:
+    return can_stop(hook) and compares_tests(hook, config)
 
 
 def compares_tests(hook: Callable[..., Any], config: object, depth: int = 0) -> bool:

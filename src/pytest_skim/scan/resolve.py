@@ -34,6 +34,7 @@ class Module:
         self.installed = installed
         self.package = name if location.folders else name.rpartition(".")[0]
         self.has_source = location.file.endswith(".py")
+        self.lookups: dict[str, Module | Opaque | None] = {}  # the modules that its code has led to
         self._library = library
 
     @functools.cached_property
@@ -113,18 +114,21 @@ class Resolver:
         where = location.file or "".join(location.folders[:1])
         return Module(name, location, not where or self._is_installed(where), self._library)
 
-    def module(self, name: str) -> Module | Opaque | None:
-        if name not in self._modules:
-            self._modules[name] = self._find(name)
-        return self._modules[name]
+    def module(self, name: str, asker: Module) -> Module | Opaque | None:
+        if name not in asker.lookups:
+            parent_name = name.rpartition(".")[0]
+            parent = self.module(parent_name, asker) if parent_name else None
+            if name not in self._modules:
+                self._modules[name] = self._find(name, parent)
+            asker.lookups[name] = self._modules[name]
+        return asker.lookups[name]
 
-    def _find(self, name: str) -> Module | Opaque | None:
+    def _find(self, name: str, parent: Module | Opaque | None) -> Module | Opaque | None:
         parent_name, _, last = name.rpartition(".")
         if not parent_name:
             location = self._locator.top(name) if name else None
             module = None if location is None else self.at(name, location)
             return Opaque(name) if module and module.installed and name in _WELL_KNOWN else module
-        parent = self.module(parent_name)
         if not isinstance(parent, Module):
             return parent and Opaque(name)
         location = self._locator.search(last, parent.location.folders)
@@ -145,19 +149,19 @@ class Resolver:
             targets = [found for target in targets for found in self._attribute(target, name)]
         return targets
 
-    def _attribute(self, target: Target, name: str) -> Sequence[Target]:
+    def _attribute(self, target: Target, name: str, asker: Module | None = None) -> Sequence[Target]:
         if isinstance(target, Module):
-            return self._member(target, name)
+            return self._member(target, name, asker or target)
         if isinstance(target, Definition):
             return [target._replace(attributes=(*target.attributes, name))]
         return [Opaque(f"{target.name}.{name}") if isinstance(target, Opaque) else target]
 
-    def _member(self, module: Module, name: str) -> Sequence[Target]:
+    def _member(self, module: Module, name: str, asker: Module) -> Sequence[Target]:
         """What `from module import name` gives."""
         if module.facts.problem:
             return [Unresolved(f"{module.name}: {module.facts.problem}")]
         targets = self.bound(module, name)
-        submodule = self.module(f"{module.name}.{name}") if module.location.folders else None
+        submodule = self.module(f"{module.name}.{name}", asker) if module.location.folders else None
         if submodule is not None:
             return [*targets, submodule]
         if targets or (module, name) in self._in_progress:
@@ -220,10 +224,10 @@ class Resolver:
             elif source.facts.exported is None:
                 yield from self.bound(source, name)
             elif name in source.facts.exported:
-                yield from self._member(source, name)
+                yield from self._member(source, name, module)
 
     def star_sources(self, module: Module) -> list[Module | Opaque]:
-        sources = (self.module(absolute(star, module.package)) for star in module.facts.stars)
+        sources = (self.module(absolute(star, module.package), module) for star in module.facts.stars)
         return [source for source in sources if source is not None]
 
     def binding(self, module: Module, binding: Binding) -> Sequence[Target]:
@@ -236,7 +240,7 @@ class Resolver:
     def imported(self, importer: Module, target: str) -> Sequence[Target]:
         """Nothing if the module is absent: whether that is an error is the importer's affair."""
         name, _, member = target.partition(":")
-        source = self.module(absolute(name, importer.package))
+        source = self.module(absolute(name, importer.package), importer)
         if source is None:
             return ()
-        return self._attribute(source, member) if member else [source]
+        return self._attribute(source, member, importer) if member else [source]

@@ -26,6 +26,7 @@ class Survey(NamedTuple):
     tests: Sequence[Path]  # class names, then the function's: all that it can have, and maybe more
     may_skip: bool  # importing it may skip it
     imports: frozenset[str]  # the top-level project modules that importing it would load
+    module: Module  # its lookups lead to all that the answer rests on
 
 
 class _ImportTime(NamedTuple):
@@ -88,7 +89,7 @@ class Surveyor:
             raise Unknown("its definitions are nested too deeply") from None
         if not self._library.compiles(path, source):
             raise Unknown("it does not compile cleanly")
-        return Survey(tests, may_skip, imports)
+        return Survey(tests, may_skip, imports, module)
 
     def possible_tests(self, path: str, name: str, source: bytes) -> Sequence[Path]:
         """The survey's tests, leaving aside whether the import succeeds and what else it does."""
@@ -382,27 +383,29 @@ class Surveyor:
             if own.problem:
                 objection = "cannot be scanned"
             needs = ""
-            imports = list(self._chain(module.name.rpartition(".")[0]))
+            imports = list(self._chain(module.name.rpartition(".")[0], module))
             for target in (*own.required, *own.optional):
                 name, _, member = target.partition(":")
                 name = absolute(name, module.package)
-                if target in own.required and self._is_absent(name):
+                if target in own.required and self._is_absent(name, module):
                     needs = name or target
-                imports += self._chain(f"{name}.{member}" if member else name)
+                imports += self._chain(f"{name}.{member}" if member else name, module)
             self._import_times[module] = _ImportTime(objection, needs, bool(found & traits.SKIPS), imports)
         return self._import_times[module]
 
-    def _is_absent(self, name: str) -> bool:
-        top = self._resolver.module(name.partition(".")[0])
+    def _is_absent(self, name: str, asker: Module) -> bool:
+        top = self._resolver.module(name.partition(".")[0], asker)
         # Installed packages make up submodules, as six.moves does.
         return top is None or (
-            isinstance(top, Module) and not top.installed and not self._resolver.module(name)
+            isinstance(top, Module) and not top.installed and not self._resolver.module(name, asker)
         )
 
-    def _chain(self, name: str) -> Iterator[Module]:
+    def _chain(self, name: str, asker: Module) -> Iterator[Module]:
         """The project modules, not loaded yet, among a dotted name and its parents."""
-        while name and name not in sys.modules:
-            module = self._resolver.module(name)
+        while name:
+            module = self._resolver.module(name, asker)
+            if name in sys.modules:
+                return
             if isinstance(module, Module) and not module.installed:
                 yield module
             name = name.rpartition(".")[0]
