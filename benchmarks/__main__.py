@@ -4,14 +4,28 @@ from __future__ import annotations
 
 import sys
 
-from benchmarks import page, suites
+from benchmarks import page, scenarios, spread, suites
 from benchmarks.runs import Disagreement, collect
-from benchmarks.scenarios import SCENARIOS
 
+SCENARIOS = {
+    "agreement": scenarios.agreement,
+    "full": scenarios.full,
+    "word": scenarios.word,
+    "mark": scenarios.mark,
+    "list": scenarios.listing,
+    "edit": scenarios.edit,
+    "restore": scenarios.restore,
+    "fresh": scenarios.fresh,
+    "shard": spread.shard,
+    "xdist": spread.xdist,
+    "fresh-run": scenarios.fresh_run,
+    "xdist-run": spread.xdist_run,
+    "balance": spread.balance,
+}
+# These really run every test, which takes hours on some suites. Naming a scenario and a suite overrides it.
+_ONLY = {"fresh-run": ["click", "fastapi"], "xdist-run": ["fastapi"], "balance": ["networkx"]}
 _QUICK_SUITES = ["click", "drf"]
-_QUICK_SCENARIOS = ["full", "word", "mark", "list", "edit", "restore", "fresh"]
-# Where really running every test takes minutes and not hours.
-_ONLY = {"fresh-run": ["click", "fastapi"]}
+_QUICK_SCENARIOS = [name for name in SCENARIOS if name != "agreement" and name not in _ONLY]
 
 
 def main() -> int:
@@ -21,16 +35,17 @@ def main() -> int:
     parser.add_argument(
         "--quick", action="store_true", help="two small suites and one round; implies --no-write"
     )
-    parser.add_argument("--no-write", action="store_true", help="print the tables, and leave docs/ alone")
+    page.add_option(parser)
     options = parser.parse_args()
     known = {suite.name: suite for suite in suites.chosen(options, _QUICK_SUITES if options.quick else None)}
     for suite in known.values():
         suite.prepare(options.python)
         if not any(suite.repo.rglob("*-pytest-*.pyc")):
             collect(suite)
+    only = {} if options.scenario and options.suites else _ONLY
     for scenario in options.scenario or (_QUICK_SCENARIOS if options.quick else SCENARIOS):
         print(f"\n## {scenario}\n\n{SCENARIOS[scenario].__doc__}\n")
-        for index, name in enumerate(name for name in known if name in _ONLY.get(scenario, known)):
+        for index, name in enumerate(name for name in known if name in only.get(scenario, known)):
             try:
                 lines = page.table(
                     {name: SCENARIOS[scenario](known[name], 1 if options.quick else options.rounds)}

@@ -1,8 +1,7 @@
-"""Edits to a suite, and other checkouts of it."""
+"""Other checkouts of a suite, and copies of its files and its cache."""
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import dataclasses
 import shutil
@@ -21,19 +20,6 @@ def kept(path: Path) -> Iterator[str]:
         yield original.decode()
     finally:
         path.write_bytes(original)
-
-
-def with_statement(source: str, function: str, number: int) -> str:
-    """With one more statement at the end of the first function of that name."""
-    functions = (node for node in ast.walk(ast.parse(source)) if getattr(node, "name", "") == function)
-    last = min(functions, key=lambda node: node.lineno).body[-1]
-    lines = source.splitlines(keepends=True)
-    lines.insert(last.lineno - 1, f"{' ' * last.col_offset}_edit = {number}\n")
-    return "".join(lines)
-
-
-def with_function(source: str, name: str) -> str:
-    return f"{source}\n\ndef {name}():\n    return None\n"
 
 
 @contextlib.contextmanager
@@ -55,7 +41,7 @@ def cache_copy(suite: Suite) -> dict[str, str]:
     """The environment for a run that must leave the suite's cache as it is."""
     copy = suite.home / "cache-copy"
     shutil.rmtree(copy, ignore_errors=True)
-    shutil.copytree(suite.repo / ".pytest_cache" / "d" / "skim", copy)
+    shutil.copytree(suite.cache, copy)
     return {"SKIM_CACHE_DIR": str(copy)}
 
 

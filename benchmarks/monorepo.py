@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 FILES_PER_SERVICE = 100
@@ -153,6 +154,17 @@ class Rules(SimpleTestCase):
         self.assertEqual(cents({index}), {index}00)
 """,
 ]
+
+
+def ids(file_count: int) -> Iterator[str]:
+    """Of the tests that `generate` writes, in no special order."""
+    for service in range(file_count // FILES_PER_SERVICE):
+        for index in range(FILES_PER_SERVICE // 2):
+            rule = f"test_rule_{service}_{index}x"
+            names = (
+                [f"Rules::{rule}"] if index % 2 else [rule, f"test_zones[zone{service}x]", "test_zones[home]"]
+            )
+            yield from (f"services/service{service}/{TEST_PREFIX}{index}.py::{name}" for name in names)
 
 
 def generate(root: Path, file_count: int) -> None:

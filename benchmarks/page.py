@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import math
 import re
 from collections.abc import Mapping
@@ -29,13 +30,17 @@ def table(rows: Mapping[str, Mapping[str, Run | float | str]]) -> list[str]:
     return [f"| suite | {' | '.join(columns)} |", f"|---|{'---:|' * len(columns)}", *body]
 
 
-def write(name: str, lines: list[str]) -> None:
-    """Under the line `<!-- name -->`, if the page has one. Rows of other suites stay."""
+def add_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-write", action="store_true", help="print the tables, and leave docs/ alone")
+
+
+def write(name: str, lines: list[str], keep_others: bool = True) -> None:
+    """Under the line `<!-- name -->`, if the page has one. Rows of other suites may stay."""
     text = PAGE.read_text()
     block = re.search(rf"(?m)^<!-- {re.escape(name)} -->\n((?:\|.*\n)*)", text)
     if block is None:
         return
-    old = block[1].splitlines()
+    old = block[1].splitlines() if keep_others else []
     rows = {line.split(" | ")[0]: line for line in (old[2:] if old[:1] == lines[:1] else []) + lines[2:]}
     new = "".join(f"{line}\n" for line in (*lines[:2], *rows.values()))
     PAGE.write_text(text[: block.start(1)] + new + text[block.end(1) :])

@@ -6,7 +6,7 @@ import subprocess
 
 from benchmarks.suites import Suite
 
-PINS = {"rtest": "0.0.47", "pytest-fastcollect": "0.5.2"}
+PINS = {"rtest": "0.0.47", "pytest-fastcollect": "0.5.2", "pytest-split": "0.11.0"}
 
 
 def environment(suite: Suite, name: str) -> dict[str, str]:

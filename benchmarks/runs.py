@@ -61,6 +61,10 @@ class Run:
         return {kind: int(count) for count, kind in _COUNT.findall(self.output.strip().splitlines()[-1])}
 
 
+def megabytes(maxrss: int) -> float:
+    return maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
 def run(suite: Suite, *arguments: str, module: str = "pytest", env: Mapping[str, str] | None = None) -> Run:
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     counts = suite.home / "module-counts"
@@ -68,7 +72,7 @@ def run(suite: Suite, *arguments: str, module: str = "pytest", env: Mapping[str,
     # Some suites take parameters from sets, whose order follows the hash seed.
     environment |= {"PYTHONHASHSEED": "1", "SKIM_BENCHMARK_COUNTS": str(counts), **(env or {})}
     own = [suite.repo / "src" if (suite.repo / "src").is_dir() else suite.repo] if suite.checkout else []
-    folders = [*own, environment.get("PYTHONPATH"), Path(__file__).with_name("counter")]
+    folders = [*own, environment.get("PYTHONPATH"), Path(__file__).with_name("probes")]
     environment["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, folders)))
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         done = subprocess.run(
@@ -81,13 +85,26 @@ def run(suite: Suite, *arguments: str, module: str = "pytest", env: Mapping[str,
         )
         seconds, peak, exit_code = done.stderr.split()
         output.seek(0)
-        peak_mb = int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
         modules = sum(map(int, counts.read_text().split()))
-        return Run(float(seconds), peak_mb, int(exit_code), output.read(), modules)
+        return Run(float(seconds), megabytes(int(peak)), int(exit_code), output.read(), modules)
 
 
 def collect(suite: Suite, *arguments: str, env: Mapping[str, str] | None = None) -> Run:
     return run(suite, *suite.paths, "--collect-only", "-q", *arguments, env=env)
+
+
+def word_run(suite: Suite, *arguments: str, env: Mapping[str, str] | None = None) -> Run:
+    return run(suite, *suite.paths, "-v", "-k", suite.word, *arguments, env=env)
+
+
+def list_ids(suite: Suite, *arguments: str, env: Mapping[str, str] | None = None) -> Run:
+    return run(suite, "list", *suite.paths, *arguments, module="pytest_skim", env=env)
+
+
+def imported_share(skim: Run) -> float:
+    """Of the test files, by the run's summary line."""
+    imported, files = re.findall(r"skim: imported (\d+) of (\d+)", skim.output)[-1]
+    return int(imported) / int(files)
 
 
 def empty_cache(suite: Suite) -> None:
@@ -106,17 +123,19 @@ def require_same(what: str, plain: Run, skim: Run) -> None:
 def interleaved(
     rounds: int, contenders: Mapping[str, Callable[[], Run]], begun: Mapping[str, Run] | None = None
 ) -> dict[str, Run]:
-    """Each contender's median time and memory, with the output of its last run. `begun` has first rounds."""
+    """Each contender's median. `begun` has first rounds."""
     runs: dict[str, list[Run]] = {name: [begun[name]] if name in (begun or {}) else [] for name in contenders}
     for number in range(rounds):
         for name, contender in contenders.items():
             if len(runs[name]) == number and sum(one.seconds for one in runs[name]) < _ENOUGH_SECONDS:
                 runs[name].append(contender())
-    return {
-        name: replace(
-            series[-1],
-            seconds=statistics.median(one.seconds for one in series),
-            peak_mb=statistics.median(one.peak_mb for one in series),
-        )
-        for name, series in runs.items()
-    }
+    return {name: median(series) for name, series in runs.items()}
+
+
+def median(series: list[Run]) -> Run:
+    """The median time and memory, with the output of the last run."""
+    return replace(
+        series[-1],
+        seconds=statistics.median(one.seconds for one in series),
+        peak_mb=statistics.median(one.peak_mb for one in series),
+    )

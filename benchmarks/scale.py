@@ -2,51 +2,85 @@
 
 from __future__ import annotations
 
-import argparse
 import dataclasses
+import itertools
+import shutil
 import sys
-from pathlib import Path
 
-from benchmarks import page, suites
-from benchmarks.runs import Disagreement, Run, empty_cache, interleaved, run
+from benchmarks import monorepo, page, suites
+from benchmarks.rows import Row, judged
+from benchmarks.runs import Disagreement, Run, interleaved, list_ids, run, word_run
+from benchmarks.suites import Suite
+
+# Every size has this test.
+_WORD, _FILE = "test_rule_0_3x", "services/service0/check_3.py"
 
 
-def measure(suite: suites.Suite, rounds: int) -> dict[str, Run | float]:
-    """Plain pytest would take many minutes, so the generator's own count is the oracle."""
-    word = "-v", "-k", suite.word
-    empty_cache(suite)
-    row = {"first scan": run(suite, *suite.paths, "-v", "--skim-name", suite.word)}
-    row["first list"] = run(suite, "list", *suite.paths, module="pytest_skim")
-    if (count := len(row["first list"].ids)) != suite.generated_files:
-        raise Disagreement(f"{count} ids in {suite.generated_files} files")
-    (file,) = {test.partition("::")[0] for test in row["first scan"].ids}
+def _cache_mb(suite: Suite) -> float:
+    return sum(path.stat().st_size for path in suite.cache.rglob("*") if path.is_file()) / 2**20
+
+
+def measure(suite: Suite, files: int, rounds: int) -> Row:
+    """Plain pytest would take many minutes, so the oracles are the floor and the generator's own ids."""
+    shutil.rmtree(suite.repo, ignore_errors=True)  # every size starts with no cache and no bytecode
+    monorepo.generate(suite.repo, files)
+    runs = {"first scan": run(suite, *suite.paths, "-v", "--skim-name", _WORD)}
+    caches = {"cache MB, scanned": _cache_mb(suite)}
+    runs["first list"] = list_ids(suite)
+    caches["cache MB, listed"] = _cache_mb(suite)
+    jobs = itertools.count()
     contenders = {
-        "floor": lambda: run(suite, file, *word),
-        "-k": lambda: run(suite, *suite.paths, *word, "--skim"),
-        "list": lambda: run(suite, "list", *suite.paths, module="pytest_skim"),
+        "floor": lambda: run(suite, _FILE, "-v", "-k", _WORD),
+        "-k": lambda: word_run(suite, "--skim"),
+        "list from records": lambda: list_ids(suite, env={"CI_JOB_ID": str(next(jobs))}),
     }
-    row |= interleaved(rounds, contenders)
-    if row["-k"].outcomes != row["floor"].outcomes or row["list"].ids != row["first list"].ids:
-        raise Disagreement("the answers differ between runs")
-    cache = (suite.repo / ".pytest_cache" / "d" / "skim").iterdir()
-    return row | {"cache MB": sum(path.stat().st_size for path in cache) / 2**20}
+    runs |= interleaved(rounds, contenders)
+    list_ids(suite)
+    runs |= interleaved(rounds, {"list repeated": lambda: list_ids(suite)})
+    judged(runs["floor"], {f"skim {name}": runs[name] for name in ("first scan", "-k")})
+    expected = sorted(monorepo.ids(files))
+    for name in ("first list", "list from records", "list repeated"):
+        if sorted(runs[name].ids) != expected:
+            raise Disagreement(
+                f"{name}: {len(runs[name].ids)} ids, which are not the {len(expected)} generated"
+            )
+        runs[name].correct = 1
+    return runs | caches
+
+
+def _growth(small: Run | float, large: Run | float) -> str:
+    if isinstance(small, Run):
+        return f"**{large.seconds / small.seconds:.1f}**<br><sub>{large.peak_mb / small.peak_mb:.1f}</sub>"
+    return f"**{large / small:.1f}**"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
-    parser.add_argument("--home", type=Path, default=Path(".benchmarks"), help="where the suites are built")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = suites.command_line("benchmarks.scale", __doc__, rounds=3, default=None)
+    parser.add_argument("--files", type=int, nargs=2, default=[10_000, 100_000], metavar=("SMALL", "LARGE"))
+    page.add_option(parser)
     options = parser.parse_args()
-    small = suites.load(options.home)["monorepo"]
-    rows = {}
-    for files in (10_000, 100_000):
-        suite = dataclasses.replace(
-            small, home=small.home.with_name(f"monorepo-{files}"), generated_files=files
-        )
-        suite.prepare(sys.executable)
-        rows[f"{files:,} files"] = measure(suite, options.rounds)
-        print(*page.table(rows), sep="\n", flush=True)
-    page.write("scale", page.table(rows))
+    if any(files <= 0 or files % monorepo.FILES_PER_SERVICE for files in options.files):
+        parser.error(f"--files takes multiples of {monorepo.FILES_PER_SERVICE}")
+    pattern = suites.load(options.home)["monorepo"]
+    suite = dataclasses.replace(
+        pattern, home=pattern.home.with_name("scale"), word=_WORD, generated_files=monorepo.FILES_PER_SERVICE
+    )
+    suite.prepare(sys.executable)
+    run(suite, _FILE)  # or the first size would pay for rewriting the plugins
+    rows, measured = {}, []
+    for files in options.files:
+        try:
+            measured.append(measure(suite, files, options.rounds))
+        except Disagreement as disagreement:
+            sys.exit(f"{files:,} files: {disagreement}")
+        row = {name: cell if isinstance(cell, Run) else f"{cell:.1f}" for name, cell in measured[-1].items()}
+        print(*page.table({f"{files:,} files": row})[2 if rows else 0 :], sep="\n", flush=True)
+        rows[f"{files:,} files"] = row
+    small, large = measured
+    rows["growth"] = {name: _growth(small[name], large[name]) for name in small}
+    print(page.table(rows)[-1])
+    if not options.no_write:
+        page.write("scale", page.table(rows), keep_others=False)
 
 
 if __name__ == "__main__":

@@ -1,24 +1,30 @@
-"""What is measured. Each scenario gives one table row, after comparing its answers with pytest's."""
+"""The scenarios of one process. Each gives one table row, after comparing its answers with pytest's."""
 
 from __future__ import annotations
 
 import functools
 import itertools
-import re
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import checkouts, monorepo, peers
-from benchmarks.runs import Disagreement, Run, collect, empty_cache, interleaved, require_same, run
+from benchmarks import checkouts, edits, monorepo, peers
+from benchmarks.rows import Row, judged, ratio
+from benchmarks.runs import (
+    Disagreement,
+    Run,
+    collect,
+    empty_cache,
+    imported_share,
+    interleaved,
+    list_ids,
+    require_same,
+    run,
+    word_run,
+)
 from benchmarks.suites import Suite
 
-Row = dict[str, Run | float | str]
 _NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
 _serial = itertools.count()
-
-
-def _word_run(suite: Suite, *arguments: str, env: dict[str, str] | None = None) -> Run:
-    return run(suite, *suite.paths, "-v", "-k", suite.word, *arguments, env=env)
 
 
 def _floor(suite: Suite, expected: Run, *selection: str) -> Callable[[], Run]:
@@ -31,22 +37,9 @@ def _fill(suite: Suite) -> None:
     collect(suite, "--skim", "-k", suite.word)
 
 
-def _judged(expected: Run, runs: dict[str, Run]) -> dict[str, Run]:
-    """Gives each its share of correct ids. skim's runs must be right altogether."""
-    for name, result in runs.items():
-        if name.startswith("skim"):
-            require_same(name, expected, result)
-        result.correct = len(set(result.ids) & set(expected.ids)) / max(len(set(expected.ids)), 1)
-    return runs
-
-
-def _ratio(runs: dict[str, Run], over: str, under: str) -> Row:
-    return {f"{over} / {under}": runs[over].seconds / runs[under].seconds}
-
-
 @functools.cache
 def _plain_word_run(suite: Suite) -> Run:
-    return _word_run(suite)
+    return word_run(suite)
 
 
 def agreement(suite: Suite, rounds: int) -> Row:
@@ -64,7 +57,7 @@ def agreement(suite: Suite, rounds: int) -> Row:
     for name, selection in selections.items():
         skim = collect(suite, "--skim", *selection)
         require_same(f"{name}, filled cache", plain[name], skim)
-        require_same(f"{name}, list", plain[name], _list(suite, *selection))
+        require_same(f"{name}, list", plain[name], list_ids(suite, *selection))
         if skim.counts != plain[name].counts:
             raise Disagreement(f"{name}: pytest counts {plain[name].counts}, skim {skim.counts}")
     return {name: f"{len(result.ids):,}" for name, result in plain.items()}
@@ -76,14 +69,14 @@ def word(suite: Suite, rounds: int) -> Row:
     _fill(suite)
     by_name = ["--skim-name", suite.word, "--cache-clear", "-o", "cache_dir=.pytest_cache/by-name"]
     contenders = {
-        "pytest": lambda: _word_run(suite),
-        "fastcollect": lambda: _word_run(suite, env=peers.environment(suite, "pytest-fastcollect")),
+        "pytest": lambda: word_run(suite),
+        "fastcollect": lambda: word_run(suite, env=peers.environment(suite, "pytest-fastcollect")),
         "floor": _floor(suite, expected),
-        "skim": lambda: _word_run(suite, "--skim"),
+        "skim": lambda: word_run(suite, "--skim"),
         "skim name": lambda: run(suite, *suite.paths, "-v", *by_name),
     }
-    runs = _judged(expected, interleaved(rounds, contenders, begun={"pytest": expected}))
-    return runs | _ratio(runs, "skim", "floor") | _ratio(runs, "skim name", "floor")
+    runs = judged(expected, interleaved(rounds, contenders, begun={"pytest": expected}))
+    return runs | ratio(runs, "skim", "floor") | ratio(runs, "skim name", "floor")
 
 
 def mark(suite: Suite, rounds: int) -> Row:
@@ -96,8 +89,8 @@ def mark(suite: Suite, rounds: int) -> Row:
         "floor": _floor(suite, expected, "--collect-only", "-q", *selection),
         "skim": lambda: collect(suite, "--skim", *selection),
     }
-    runs = _judged(expected, interleaved(rounds, contenders, begun={"pytest": expected}))
-    return runs | _ratio(runs, "skim", "floor")
+    runs = judged(expected, interleaved(rounds, contenders, begun={"pytest": expected}))
+    return runs | ratio(runs, "skim", "floor")
 
 
 def edit(suite: Suite, rounds: int) -> Row:
@@ -111,22 +104,21 @@ def edit(suite: Suite, rounds: int) -> Row:
             return contender()
 
         def new_body() -> str:
-            return checkouts.with_statement(source, suite.idle_function, next(_serial))
+            return edits.with_statement(source, suite.idle_function, next(_serial))
 
         def new_function() -> str:
-            return checkouts.with_function(source, f"added_{next(_serial)}")
+            return edits.with_function(source, f"added_{next(_serial)}")
 
-        skim = functools.partial(_word_run, suite, "--skim")
+        skim = functools.partial(word_run, suite, "--skim")
         bodies = {
             "floor": lambda: after(new_body(), _floor(suite, expected)),
             "skim body": lambda: after(new_body(), skim),
         }
         runs = interleaved(rounds, bodies)
         runs |= interleaved(rounds, {"skim function": lambda: after(new_function(), skim)})
-    imported, files = map(int, re.findall(r"skim: imported (\d+) of (\d+)", runs["skim function"].output)[0])
-    row = _judged(expected, runs) | _ratio(runs, "skim body", "floor")
-    row |= _ratio({"pytest": expected, **runs}, "pytest", "skim function")
-    return row | {"files imported for the function": f"{imported / files:.0%}"}
+    row = judged(expected, runs) | ratio(runs, "skim body", "floor")
+    row |= ratio({"pytest": expected, **runs}, "pytest", "skim function")
+    return row | {"files imported for the function": f"{imported_share(runs['skim function']):.0%}"}
 
 
 def restore(suite: Suite, rounds: int) -> Row:
@@ -137,12 +129,12 @@ def restore(suite: Suite, rounds: int) -> Row:
 
         def restored() -> Run:
             checkouts.restore_cache(first, other)
-            return _word_run(other, "--skim")
+            return word_run(other, "--skim")
 
         floor = _floor(other, expected)
         floor(), restored()  # for __pycache__
-        runs = _judged(expected, interleaved(rounds, {"floor": floor, "skim": restored}))
-    return runs | _ratio(runs, "skim", "floor")
+        runs = judged(expected, interleaved(rounds, {"floor": floor, "skim": restored}))
+    return runs | ratio(runs, "skim", "floor")
 
 
 def fresh(suite: Suite, rounds: int) -> Row:
@@ -158,19 +150,19 @@ def fresh(suite: Suite, rounds: int) -> Row:
             return collect(second, "--skim", env=_NO_BYTECODE)
 
         selecting = {
-            "pytest -k": lambda: _word_run(first, env=_NO_BYTECODE),
-            "skim -k": lambda: cold(_word_run),
+            "pytest -k": lambda: word_run(first, env=_NO_BYTECODE),
+            "skim -k": lambda: cold(word_run),
         }
         runs = interleaved(rounds, selecting)
-        _judged(runs["pytest -k"], runs)
+        judged(runs["pytest -k"], runs)
         whole = {
             "skim --co": lambda: cold(collect),
             "skim restored": restored,
             "warm pytest": lambda: collect(suite),
         }
         collections = interleaved(rounds, whole)
-        runs |= _judged(collections["warm pytest"], collections)
-    return runs | _ratio(runs, "pytest -k", "skim -k") | _ratio(runs, "skim restored", "warm pytest")
+        runs |= judged(collections["warm pytest"], collections)
+    return runs | ratio(runs, "pytest -k", "skim -k") | ratio(runs, "skim restored", "warm pytest")
 
 
 def fresh_run(suite: Suite, rounds: int) -> Row:
@@ -182,7 +174,7 @@ def fresh_run(suite: Suite, rounds: int) -> Row:
             return run(other, *suite.paths, "-v", *arguments, env=_NO_BYTECODE)
 
         runs = interleaved(rounds, {"pytest": whole, "skim": lambda: whole("--skim")})
-    return _judged(runs["pytest"], runs) | _ratio(runs, "skim", "pytest")
+    return judged(runs["pytest"], runs) | ratio(runs, "skim", "pytest")
 
 
 def full(suite: Suite, rounds: int) -> Row:
@@ -203,43 +195,32 @@ def full(suite: Suite, rounds: int) -> Row:
             raise Disagreement(f"a file without tests was imported: {line}")
     suite.collection = runs["pytest"]
     return (
-        _judged(runs["pytest"], runs)
-        | _ratio(runs, "skim filling", "pytest")
-        | _ratio(runs, "pytest", "skim")
+        judged(runs["pytest"], runs) | ratio(runs, "skim filling", "pytest") | ratio(runs, "pytest", "skim")
     )
-
-
-def _list(suite: Suite, *arguments: str) -> Run:
-    return run(suite, "list", *suite.paths, *arguments, module="pytest_skim")
 
 
 def listing(suite: Suite, rounds: int) -> Row:
     """All ids. `skim records` has a new environment each time, and `skim edited` a new test in one file."""
     expected = suite.collection or collect(suite)
     for _ in range(2):
-        _list(suite)
+        list_ids(suite)
     rtest = peers.environment(suite, "rtest")
     contenders = {
         "rtest": lambda: run(suite, "--collect-only", *suite.paths, module="rtest", env=rtest),
-        "skim": lambda: _list(suite),
+        "skim": lambda: list_ids(suite),
     }
     runs = interleaved(rounds, contenders)
     runs["rtest"].output = "\n".join(map(str.strip, filter(None, runs["rtest"].output.splitlines())))
     runs |= interleaved(
-        rounds,
-        {
-            "skim records": lambda: run(
-                suite, "list", *suite.paths, module="pytest_skim", env={"CI_JOB_ID": str(next(_serial))}
-            )
-        },
+        rounds, {"skim records": lambda: list_ids(suite, env={"CI_JOB_ID": str(next(_serial))})}
     )
-    _judged(expected, runs)
+    judged(expected, runs)
     name = _plain_word_run(suite).ids[0].partition("::")[0]
     with checkouts.kept(suite.repo / name) as source:
 
         def after_edit(contender: Callable[[], Run]) -> Run:
             added = f"test_added_{next(_serial)}"
-            (suite.repo / name).write_text(checkouts.with_function(source, added))
+            (suite.repo / name).write_text(edits.with_function(source, added))
             result = contender()
             result.output = (
                 result.output.replace(f"{name}::{added}\n", "", 1) if added in result.output else ""
@@ -248,21 +229,8 @@ def listing(suite: Suite, rounds: int) -> Row:
 
         edited = {
             "that file": lambda: after_edit(lambda: run(suite, name, "--collect-only", "-q")),
-            "skim edited": lambda: after_edit(lambda: _list(suite)),
+            "skim edited": lambda: after_edit(lambda: list_ids(suite)),
         }
         runs |= interleaved(rounds, edited)
-    _judged(expected, {"skim edited": runs["skim edited"]})
-    return runs | _ratio(runs, "rtest", "skim") | _ratio(runs, "skim edited", "that file")
-
-
-SCENARIOS: dict[str, Callable[[Suite, int], Row]] = {
-    "agreement": agreement,
-    "full": full,
-    "word": word,
-    "mark": mark,
-    "list": listing,
-    "edit": edit,
-    "restore": restore,
-    "fresh": fresh,
-    "fresh-run": fresh_run,
-}
+    judged(expected, {"skim edited": runs["skim edited"]})
+    return runs | ratio(runs, "rtest", "skim") | ratio(runs, "skim edited", "that file")

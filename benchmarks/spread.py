@@ -1,143 +1,153 @@
-"""Shards and `--skim-dist` against plain pytest and stock xdist. Needs `uv` on PATH, and Linux."""
+"""The scenarios that divide a suite: among shards, and among xdist's workers."""
 
 from __future__ import annotations
 
-import argparse
+import collections
 import json
-import os
-import resource
+import re
 import statistics
-import sys
 import tempfile
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks import suites
-from benchmarks.runs import Disagreement, Run, collect, interleaved, run
+from benchmarks import peers
+from benchmarks.rows import Row, judged, ratio, share
+from benchmarks.runs import Disagreement, Run, collect, interleaved, median, megabytes, require_same, run
 from benchmarks.suites import Suite
 
 SHARDS = range(1, 9)
+_SPLIT_NOTE = re.compile(r"(?m)^\[pytest-split\].*")
 
 
 def _shard(number: int) -> str:
     return f"--skim-shard={number}/{len(SHARDS)}"
 
 
-def _cache(scratch: Path, name: object) -> dict[str, str]:
-    return {"SKIM_CACHE_DIR": str(scratch / f"cache-{name}")}
+def _empty_cache_in(scratch: str) -> dict[str, str]:
+    """The suite's own cache stays filled for the other scenarios."""
+    return {"SKIM_CACHE_DIR": tempfile.mkdtemp(dir=scratch)}
 
 
-def _with_cpu_seconds(start: Callable[[], Run]) -> Run:
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    result = start()
-    result.seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-    return result
+def _require_each_once(what: str, expected: Run, ids: list[str]) -> None:
+    wanted, got = collections.Counter(expected.ids), collections.Counter(ids)
+    if wanted != got:
+        odd = sorted((wanted - got) + (got - wanted))[:5]
+        raise Disagreement(
+            f"{what}: pytest has {wanted.total()} ids, skim {len(ids)}; lost or doubled: {odd}"
+        )
 
 
-def collection(suite: Suite, scratch: Path, rounds: int) -> str:
-    """The CPU time of all shards' collections, with empty caches, and then with caches that differ."""
-    plain = _with_cpu_seconds(lambda: collect(suite))
-    # Every other shard keeps its cache for the second pass.
-    caches = {"empty": SHARDS, "mixed": [n if n % 2 else f"new-{n}" for n in SHARDS]}
-    figures = []
-    for label, names in caches.items():
-        shards = [
-            _with_cpu_seconds(lambda n=n, name=name: collect(suite, _shard(n), env=_cache(scratch, name)))
-            for n, name in zip(SHARDS, names, strict=True)
-        ]
-        ids = sorted(test for shard in shards for test in shard.ids)
-        if ids != sorted(plain.ids):
-            odd = sorted(set(ids) ^ set(plain.ids))[:5]
-            raise Disagreement(f"{suite.name}: {len(plain.ids)} ids, and {len(ids)} in shards; {odd}")
-        total = sum(shard.seconds for shard in shards)
-        figures.append(f"{label} caches {total:.1f} s ({total / plain.seconds:.2f})")
-    return f"{len(plain.ids)} ids agree; plain {plain.seconds:.1f} s; " + ", ".join(figures)
+def shard(suite: Suite, rounds: int) -> Row:
+    """The collection of one shard in 8. skim's is its slowest, and `skim all` sums its 8."""
+    expected = suite.collection = collect(suite)
+    split = peers.environment(suite, "pytest-split")
+    with tempfile.TemporaryDirectory() as scratch:
+        caches = {number: _empty_cache_in(scratch) for number in SHARDS}
+        shards = {number: collect(suite, _shard(number), env=caches[number]) for number in SHARDS}
+        _require_each_once("shards", expected, [test for one in shards.values() for test in one.ids])
+        slowest = max(SHARDS, key=lambda number: shards[number].seconds)
+        contenders = {
+            "pytest": lambda: collect(suite),
+            "pytest-split": lambda: collect(suite, f"--splits={len(SHARDS)}", "--group=1", env=split),
+            "skim": lambda: collect(suite, _shard(slowest), env=_empty_cache_in(scratch)),
+            "skim cached": lambda: collect(suite, _shard(slowest), env=caches[slowest]),
+        }
+        runs = interleaved(rounds, contenders, begun={"pytest": expected})
+    runs["pytest-split"].output = _SPLIT_NOTE.sub("", runs["pytest-split"].output).lstrip()
+    for name in ("skim", "skim cached"):
+        require_same(f"{name}, against the shard's first run", shards[slowest], runs[name])
+    for result in runs.values():
+        result.correct = share(result.ids, expected.ids)
+    runs["skim all"] = Run(
+        sum(one.seconds for one in shards.values()),
+        max(one.peak_mb for one in shards.values()),
+        exit_code=0,
+        output="",
+        modules=sum(one.modules for one in shards.values()),
+        correct=1,
+    )
+    return runs | ratio(runs, "pytest-split", "skim") | ratio(runs, "skim all", "pytest")
 
 
-def balance(suite: Suite, scratch: Path, rounds: int) -> str:
-    """Real runs of all shards, two at a time. Each round is planned from the durations of the one before."""
-    durations, receipts = scratch / "durations", [scratch / f"{n}.json" for n in SHARDS]
-    durations.write_text(json.dumps({"format": "skim-durations", "version": 1, "imports": {}, "tests": {}}))
-
-    def seconds_of(number: int) -> float:
-        options = f"--skim-durations={durations}", f"--skim-receipt={receipts[number - 1]}"
-        return run(suite, *suite.paths, "-q", _shard(number), *options, env=_cache(scratch, number)).seconds
-
-    figures = []
-    for _ in range(rounds + 1):
-        with ThreadPoolExecutor(2) as pool:
-            seconds = list(pool.map(seconds_of, SHARDS))
-        arguments = [*map(str, receipts), "--json", f"--save-durations={durations}"]
-        findings = json.loads(run(suite, "receipts", *arguments, module="pytest_skim").output)["findings"]
-        if odd := [finding["cause"] for finding in findings if finding["code"] != "not-passed"]:
-            raise Disagreement(f"{suite.name}: {odd}")
-        figures.append(f"{max(seconds):.1f} s against {statistics.mean(seconds):.1f} s")
-    return f"slowest and mean by size: {figures[0]}; by durations: {', '.join(figures[1:])}"
-
-
-def first_test(suite: Suite, scratch: Path, rounds: int) -> str:
-    """With 4 workers: the time to the first test, and the sum of the workers' peak memory by then."""
-    report = scratch / "first.json"
-    env = {"FIRST_TEST_REPORT": str(report), **_cache(scratch, "first")}
-    (scratch / "first_test.py").write_bytes(Path(__file__).with_name("first_test.py").read_bytes())
-    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(scratch), os.environ.get("PYTHONPATH")]))
-
-    def until_first_test(*arguments: str) -> Run:
-        report.unlink(missing_ok=True)
+def _dry_run(suite: Suite, *arguments: str) -> tuple[Run, Run]:
+    """Up to the first test, and to the end. Memory and modules are summed over the workers."""
+    with tempfile.TemporaryDirectory() as scratch:
+        env = {"SKIM_BENCHMARK_NOTES": scratch, **_empty_cache_in(scratch)}
         started = time.time()
-        result = run(suite, *suite.paths, "-q", "-n4", "-p", "first_test", *arguments, env=env)
-        seen = json.loads(report.read_text())
-        return Run(seen["at"] - started, seen["peak_mb"], result.exit_code, result.output)
+        whole = run(suite, *suite.paths, "-q", "-n4", "-p", "dry_run", *arguments, env=env)
+        workers = [json.loads(path.read_text()) for path in Path(scratch).glob("*.json")]
+    if not workers:
+        raise Disagreement(f"no worker finished:\n{whole.output}")
+    ids = "\n".join(sorted(test for worker in workers for test in worker["ids"]))
 
-    runs = interleaved(rounds, {"xdist": until_first_test, "skim": lambda: until_first_test("--skim-dist")})
-    return ", ".join(
-        f"{name} {result.seconds:.1f} s and {result.peak_mb:.0f} MB" for name, result in runs.items()
-    )
+    def until(moment: str, seconds: float) -> Run:
+        peak, modules = (sum(worker[moment][key] for worker in workers) for key in ("peak", "modules"))
+        return Run(seconds, megabytes(peak), whole.exit_code, f"{ids}\n\n{whole.output}", modules)
 
-
-def whole_run(suite: Suite, scratch: Path, rounds: int) -> str:
-    """With 2 workers."""
-
-    def whole(name: str, *arguments: str) -> Run:
-        receipt = f"--skim-receipt={scratch / name}"
-        return run(suite, *suite.paths, "-q", "-n2", receipt, *arguments, env=_cache(scratch, "whole"))
-
-    runs = interleaved(
-        rounds, {"xdist": lambda: whole("xdist"), "skim": lambda: whole("skim", "--skim-dist")}
-    )
-    stock, skim = (
-        sorted((test["id"], test["outcome"]) for test in json.loads((scratch / name).read_text())["tests"])
-        for name in runs
-    )
-    if stock != skim or runs["xdist"].exit_code != runs["skim"].exit_code:
-        raise Disagreement(f"{suite.name}: outcomes on one side only: {sorted(set(stock) ^ set(skim))[:10]}")
-    times = ", ".join(f"{name} {result.seconds:.1f} s" for name, result in runs.items())
-    return f"{len(stock)} outcomes agree; {times}"
+    first = min(worker["first"]["at"] for worker in workers)
+    return until("first", first - started), until("last", whole.seconds)
 
 
-MEASURES = {"collection": collection, "balance": balance, "first-test": first_test, "whole-run": whole_run}
+def xdist(suite: Suite, rounds: int) -> Row:
+    """4 workers that skip their tests: the time to the first test, and to the last."""
+    expected = suite.collection or collect(suite)
+    starts: dict[str, list[Run]] = {"xdist": [], "skim": []}
+
+    def to_the_last(name: str, *arguments: str) -> Run:
+        first, last = _dry_run(suite, *arguments)
+        starts[name].append(first)
+        return last
+
+    contenders = {
+        "xdist last": lambda: to_the_last("xdist"),
+        "skim last": lambda: to_the_last("skim", "--skim-dist"),
+    }
+    ends = interleaved(rounds, contenders)
+    runs = {name: median(series) for name, series in starts.items()} | ends
+    _require_each_once("--skim-dist", expected, runs["skim"].ids)
+    for result in runs.values():
+        result.correct = share(expected.ids, result.ids)
+    falls_back = "yes" if "falls back to stock xdist" in runs["skim"].output else "no"
+    row = runs | ratio(runs, "xdist", "skim") | ratio(runs, "xdist last", "skim last")
+    return row | {"falls back": falls_back}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.spread", description=__doc__)
-    parser.add_argument("measure", choices=MEASURES)
-    parser.add_argument("suites", nargs="+", metavar="SUITE", help="names from suites.toml")
-    parser.add_argument("--home", type=Path, default=Path(".benchmarks"), help="where the suites are built")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    known = suites.load(options.home)
-    if unknown := set(options.suites) - set(known):
-        parser.error(f"no such suite: {', '.join(sorted(unknown))}; there are {', '.join(known)}")
-    for suite in map(known.__getitem__, options.suites):
-        suite.prepare(sys.executable)
-        collect(suite)  # for a warm __pycache__
-        with tempfile.TemporaryDirectory() as scratch:
-            print(
-                f"{suite.name}: {MEASURES[options.measure](suite, Path(scratch), options.rounds)}", flush=True
-            )
+def xdist_run(suite: Suite, rounds: int) -> Row:
+    """All tests really run, with 2 workers."""
+    with tempfile.TemporaryDirectory() as scratch:
+        receipt, cache = Path(scratch, "receipt.json"), _empty_cache_in(scratch)
+
+        def whole(*arguments: str) -> Run:
+            result = run(suite, *suite.paths, "-q", "-n2", f"--skim-receipt={receipt}", *arguments, env=cache)
+            tests = json.loads(receipt.read_text())["tests"]
+            result.output = "\n".join(sorted(f"{test['id']} {test.get('outcome')}" for test in tests))
+            return result
+
+        runs = interleaved(rounds, {"xdist": whole, "skim": lambda: whole("--skim-dist")})
+    return judged(runs["xdist"], runs) | ratio(runs, "xdist", "skim")
 
 
-if __name__ == "__main__":
-    main()
+def balance(suite: Suite, rounds: int) -> Row:
+    """All 8 shards really run, two at a time: planned by size, then by the durations of that run."""
+    row: Row = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        durations = Path(scratch, "durations")
+        durations.write_text(
+            json.dumps({"format": "skim-durations", "version": 1, "imports": {}, "tests": {}})
+        )
+        receipts = {number: f"{scratch}/{number}.json" for number in SHARDS}
+
+        def seconds_of(number: int) -> float:
+            options = _shard(number), f"--skim-durations={durations}", f"--skim-receipt={receipts[number]}"
+            return run(suite, *suite.paths, "-q", *options, env=_empty_cache_in(scratch)).seconds
+
+        for plan in ("size", "durations"):
+            with ThreadPoolExecutor(2) as pool:
+                seconds = list(pool.map(seconds_of, SHARDS))
+            arguments = [*receipts.values(), "--json", f"--save-durations={durations}"]
+            findings = json.loads(run(suite, "receipts", *arguments, module="pytest_skim").output)["findings"]
+            if odd := [finding["cause"] for finding in findings if finding["code"] != "not-passed"]:
+                raise Disagreement(f"the shards do not add up: {odd}")
+            row[f"slowest and mean, by {plan}"] = f"{max(seconds):.1f} s, {statistics.mean(seconds):.1f} s"
+    return row

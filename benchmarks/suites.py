@@ -44,6 +44,10 @@ class Suite:
         return self.checkout or self.home / "repo"
 
     @property
+    def cache(self) -> Path:
+        return self.repo / ".pytest_cache" / "d" / "skim"
+
+    @property
     def python(self) -> Path:
         return self.home / "venv" / "bin" / "python"
 
@@ -100,11 +104,18 @@ def load(home: Path) -> dict[str, Suite]:
     return {name: Suite(home.resolve() / name, **fields) for name, fields in manifest.items()}
 
 
-def command_line(name: str, description: str | None, rounds: int) -> argparse.ArgumentParser:
+def command_line(
+    name: str, description: str | None, rounds: int = 0, default: str | None = "all"
+) -> argparse.ArgumentParser:
+    """With no `default` it takes no suites, and with no `rounds` no --rounds."""
     parser = argparse.ArgumentParser(prog=f"python -m {name}", description=description)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help="names from suites.toml; default: all")
+    if default:
+        parser.add_argument(
+            "suites", nargs="*", metavar="SUITE", help=f"names from suites.toml; default: {default}"
+        )
     parser.add_argument("--home", type=Path, default=Path(".benchmarks"), help="where the suites are built")
-    parser.add_argument("--rounds", type=int, default=rounds)
+    if rounds:
+        parser.add_argument("--rounds", type=int, default=rounds)
     return parser
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import hashlib
 import os
 import sys
@@ -11,6 +10,7 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from benchmarks import suites
 from pytest_skim.scan.changes import compare
 from pytest_skim.scan.extract import extract
 from pytest_skim.scan.independence import Independence
@@ -39,12 +39,21 @@ def fault_in(path: Path) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
-    parser.add_argument("folders", nargs="*", type=Path, help="besides the standard library")
-    folders = [Path(os.__file__).parent, *parser.parse_args().folders]
+    parser = suites.command_line("benchmarks.sweep", __doc__, default=None)
+    parser.add_argument(
+        "folders",
+        nargs="*",
+        type=Path,
+        help="default: the standard library, and the suites with their environments",
+    )
+    parser.add_argument("--jobs", type=int, help="default: one for each core")
+    options = parser.parse_args()
+    folders = options.folders or [Path(os.__file__).parent, options.home]
+    if missing := [folder for folder in folders if not folder.is_dir()]:
+        parser.error(f"no such folder: {missing[0]}")
     found = (path for folder in folders for path in folder.rglob("*.py") if path.is_file())
     paths = {hashlib.sha256(path.read_bytes()).digest(): path for path in found}
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(options.jobs) as pool:
         faults = list(filter(None, pool.map(fault_in, paths.values(), chunksize=50)))
     print(*faults, f"{len(faults)} faults in {len(paths):,} distinct files", sep="\n")
     return bool(faults)
