@@ -56,20 +56,17 @@ def benchmarks(session: nox.Session) -> None:
 @nox.session
 def regressions(session: nox.Session) -> None:
     """Compare the timings of parts and of a whole run with the stored baselines. `--save` stores new ones."""
-    install(session, "--editable", ".[test]")
-    storage = Path("benchmarks/baselines").resolve()
-    parts = [
-        "pytest",
-        "benchmarks/bench_parts.py",
-        "-o",
-        "addopts=",
-        "-Wdefault",
-        f"--benchmark-storage={storage}",
-    ]
+    storage, saves = Path("benchmarks/baselines").resolve(), "--save" in session.posargs
+    if not saves and not any(storage.glob("*_monorepo.json")):
+        session.error("there is no baseline yet: store one with --save")
+    # Each further plugin would add its own start-up to the whole run, and hide skim's.
+    install(session, "--editable", ".[profile]", "django", "pytest-benchmark", "pytest-django")
+    parts = ["pytest", "benchmarks/bench_parts.py", "-o", "addopts=", "-Wdefault"]
+    parts.append(f"--benchmark-storage={storage}")
     project = Path(session.create_tmp(), "monorepo")
     session.run("python", "-c", _GENERATE, str(project))
     whole = ["skim", "profile", "--run", "--storage", str(storage)]
-    if "--save" in session.posargs:
+    if saves:
         parts.append("--benchmark-save=parts")
         whole.append("--save=monorepo")
     else:
@@ -77,8 +74,9 @@ def regressions(session: nox.Session) -> None:
         whole += ["--compare=monorepo", "--compare-fail=median:15%"]
     session.run(*parts)
     session.chdir(project)
-    session.run("pytest", "services", "-qq", "--skim", "--collect-only", silent=True)
-    session.run(*whole, "--", "services", "--skim", "-k", "test_rule_7_3x")
+    arguments = ["services", "--skim", "-p", "no:benchmark", "-qq"]
+    session.run("pytest", *arguments, "--collect-only", silent=True)
+    session.run(*whole, "--", *arguments, "-k", "test_rule_7_3x")
 
 
 @nox.session
