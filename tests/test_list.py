@@ -136,6 +136,28 @@ def test_repeated_call_notices_each_kind_of_input(fruit):
         assert fruit.lists_alike().ids != before.ids
 
 
+@pytest.mark.skipif(os.name == "nt", reason="the command is a shell script")
+def test_repeated_call_notices_a_commands_output(fruit):
+    tools = fruit.home / "tools"
+    tools.mkdir()
+    (tools / "nproc").write_text(f"#!/bin/sh\ncat '{tools}/cores'")
+    (tools / "nproc").chmod(0o755)
+    (tools / "cores").write_text("2")
+    fruit.env["PATH"] = os.pathsep.join([str(tools), os.environ["PATH"]])
+    values = "range(int(subprocess.check_output(['nproc'])))"
+    fruit.write(
+        test_cores=f"import subprocess, pytest\n@pytest.mark.parametrize('x', {values})\ndef test_it(x): pass"
+    )
+    fruit.skim_list()
+    time.sleep(0.1)
+    before = fruit.skim_list()
+    assert any(fruit.cache.glob("answer-*"))
+
+    (tools / "cores").write_text("3")
+
+    assert len(fruit.lists_alike().ids) == len(before.ids) + 1
+
+
 def test_damaged_answer_is_not_used(fruit):
     expected = fruit.skim_list()
     time.sleep(0.1)

@@ -6,11 +6,12 @@ import glob
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pytest_skim.listing import memo
 from pytest_skim.listing.model import Listing
 from pytest_skim.record import inputs
+from pytest_skim.record.commands import Commands
 from pytest_skim.record.places import Places
 
 # The memo holds for one command line, folder and environment.
@@ -24,36 +25,52 @@ class _NeedsFullCheck(Exception):
     pass
 
 
-class Basis:
-    """Made before the conditions are checked, so that it cannot miss a change in between."""
+def _argv(name: str) -> tuple[str, ...]:
+    return tuple(json.loads(name)[1:])
 
-    def __init__(self, listing: Listing, places: Places) -> None:
+
+class NotedCommands(Commands):
+    """Checks a command once for all listings, and only when a check gets that far."""
+
+    def __init__(self, allowed: Sequence[str], places: Places) -> None:
+        super().__init__(allowed, places, os.environ)
+        self._outputs: dict[str, str] = {}
+        self.for_memo: dict[str, bytes] = {}
+
+    def output(self, name: str) -> str:
+        if name not in self._outputs:
+            # The memo has its own form. It goes first, so that it cannot miss a change in between.
+            if _argv(name) in memo.REPEATABLE and hasattr(os, "posix_spawnp"):
+                self.for_memo[name] = memo.output_of(_argv(name))
+            self._outputs[name] = super().output(name)
+        return self._outputs[name]
+
+
+class Basis:
+    """What a listing rests on, once its conditions have been found to hold."""
+
+    def __init__(self, listing: Listing, places: Places, commands: NotedCommands) -> None:
         self._listing = listing
         self._places = places
-        names = (
-            key.removeprefix(inputs.COMMAND)
-            for key, _ in listing.conditions
-            if key.startswith(inputs.COMMAND)
-        )
-        commands = [tuple(json.loads(name)[1:]) for name in names]
-        self._is_possible = all(argv in memo.REPEATABLE and hasattr(os, "posix_spawnp") for argv in commands)
-        self._commands = [(argv, memo.output_of(argv)) for argv in commands if self._is_possible]
+        self._noted = commands.for_memo
 
     def remember(
         self, cache: str, words: list[str], answer: tuple[bytes, int], since_ns: int, also: list[str]
     ) -> None:
         """`since_ns` is when the check began."""
-        if not self._is_possible or not memo.can_find(cache):
+        keys = [key for key, _ in self._listing.conditions]
+        commands = [key.removeprefix(inputs.COMMAND) for key in keys if key.startswith(inputs.COMMAND)]
+        if not self._noted.keys() >= set(commands) or not memo.can_find(cache):
             return
         try:
-            paths = {path for key, _ in self._listing.conditions for path in self._paths(key)}
+            paths = {path for key in keys for path in self._paths(key)}
         except _NeedsFullCheck:
             return
         paths.update(also, self._places.installed.records, map(os.path.abspath, sys.path))
         stamps = {path: memo.stamp(path) for path in sorted(paths)}
         times = (time for stamp in stamps.values() for time in stamp[:2])
         if all(since_ns - time > (_FINE_TICK_NS if time % _SECOND_NS else _COARSE_TICK_NS) for time in times):
-            memo.write(cache, words, stamps, self._commands, answer)
+            memo.write(cache, words, stamps, [(_argv(name), self._noted[name]) for name in commands], answer)
 
     def _paths(self, key: str) -> Iterator[str]:
         kind, colon, name = key.partition(":")

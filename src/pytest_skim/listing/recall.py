@@ -13,12 +13,11 @@ from typing import NamedTuple
 
 from pytest_skim.listing import answer
 from pytest_skim.listing.arguments import Arguments, Words, for_pytest
-from pytest_skim.listing.memoizing import Basis
+from pytest_skim.listing.memoizing import Basis, NotedCommands
 from pytest_skim.listing.model import Listing, Shelf
 from pytest_skim.listing.whereabouts import Home, homes
 from pytest_skim.record import inputs
 from pytest_skim.record.book import Book
-from pytest_skim.record.commands import Commands
 from pytest_skim.record.freshness import Freshness
 from pytest_skim.record.installed import Installed
 from pytest_skim.record.places import Places
@@ -61,15 +60,16 @@ class _Recall:
         self._arguments = arguments
         self._hashes = FileHashes(store)
         self._installed = Installed(self._hashes)
+        self._commands: dict[str, NotedCommands] = {}  # by root
         self._shelf = Shelf(store, Shelf.name_for(arguments, self._installed, sys.path, os.environ))
 
     def attempt(self, as_json: bool) -> Recalled:
         for listing in self._candidates():
             freshness = self._freshness(listing)
-            basis = Basis(listing, freshness.inputs.places)
             if _holds(listing, freshness):
                 with contextlib.suppress(answer.Unanswerable):
                     result = self._answer(listing, freshness, as_json)
+                    basis = Basis(listing, freshness.inputs.places, self._commands[listing.root])
                     remember = functools.partial(self._remember, basis, result)
                     return Recalled(*result, self._shelf.name, remember=remember)
         return Recalled(None, 0, self._shelf.name, self._shelf.has(self._shelf.pinned(self._arguments)))
@@ -105,7 +105,7 @@ class _Recall:
             places,
             self._hashes,
             Locator(),
-            Commands(self._home.commands, places, os.environ),
+            self._commands.setdefault(listing.root, NotedCommands(self._home.commands, places)),
             dict(os.environ),
             listing.ignored_inputs,
             lambda flag: inputs.spelling(flag, words),
