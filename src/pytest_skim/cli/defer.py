@@ -11,7 +11,7 @@ from pytest_skim.cli import OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
 from pytest_skim.profile import files
 from pytest_skim.profile.errors import ProfileError, require_extra, tell
-from pytest_skim.profile.text import count
+from pytest_skim.store.text import counted
 from pytest_skim.text import printable
 
 JSON_VERSION = 1
@@ -67,9 +67,8 @@ def main(arguments: Sequence[str]) -> int:
                     printable(f"{edit.name}:{binding.line}: {binding.imported} stays: {reason}"),
                     file=sys.stderr,
                 )
-        amount = (
-            f"{count(sum(len(edit.moved) for edit in changed), 'import')} in {count(len(changed), 'file')}"
-        )
+        imports = counted(sum(len(edit.moved) for edit in changed), "import")
+        amount = f"{imports} in {counted(len(changed), 'file')}"
         tell(
             f"moved {amount}"
             if options.write

@@ -13,8 +13,9 @@ from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.folders import Walk
 from pytest_skim.profile.graph import ImportGraph
 from pytest_skim.profile.model import Advice
-from pytest_skim.profile.text import count, duration, some
+from pytest_skim.profile.text import duration
 from pytest_skim.profile.trace import Site, Trace, short_path
+from pytest_skim.store.text import counted, some_of
 
 _MOST_CANDIDATES = 40
 _MOST_PATHS = 3
@@ -49,7 +50,7 @@ def _imports(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
             spoken_for |= freed
             options = [word for name in modules for word in ("--module", name)]
             command = shlex.join(["skim", "defer", "--write", *options, *_paths(trace, sites)])
-            reason = f"only functions use what is imported at {some([*map(str, sites)], 1)}"
+            reason = f"only functions use what is imported at {some_of([*map(str, sites)], 1)}"
             yield Advice("defer", graph.seconds(freed), reason, command)
 
 
@@ -103,7 +104,7 @@ def _plugins(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
 def _bytecode(trace: Trace) -> Iterator[Advice]:
     if trace.is_warm:
         return
-    reason = f"{count(trace.compiled + trace.rewritten, 'file')} had no bytecode"
+    reason = f"{counted(trace.compiled + trace.rewritten, 'file')} had no bytecode"
     if trace.writes_bytecode:
         reason, change = f"{reason}; the next run here has", "in CI, cache the __pycache__ folders"
     else:
@@ -121,7 +122,7 @@ def _skim(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
     imports = graph.seconds(graph.freed_by(graph.edges_from(f"file {path}" for path in idle)))
     reason = "skim pauses gc"
     if idle:
-        reason += f", and can skip {count(len(idle), 'file')} with no selected test"
+        reason += f", and can skip {counted(len(idle), 'file')} with no selected test"
     if len(trace.selected) > max(len(idle), 1):
         rest = sum(span.seconds for span in files if span.name not in idle)
         reason += f"; with -k, up to {duration(rest)} more"

@@ -14,8 +14,9 @@ from pytest_skim.profile.folders import Walk
 from pytest_skim.profile.graph import ImportGraph
 from pytest_skim.profile.measure import Command
 from pytest_skim.profile.model import PHASES, Cost, Effect, FileCost, Profile, Share, Summary
-from pytest_skim.profile.text import MEGABYTE, count
+from pytest_skim.profile.text import MEGABYTE
 from pytest_skim.profile.trace import Span, Trace, short_path
+from pytest_skim.store.text import counted
 
 _LARGEST_FILES = 30
 
@@ -76,7 +77,7 @@ def _account(trace: Trace) -> list[Share]:
 def _caches(trace: Trace) -> str:
     if trace.is_warm:
         return "caches were warm"
-    return f"caches were cold: {count(trace.rewritten, 'file')} rewritten, {trace.compiled:,} compiled"
+    return f"caches were cold: {counted(trace.rewritten, 'file')} rewritten, {trace.compiled:,} compiled"
 
 
 def _notes(trace: Trace, command: Command) -> Iterator[str]:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from pytest_skim.guard.audit.patterns import matching
 from pytest_skim.profile.model import Advice, BarrenFolder
-from pytest_skim.profile.text import count, some
 from pytest_skim.profile.trace import Trace, short_path
+from pytest_skim.store.text import counted, some_of
 
 _MOST_TESTPATHS = 5
 _WORTH_LISTING = 0.005  # seconds
@@ -76,7 +76,7 @@ class Walk:
         return Advice(
             kind="folders",
             saves=sum(folder.seconds for folder in folders),
-            reason=f"pytest walks {count(walked, 'folder')} with no test: {some(names)}",
+            reason=f"pytest walks {counted(walked, 'folder')} with no test: {some_of(names)}",
             change=" ".join([setting, "=", *words]),
         )
 

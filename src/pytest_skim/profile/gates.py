@@ -12,7 +12,8 @@ from pytest_skim.profile.comparison import Comparison
 from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.graph import is_within
 from pytest_skim.profile.model import Round, Summary
-from pytest_skim.profile.text import MEGABYTE, change, count, duration, megabytes, some
+from pytest_skim.profile.text import MEGABYTE, change, duration, megabytes
+from pytest_skim.store.text import counted, some_of
 
 _STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
     "min": min,
@@ -65,7 +66,7 @@ class Gate:
         new = sum(map(len, comparison.new_modules.values()))
         passed = new <= self._allowance(len(before.origins))
         return Check(
-            str(self), passed, count(new, "new module"), [] if passed else _brought(comparison.new_modules)
+            str(self), passed, counted(new, "new module"), [] if passed else _brought(comparison.new_modules)
         )
 
     def is_exceeded(self, before: Sequence[Round], after: Sequence[Round]) -> bool:
@@ -138,10 +139,10 @@ def broken_runs(before: Summary, after: Summary) -> list[Check]:
 
 def _brought(modules: Mapping[str, list[str]]) -> list[str]:
     causes = [
-        f"{place} brought in {some(sorted(names, key=_prominence))}" for place, names in modules.items()
+        f"{place} brought in {some_of(sorted(names, key=_prominence))}" for place, names in modules.items()
     ]
     if len(causes) > _MOST_CAUSES:
-        causes[_MOST_CAUSES:] = [f"and {count(len(causes) - _MOST_CAUSES, 'more place')}"]
+        causes[_MOST_CAUSES:] = [f"and {counted(len(causes) - _MOST_CAUSES, 'more place')}"]
     return causes
 
 

@@ -95,8 +95,8 @@ def replace(path: Path, data: bytes) -> None:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def some_of(names: Sequence[str], shown: int = 3) -> str:
-    return ", ".join(names[:shown]) + f" and {len(names) - shown} more" * (len(names) > shown)
+    return ", ".join(names[:shown]) + f" and {len(names) - shown:,} more" * (len(names) > shown)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from pytest_skim.profile.comparison import Change, Comparison
 from pytest_skim.profile.model import Blame, Effect, Profile, Share
-from pytest_skim.profile.text import MEGABYTE, change, count, duration, megabytes, some
+from pytest_skim.profile.text import MEGABYTE, change, duration, megabytes
+from pytest_skim.store.text import counted, some_of
 
 _NOTICEABLE = 0.01
 
@@ -18,8 +19,8 @@ def headline(profile: Profile) -> str:
 def totals(profile: Profile) -> str:
     summary = profile.summary
     facts = [
-        f"{count(summary.tests, 'test')} from {count(len(profile.files), 'file')}",
-        count(sum(phase.modules for phase in profile.account), "module"),
+        f"{counted(summary.tests, 'test')} from {counted(len(profile.files), 'file')}",
+        counted(sum(phase.modules for phase in profile.account), "module"),
         *[megabytes(summary.memory)] * bool(summary.memory),
     ]
     return f"{', '.join(facts)}; {profile.caches}"
@@ -28,7 +29,7 @@ def totals(profile: Profile) -> str:
 def problems(profile: Profile) -> list[str]:
     lines = [f"{path}: {message}" for path, message in profile.errors.items()]
     if code := profile.summary.exit_code:
-        errors = f", after {count(len(lines), 'collection error')}" * bool(lines)
+        errors = f", after {counted(len(lines), 'collection error')}" * bool(lines)
         lines.insert(0, f"pytest exited with code {code}{errors}.")
     return lines
 
@@ -44,7 +45,7 @@ def sharing(entry: Blame) -> str:
     if entry.saves is None or (not entry.also_imported_by and entry.saves > 0.8 * entry.seconds):
         return ""
     others = (
-        f"also imported by {some(entry.also_imported_by, 1)}"
+        f"also imported by {some_of(entry.also_imported_by, 1)}"
         if entry.also_imported_by
         else "others need the rest"
     )
@@ -60,7 +61,7 @@ def differences(comparison: Comparison) -> str:
     median, new = comparison.median, sum(map(len, comparison.new_modules.values()))
     return (
         f"{change(median.before, median.after, duration)}, "
-        f"{count(new, 'new module')}, {len(comparison.dropped_modules):,} dropped, "
+        f"{counted(new, 'new module')}, {len(comparison.dropped_modules):,} dropped, "
         f"{round(comparison.memory.growth / MEGABYTE):+,} MB"
     )
 

@@ -16,7 +16,8 @@ from pytest_skim.profile.gates import Check
 from pytest_skim.profile.model import PHASES, Blame, Profile, Summary
 from pytest_skim.profile.render import phrases
 from pytest_skim.profile.report import Report
-from pytest_skim.profile.text import count, duration, megabytes, some
+from pytest_skim.profile.text import duration, megabytes
+from pytest_skim.store.text import counted, some_of
 from pytest_skim.text import printable
 
 # These limits keep the report on one screen. The other formats have everything.
@@ -128,7 +129,7 @@ def _effects(profile: Profile) -> Iterator[Text]:
     for effect in profile.effects[:_EFFECTS]:
         yield _line(_INDENT, (effect.where, "cyan"), f"  {phrases.effect(effect)}")
     if rest := profile.effects[_EFFECTS:]:
-        yield _line((f"{_INDENT}and at {some([effect.where for effect in rest], 1)}", "dim"))
+        yield _line((f"{_INDENT}and at {some_of([effect.where for effect in rest], 1)}", "dim"))
 
 
 def _advice(profile: Profile) -> Iterator[Text]:
@@ -138,7 +139,7 @@ def _advice(profile: Profile) -> Iterator[Text]:
     if rest := profile.advice[_ADVICE:]:
         yield _line(
             _seconds(sum(advice.saves for advice in rest)),
-            (f"from {count(len(rest), 'more change')}: see --html FILE", "dim"),
+            (f"from {counted(len(rest), 'more change')}: see --html FILE", "dim"),
         )
 
 
