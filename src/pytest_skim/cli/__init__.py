@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-OK, CHECK_FAILED, USAGE_ERROR = 0, 1, 4
+OK, CHECK_FAILED, INTERRUPTED, USAGE_ERROR = 0, 1, 2, 4  # as pytest
 _BROKEN_PIPE = 141  # as a shell reports it
 _COMMANDS = {
     "list": "print the ids that pytest would collect",
@@ -30,7 +30,12 @@ def main(argv: list[str] | None = None) -> int:
     try:
         exit_code: int = command.main(arguments[1:])
         sys.stdout.flush()
-    except BrokenPipeError:  # as under `| head`. Python would complain again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:
+        silence_output()
         return _BROKEN_PIPE
     return exit_code
+
+
+def silence_output() -> None:
+    """For when the reader has gone, as under `| head`. Python would complain again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

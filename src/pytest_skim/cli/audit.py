@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
+from pytest_skim.cli import CHECK_FAILED, INTERRUPTED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
 from pytest_skim.guard import output
 from pytest_skim.guard.audit.checks import Audit, audit
@@ -19,7 +19,6 @@ from pytest_skim.guard.findings import Code, Finding
 from pytest_skim.store.text import Problem, counted
 
 _SHOWN = 20
-_INTERRUPTED = 2  # as pytest
 
 
 def _parser() -> Parser:
@@ -41,17 +40,14 @@ def _parser() -> Parser:
 
 
 def main(arguments: Sequence[str]) -> int:
-    end = arguments.index("--") if "--" in arguments else len(arguments)
     parser = _parser()
-    options, unknown = parser.parse_known_args(arguments[:end])
-    if unknown:
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}; pytest's arguments go after --")
+    options, for_pytest = parser.parse_with_pytest_arguments(arguments)
     if options.tolerance is not None and not options.check:
         parser.error("--tolerance goes with --check")
     if not re.fullmatch(r"\d+|\d+(\.\d+)?%", options.tolerance or "0", re.ASCII):
         parser.error(f"--tolerance takes a number of tests or a percentage, not {options.tolerance!r}")
     try:
-        return _run(options, arguments[end + 1 :])
+        return _run(options, for_pytest)
     except CannotCollect as failure:
         output.complain(failure)
         if hint := encoding_hint(Path.cwd()):
@@ -61,7 +57,7 @@ def main(arguments: Sequence[str]) -> int:
         output.complain(problem)
         return USAGE_ERROR
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return INTERRUPTED
 
 
 def _run(options: argparse.Namespace, pytest_arguments: Sequence[str]) -> int:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import sys
 
+from pytest_skim import split_at_dashes
+from pytest_skim.cli import INTERRUPTED, silence_output
 from pytest_skim.listing import memo
 
-_INTERRUPTED = 2
 _HELP = """\
 usage: skim list [--static] [--json] [PYTEST ARGS]
 
@@ -21,10 +22,10 @@ options:
 
 def main(arguments: list[str]) -> int:
     # Not argparse: all other words are pytest's, and must reach it as they are.
-    end = arguments.index("--") if "--" in arguments else len(arguments)
-    own = {"--static", "--json", "--help", "-h"}.intersection(arguments[:end])
-    words = [word for word in arguments[:end] if word not in own]
-    words += arguments[end + (not words) :]
+    options, rest = split_at_dashes(arguments)
+    own = {"--static", "--json", "--help", "-h"}.intersection(options)
+    words = [word for word in options if word not in own]
+    words += rest if words else rest[1:]
     if own & {"--help", "-h"}:
         print(_HELP, end="")
         return 0
@@ -35,7 +36,7 @@ def main(arguments: list[str]) -> int:
             return list_static.main(words, "--json" in own)
         return _exact(words, "--json" in own)
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return INTERRUPTED
 
 
 def _exact(words: list[str], as_json: bool) -> int:
@@ -78,5 +79,5 @@ def _write(output: bytes) -> None:
         else:
             stream.buffer.write(output)
         stream.flush()
-    except BrokenPipeError:  # as under `| head`. Python would complain again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    except BrokenPipeError:  # the exit code is still pytest's
+        silence_output()

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
+from pytest_skim.cli import CHECK_FAILED, INTERRUPTED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
 from pytest_skim.collect.gcpause import paused_gc
 from pytest_skim.profile import files, tools
@@ -22,7 +22,6 @@ from pytest_skim.profile.measure import Command, PytestFailed
 from pytest_skim.profile.report import Report, take
 from pytest_skim.text import printable
 
-_INTERRUPTED = 2
 _ROUNDS_FOR_BASELINES = 5
 _LAUNCH_SECONDS = 0.05  # by then pytest's process is on its way
 _STDOUT = Path("-")
@@ -99,19 +98,14 @@ def _parser() -> Parser:
 
 
 def main(arguments: Sequence[str]) -> int:
-    split = arguments.index("--") if "--" in arguments else len(arguments)
     parser = _parser()
-    options, unknown = parser.parse_known_args(arguments[:split])
-    if unknown:
-        parser.error(
-            printable(f"unknown arguments; pytest's go after --, as in: skim profile -- {' '.join(unknown)}")
-        )
+    options, for_pytest = parser.parse_with_pytest_arguments(arguments)
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be 1 or more")
     if bad := [name for name in options.forbid if not all(part.isidentifier() for part in name.split("."))]:
         parser.error(f"--forbid takes one module name, as in an import statement, not {bad[0]!r}")
     as_module = getattr(sys.modules["__main__"], "__package__", None) == "pytest_skim"
-    command = Command(arguments[split + 1 :], options.python, options.run, imports_from_here=as_module)
+    command = Command(for_pytest, options.python, options.run, imports_from_here=as_module)
     try:
         with paused_gc():  # a trace is many objects, and no garbage
             return _profile(command, options)
@@ -125,7 +119,7 @@ def main(arguments: Sequence[str]) -> int:
         return failure.exit_code or CHECK_FAILED
     except KeyboardInterrupt:
         tell("interrupted")
-        return _INTERRUPTED
+        return INTERRUPTED
 
 
 def _profile(command: Command, options: argparse.Namespace) -> int:

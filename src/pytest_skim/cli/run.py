@@ -11,6 +11,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from pytest_skim import split_at_dashes
 from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
 from pytest_skim.guard import output, scopes, vetting
@@ -35,12 +36,12 @@ def _parser() -> Parser:
 
 
 def main(arguments: Sequence[str]) -> int:
-    end = arguments.index("--") if "--" in arguments else len(arguments)
-    options = _parser().parse_intermixed_args(arguments[:end])
+    own, rest = split_at_dashes([*arguments])
+    options = _parser().parse_intermixed_args(own)
     nonce = options.nonce or os.environ.get(NONCE_VARIABLE) or new_nonce()
     try:
         runner = find_runner(Path.cwd())
-        job = scopes.plan(runner, options.scope, options.targets, arguments[end + 1 :], nonce)
+        job = scopes.plan(runner, options.scope, options.targets, rest[1:], nonce)
         exit_code = OK if options.dry_run else _execute(runner, job, to_stderr=options.json)
     except (Problem, OSError) as problem:
         output.complain(problem)

@@ -14,6 +14,7 @@ from typing import Any
 
 import pytest
 
+from pytest_skim import split_at_dashes
 from pytest_skim.text import printable
 
 _REPORT_TO = "SKIM_VERIFY_REPORT"
@@ -57,9 +58,8 @@ def verify(config: pytest.Config, environment: dict[str, str]) -> int | None:
 
 
 def _collect(config: pytest.Config, environment: dict[str, str], switch: str) -> dict[str, Any] | None:
-    arguments = [str(word) for word in config.invocation_params.args]
-    end = arguments.index("--") if "--" in arguments else len(arguments)
-    arguments[end:end] = [switch, "--collect-only", "-qq"]
+    options, rest = split_at_dashes([str(word) for word in config.invocation_params.args])
+    arguments = [*options, switch, "--collect-only", "-qq", *rest]
     start = ["-m", "pytest"] if _was_started_as_module() else ["-P", "-m", "pytest"]
     flags = ["-O"] * sys.flags.optimize
     with tempfile.TemporaryDirectory() as folder:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pytest_skim import split_at_dashes
+
 _QUIET_FLAG = re.compile(
     r"-[qvxsl]+|-r\w+|--(?:quiet|verbose|co|collect-?only|exitfirst|no-header|no-summary|showlocals"
     r"|disable-warnings|skim|skim-explain)|-pskim"
@@ -99,6 +101,6 @@ def _is_on_this_drive(path: str) -> bool:
 
 def for_pytest(given: Sequence[str]) -> list[str]:
     """The arguments of the run that collects for `skim list`."""
-    end = given.index("--") if "--" in given else len(given)
+    options, rest = split_at_dashes([*given])
     own = ["-p", "skim", "--skim", "--collect-only", "-q", "-o", "skim_with_coverage=true"]
-    return [*given[:end], *own, *given[end:]]
+    return [*options, *own, *rest]

@@ -69,7 +69,7 @@ class Assembly:
         self._workspace = collection.skipper.workspace
         self._config = self._workspace.config
         self._arguments = arguments
-        self._hooks = Hooks(self._workspace, printer)
+        self.hooks = Hooks(self._workspace, printer)
         self._other_files: set[str] = set()
         self._is_in_walk_order = False
 
@@ -78,7 +78,7 @@ class Assembly:
         """Whether records show what a selection leaves."""
         selection = selection_of(self._config)
         return (
-            self._hooks.after_selection is Changes.NONE
+            self.hooks.after_selection is Changes.NONE
             and selection.is_decided_by_names
             and len({file.key for file in self._skipper.files}) == len(self._skipper.files)
             and not any("::" in word for word in self._config.args)
@@ -180,21 +180,21 @@ class Assembly:
         return [name, line, self._workspace.inputs.value(inputs.MODULE + name)]
 
     def _reorders(self, entries: Sequence[Entry]) -> bool:
-        return self._hooks.before_selection >= Changes.SORTS or any(entry.interleaves for entry in entries)
+        return self.hooks.before_selection >= Changes.SORTS or any(entry.interleaves for entry in entries)
 
     def _with_skipped(
         self, entries: list[Entry], seen: list[Stretch], earlier: Listing | None
     ) -> list[Stretch] | None:
         if any(file.record is None and file.verdict.has_tests for file in self._skipper.skipped):
             return None
-        if self._hooks.looks_across_files:
+        if self.hooks.looks_across_files:
             return None
         if not self._reorders(entries):
             walk, collected = list(map(order.whole, entries)), {stretch.key for stretch in seen}
             return walk if seen == [stretch for stretch in walk if stretch.key in collected] else None
-        if earlier is None or self._hooks.before_selection is Changes.REORDERS:
+        if earlier is None or self.hooks.before_selection is Changes.REORDERS:
             return None
-        if self._hooks.before_selection is not Changes.SORTS:
+        if self.hooks.before_selection is not Changes.SORTS:
             return order.in_place(earlier, entries)
         changed = order.changed_keys(earlier, entries)
         if any(entry.interleaves and entry.key in changed for entry in (*earlier.entries, *entries)):
@@ -251,7 +251,7 @@ class Assembly:
             or len(self._arguments.paths) > 1
         ):
             return None
-        if self._hooks.before_selection or may_read_paths(workspace):
+        if self.hooks.before_selection or may_read_paths(workspace):
             return None
         anchors = {file.name for file in self._skipper.files if file.record and file.record.must_import}
         first_folders = {workspace.places.portable(folder) for folder in self._skipper.first_search_path}

@@ -12,9 +12,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pytest_skim import JOB_VARIABLE
 from pytest_skim.listing import answer
 from pytest_skim.listing.arguments import for_pytest
-from pytest_skim.listing.job import JOB_VARIABLE, Job, Mode
+from pytest_skim.listing.job import Job, Mode
 from pytest_skim.listing.progress import Bar
 
 _INTERNAL_ERROR, _USAGE_ERROR = 3, 4

@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-JOB_VARIABLE = "SKIM_LIST_JOB"
+from pytest_skim import JOB_VARIABLE as JOB_VARIABLE
 
 
 class Mode(enum.StrEnum):

@@ -11,16 +11,18 @@ from typing import Any
 
 import pytest
 
+from pytest_skim import JOB_VARIABLE
 from pytest_skim.collect import objections
 from pytest_skim.collect.files import File
 from pytest_skim.collect.run import Collection
 from pytest_skim.collect.settings import flush_store
+from pytest_skim.collect.skipper import Skipper
 from pytest_skim.collect.upcoming import likely_test_files
 from pytest_skim.listing import answer, order, progress, sharing
 from pytest_skim.listing.arguments import read_arguments
 from pytest_skim.listing.assembly import Assembly, described_without_records, entry_of
 from pytest_skim.listing.hooks import Hooks
-from pytest_skim.listing.job import JOB_VARIABLE, Job, Mode
+from pytest_skim.listing.job import Job, Mode
 from pytest_skim.listing.model import Entry, Listing, Shelf
 from pytest_skim.listing.observer import Observer
 from pytest_skim.plan.selection import NothingSelected, Selection
@@ -29,6 +31,8 @@ from pytest_skim.record.edits import Impact
 from pytest_skim.scan.item_hooks import Changes
 
 _UNEVENTFUL = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+# Records cannot tell what these select, or in which order. Other options only forbid storing the listing.
+_NEED_PYTEST = ("skim_name", "skim_shard", "skim_changed", "failedfirst", "newfirst")
 _ALL_NEEDED = "the list depends on all of them"
 _PUT_OFF = Verdict(Reason.NOT_SELECTED, "another process records it")
 
@@ -64,51 +68,52 @@ class Worker(Observer):
 
     def begin(self, collection: Collection) -> None:
         self._collection, skipper = collection, collection.skipper
-        workspace = skipper.workspace
-        if self._mode is Mode.EVERYTHING:
-            skipper.objection = _ALL_NEEDED
-        self._shelf = Shelf(workspace.store, self._job.shelf)
-        keys = self._shelf.general(self._arguments.paths), self._shelf.pinned(self._arguments)
-        known = (listing for key in keys for listing in self._shelf.listings(key))
-        self._earlier = next(
-            (listing for listing in known if all(entry.key for entry in listing.entries)), None
-        )
+        self._shelf = Shelf(skipper.workspace.store, self._job.shelf)
+        self._earlier = self._earlier_listing()
         # Other edits can make an import fail, which a list must show.
         skipper.judge.tolerance = Impact.NEW_FUNCTIONS
         skipper.amend = self._amend
-        hooks = Hooks(workspace, self._printer)
-        is_unordered = hooks.before_selection is Changes.REORDERS
-        if self._mode is Mode.REFRESH:
-            options = vars(self._config.option)
-            has_own_selection = any(
-                options.get(name)
-                for name in ("skim_name", "skim_shard", "skim_changed", "failedfirst", "newfirst")
-            )
-            if (
-                hooks.after_selection
-                or has_own_selection
-                or not skipper.selection.is_decided_by_names
-                or any("::" in word for word in self._config.args)
-            ):
-                self._mode = Mode.SELECT
-            elif hooks.before_selection is Changes.SORTS and self._earlier is None:
-                self._mode = Mode.EVERYTHING
-        if self._mode is Mode.EVERYTHING or is_unordered:
-            self._mode = Mode.EVERYTHING
+        hooks = self._hooks_so_far()
+        self._mode = self._sufficient_mode(hooks, skipper.selection)
+        if self._mode is Mode.EVERYTHING:
             skipper.objection = skipper.objection or _ALL_NEEDED
         elif self._mode is Mode.REFRESH:
-            skipper.objection = skipper.objection or objections.order_dependence(workspace, Selection())
-            skipper.selection = NothingSelected(skipper.selection)
-            skipper.also_needed = self._neighbours
-            if (
-                self._earlier
-                and self._job.may_share
-                and self._share is None
-                and hooks.before_selection < Changes.SORTS
-            ):
-                self._pace = sharing.Pace(self._earlier)
+            self._only_refresh(skipper, hooks)
         if self._job.shows_progress:
             self._total = len(self._share) if self._share else sum(1 for _ in likely_test_files(self._config))
+
+    def _earlier_listing(self) -> Listing | None:
+        keys = self._shelf.general(self._arguments.paths), self._shelf.pinned(self._arguments)
+        known = (listing for key in keys for listing in self._shelf.listings(key))
+        return next((listing for listing in known if all(entry.key for entry in listing.entries)), None)
+
+    def _hooks_so_far(self) -> Hooks:
+        """Not kept: the walk loads more conftests."""
+        assert self._collection is not None
+        return Hooks(self._collection.skipper.workspace, self._printer)
+
+    def _sufficient_mode(self, hooks: Hooks, selection: Selection) -> Mode:
+        if hooks.before_selection is Changes.REORDERS:
+            return Mode.EVERYTHING
+        if self._job.mode is not Mode.REFRESH:
+            return self._job.mode
+        if (
+            hooks.after_selection
+            or any(map(vars(self._config.option).get, _NEED_PYTEST))
+            or not selection.is_decided_by_names
+            or any("::" in word for word in self._config.args)
+        ):
+            return Mode.SELECT
+        is_order_unknown = hooks.before_selection is Changes.SORTS and self._earlier is None
+        return Mode.EVERYTHING if is_order_unknown else Mode.REFRESH
+
+    def _only_refresh(self, skipper: Skipper, hooks: Hooks) -> None:
+        skipper.objection = skipper.objection or objections.order_dependence(skipper.workspace, Selection())
+        skipper.selection = NothingSelected(skipper.selection)
+        skipper.also_needed = self._neighbours
+        may_share = self._job.may_share and self._share is None and hooks.before_selection < Changes.SORTS
+        if self._earlier and may_share:
+            self._pace = sharing.Pace(self._earlier)
 
     def _amend(self, file: File) -> None:
         assert self._collection is not None
@@ -128,9 +133,7 @@ class Worker(Observer):
 
     def _neighbours(self, files: Sequence[File]) -> list[File]:
         """The files without which a sorting hook's order cannot be told."""
-        assert self._collection is not None
-        hooks = Hooks(self._collection.skipper.workspace, self._printer)
-        if self._earlier is None or hooks.before_selection is not Changes.SORTS:
+        if self._earlier is None or self._hooks_so_far().before_selection is not Changes.SORTS:
             return []
         changed = order.changed_keys(self._earlier, filter(None, map(entry_of, files)))
         needed = changed | order.neighbours(self._earlier, changed)
@@ -156,7 +159,7 @@ class Worker(Observer):
             if self._mode is Mode.REFRESH:
                 self._reply = {"mode": Mode.EVERYTHING if is_by_name else Mode.SELECT}
                 return
-            if Hooks(skipper.workspace, self._printer).before_selection is Changes.REORDERS or any(
+            if assembly.hooks.before_selection is Changes.REORDERS or any(
                 file.interleaves or (file.record and file.record.interleaves)
                 for file in skipper.files
                 if file.is_imported
