@@ -62,7 +62,7 @@ def regressions(session: nox.Session) -> None:
     # Each further plugin would add its own start-up to the whole run, and hide skim's.
     install(session, "--editable", ".[profile]", "django", "pytest-benchmark", "pytest-django")
     parts = ["pytest", "benchmarks/bench_parts.py", "-o", "addopts=", "-Wdefault"]
-    parts.append(f"--benchmark-storage={storage}")
+    parts.append(f"--benchmark-storage={storage}/parts")
     project = Path(session.create_tmp(), "monorepo")
     session.run("python", "-c", _GENERATE, str(project))
     whole = ["skim", "profile", "--run", "--storage", str(storage)]
