@@ -7,10 +7,10 @@ from typing import Any
 
 import pytest
 
+from pytest_skim import JOB_VARIABLE
+
 # `skim audit` loads this plugin into a run that must be plain pytest's, whatever the configuration says.
 _AUDIT = "pytest_skim.guard.audit.probe"
-# `skim list` runs no test, so it has no use for a floor or a receipt.
-_LIST_JOB = "SKIM_LIST_JOB"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -102,7 +102,8 @@ def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
     if plugins.has_plugin(_AUDIT):
         return
     guards = None
-    is_listing = _LIST_JOB in os.environ or plugins.has_plugin("skim-list-job")
+    # `skim list` runs no test, so it has no use for a floor or a receipt.
+    is_listing = JOB_VARIABLE in os.environ or plugins.has_plugin("skim-list-job")
     if not is_listing and not plugins.has_plugin("skim-guards") and _wants_guards(config, options):
         _import_without_rewriting(config)
         from pytest_skim.guard.guards import Guards

@@ -43,7 +43,6 @@ class Folders:
         self._children: dict[pytest.Collector, list[Child]] = {}
         options = vars(session.config.option)
         self._doctest_globs: list[str] = options.get("doctestglob") or ["test*.txt"]
-        self._has_ignore_options = bool(options.get("ignore") or options.get("ignore_glob"))
         self._is_usable = not options.get("doctestmodules") and compat.can_collect_one_node(session)
         self._named_folders = {path.parent for path in compat.named_paths(session) if not path.is_dir()}
 
@@ -87,20 +86,25 @@ class Folders:
             or any("/" in pattern or os.sep in pattern for pattern in self._patterns())
         )
 
-    def _may_ignore_files(self, folder: pytest.Directory) -> bool:
-        plugins = self._workspace.plugins
-        return bool(
-            self._has_ignore_options
+    def _may_ignore_files(self, folder: pytest.Directory) -> Callable[[str], bool]:
+        """Which file names `pytest_ignore_collect` has to be asked about."""
+        plugins, options = self._workspace.plugins, vars(self._session.config.option)
+        lists = [options.get("ignore") or (), *plugins.conftest_values("collect_ignore")]
+        if (
+            options.get("ignore_glob")
+            or not all(isinstance(paths, list | tuple | set) for paths in lists)
             or plugins.unknown_hook(folder, ["pytest_ignore_collect"])
-            or plugins.any_conftest_ignores(folder.path)
-        )
+            or plugins.conftest_values("collect_ignore_glob")
+        ):
+            return lambda name: True
+        return _last_parts(tuple(path for paths in lists for path in paths)).__contains__
 
-    def _list(self, folder: pytest.Directory, may_ignore: bool) -> Iterator[Child]:
+    def _list(self, folder: pytest.Directory, may_ignore: Callable[[str], bool]) -> Iterator[Child]:
         config, hooks = self._session.config, folder.ihook
         is_wanted, is_doctest = _matcher(*self._patterns()), _matcher(*self._doctest_globs)
         is_package = isinstance(folder, pytest.Package)
         for entry in compat.folder_entries(folder.path, init_first=is_package):
-            if entry.name == "__pycache__" and not may_ignore:
+            if entry.name == "__pycache__" and not may_ignore(entry.name):
                 continue
             if entry.is_dir():
                 path = Path(entry.path)
@@ -108,7 +112,7 @@ class Folders:
                 if is_named or not hooks.pytest_ignore_collect(collection_path=path, config=config):
                     yield from filter(None, [hooks.pytest_collect_directory(path=path, parent=folder)])
             elif is_wanted(name := os.path.normcase(entry.name)) and entry.is_file():
-                if may_ignore and hooks.pytest_ignore_collect(
+                if may_ignore(name) and hooks.pytest_ignore_collect(
                     collection_path=Path(entry.path), config=config
                 ):
                     continue
@@ -116,6 +120,11 @@ class Folders:
                     yield entry.path
                 else:
                     yield from hooks.pytest_collect_file(file_path=Path(entry.path), parent=folder)
+
+
+@functools.lru_cache(maxsize=1)
+def _last_parts(paths: tuple[str | Path, ...]) -> set[str]:
+    return {os.path.basename(os.path.normcase(os.path.abspath(path))) for path in paths}
 
 
 @functools.cache

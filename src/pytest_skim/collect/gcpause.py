@@ -23,7 +23,6 @@ _ONLY_NEED_FLUSHING = (
     io.FileIO, io.BytesIO, io.StringIO,
 )  # fmt: skip
 _frozen_files: list[Callable[[], Any]] = []  # weak references
-_is_frozen_unchecked = False
 
 
 @contextlib.contextmanager
@@ -57,24 +56,21 @@ def hasten_exit() -> None:
     atexit.register(_abandon_objects)
 
 
-def spare_second_pass(failure: type[Warning]) -> None:
-    """pytest has just made a full pass in search of failing finalisers, and is about to make another.
+def last_passes_matter(failure: type[Warning]) -> bool:
+    """pytest ends with full passes, to warn of unclosed resources and of finalisers that fail.
 
-    Unless a failure would be an error, the few that are due can wait for the interpreter's exit.
+    Where the filters neither show the first nor make the second an error, finalisers can wait for the exit.
     """
-    global _is_frozen_unchecked
-    if any(action == "error" and issubclass(failure, kind) for action, _, kind, *_ in warnings.filters):
-        _freeze_unless_noticed(is_exiting=False)
-    else:
-        _is_frozen_unchecked = True
-        gc.freeze()
+    return any(
+        (action != "ignore" and issubclass(ResourceWarning, kind))
+        or (action == "error" and issubclass(failure, kind))
+        for action, _, kind, *_ in warnings.filters
+    )
 
 
-def end_second_pass() -> None:
-    global _is_frozen_unchecked
-    if _is_frozen_unchecked:
-        _is_frozen_unchecked = False
-        gc.unfreeze()
+def spare_second_pass() -> None:
+    """pytest has just made the first."""
+    _freeze_unless_noticed(is_exiting=False)
 
 
 def _abandon_objects() -> None:

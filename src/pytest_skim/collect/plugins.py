@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pluggy
 import pytest
@@ -30,7 +29,6 @@ _UNDERSTOOD = _BYSTANDERS | {
 }
 # A conftest with one of these reaches beyond its own folder.
 _RESHAPING_HOOKS = frozenset({"pytest_configure", "pytest_make_parametrize_id", "pytest_plugin_registered"})
-_IGNORE_LISTS = ("collect_ignore", "collect_ignore_glob")
 _ITEM_HOOK = "pytest_collection_modifyitems"
 _REPORTING_HOOKS = (
     "pytest_runtest",
@@ -114,12 +112,8 @@ class Plugins:
             self._unknown_hooks[key] = next((f"{name} in {self.describe(hook)}" for name, hook in found), "")
         return self._unknown_hooks[key]
 
-    def any_conftest_ignores(self, folder: Path) -> bool:
-        return any(
-            folder.is_relative_to(home) and any(getattr(conftest, name, None) for name in _IGNORE_LISTS)
-            for home, conftest in self._conftests
-            if any(hasattr(conftest, name) for name in _IGNORE_LISTS)
-        )
+    def conftest_values(self, name: str) -> list[Any]:
+        return [value for _, conftest in self._conftests if (value := getattr(conftest, name, None))]
 
     def unknown(self, hooks: Iterable[pluggy.HookImpl]) -> list[pluggy.HookImpl]:
         return [hook for hook in hooks if _home(hook.plugin)[0].partition(".")[0] not in _UNDERSTOOD]

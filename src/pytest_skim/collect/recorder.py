@@ -132,6 +132,7 @@ class Recorder:
 
             workspace = self._workspace
             workspace.locator.follow_sys_path()
+            workspace.watcher.settle()
             linker = self._linker = Linker(
                 workspace.graph,
                 workspace.inputs,

@@ -14,7 +14,7 @@ import pytest
 from pytest_skim.collect import objections, report
 from pytest_skim.collect.bytecode.misses import Misses
 from pytest_skim.collect.context import neutral_option_reads
-from pytest_skim.collect.gcpause import end_second_pass, hasten_exit, paused_gc, spare_second_pass
+from pytest_skim.collect.gcpause import hasten_exit, last_passes_matter, paused_gc, spare_second_pass
 from pytest_skim.collect.recorder import Recorder
 from pytest_skim.collect.restart import Restart
 from pytest_skim.collect.review import Abandoned, Review
@@ -25,7 +25,11 @@ from pytest_skim.collect.static import StaticScan
 from pytest_skim.collect.workspace import Workspace
 from pytest_skim.compat import collection as compat
 from pytest_skim.compat import shortcuts
-from pytest_skim.compat.config import collects_garbage_twice, is_started_from_command_line
+from pytest_skim.compat.config import (
+    collects_garbage_twice,
+    is_started_from_command_line,
+    omit_last_gc_passes,
+)
 from pytest_skim.plan.expression import ExpressionError
 from pytest_skim.text import printable
 
@@ -63,7 +67,6 @@ class Run:
         self._misses = Misses(config, self._store, self._note_fault)
         self._owns_process = is_started_from_command_line()
         hasten_exit()
-        config.add_cleanup(end_second_pass)
         config.add_cleanup(self._store.close)
         config.add_cleanup(self._misses.close)
         config.add_cleanup(self._until_collected.close)
@@ -239,10 +242,16 @@ class Run:
         if "restart" in outcome:
             self._restart.request(outcome["restart"])
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_unconfigure(self) -> None:
-        if self._owns_process and collects_garbage_twice():
-            spare_second_pass(pytest.PytestUnraisableExceptionWarning)
+    @pytest.hookimpl(wrapper=True)
+    def pytest_unconfigure(self, config: pytest.Config) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        passes_matter = last_passes_matter(pytest.PytestUnraisableExceptionWarning)
+        if self._owns_process and not passes_matter:
+            omit_last_gc_passes(config)
+        result = yield
+        if self._owns_process and passes_matter and collects_garbage_twice():
+            spare_second_pass()
+        return result
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._outcome.get("explanation"):

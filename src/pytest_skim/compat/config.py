@@ -122,6 +122,11 @@ def collects_garbage_twice() -> bool:
     return hasattr(sys.modules.get("_pytest.unraisableexception"), "pytest_unconfigure")
 
 
+def omit_last_gc_passes(config: pytest.Config) -> None:
+    if key := getattr(sys.modules.get("_pytest.unraisableexception"), "gc_collect_iterations_key", None):
+        config.stash[key] = 0
+
+
 def is_started_from_command_line() -> bool:
     """Whether this process exists only to run pytest, as opposed to a call of `pytest.main`."""
     frame: Any = sys._getframe()

@@ -5,11 +5,12 @@ from __future__ import annotations
 import abc
 import contextlib
 import functools
+import itertools
 import marshal
 import os
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ _INERT_TYPES = frozenset(
     }
 )
 _MARKS_ONLY = {"pytestmark"}
+_TOO_MANY_TO_LEAVE = 3  # pytest does not reorder fewer tests
 _PLAIN_METACLASSES = (type, abc.ABCMeta)
 
 
@@ -51,12 +53,7 @@ def in_modules() -> Iterator[None]:
         sys.modules.get("_pytest." + name) for name in ("fixtures", "assertion.rewrite", "pathlib")
     )
     with contextlib.ExitStack() as stack:
-        for name in (
-            "get_param_argkeys",
-            "get_parametrized_fixture_argkeys",
-            "get_parametrized_fixture_keys",
-        ):
-            stack.enter_context(_replaced(fixtures, name, _wide_parameters))
+        stack.enter_context(_replaced(fixtures, "reorder_items", _reordering))
         stack.enter_context(_replaced(fixtures, "getfuncargnames", _argument_names))
         stack.enter_context(_replaced(fixtures, "dir", _possible_fixtures, dir if fixtures else None))
         stack.enter_context(_replaced(rewrite, "marshal", _Marshal))
@@ -75,14 +72,29 @@ def in_session(session: pytest.Session) -> Iterator[None]:
         yield
 
 
-def _wide_parameters(stock: Any) -> object:
-    """pytest asks each test four times for its parameters of one wide scope. Most have none."""
+def _reordering(stock: Any) -> object:
+    """Tests without parameters of a wide scope stay together, so a few can stand for a long run of them."""
 
-    def keys(item: pytest.Item, scope: object) -> object:
-        scopes = getattr(getattr(item, "callspec", None), "_arg2scope", None)
-        return stock(item, scope) if scopes is None or scope in scopes.values() else ()
+    def reorder(items: Sequence[pytest.Item]) -> object:
+        kept: list[pytest.Item] = []
+        followers: dict[pytest.Item, list[pytest.Item]] = {}
+        for is_wide, group in itertools.groupby(dict.fromkeys(items), _has_wide_parameter):
+            run = list(group)
+            if not is_wide and len(run) > _TOO_MANY_TO_LEAVE:
+                followers[run[_TOO_MANY_TO_LEAVE - 1]] = run[_TOO_MANY_TO_LEAVE:]
+                del run[_TOO_MANY_TO_LEAVE:]
+            kept += run
+        return [item for first in stock(kept) for item in (first, *followers.get(first, ()))]
 
-    return keys
+    return reorder
+
+
+def _has_wide_parameter(item: pytest.Item) -> bool:
+    callspec = getattr(item, "callspec", None)
+    if callspec is None:
+        return False
+    scopes = getattr(callspec, "_arg2scope", None)
+    return scopes is None or any(scope._value_ != "function" for scope in scopes.values())
 
 
 def _is_bare_function(value: object) -> bool:

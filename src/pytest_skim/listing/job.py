@@ -7,8 +7,6 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pytest_skim import JOB_VARIABLE as JOB_VARIABLE
-
 
 class Mode(enum.StrEnum):
     """From the cheapest to the surest. A run that cannot give the answer names a later one."""

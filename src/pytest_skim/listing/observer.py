@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_skim import JOB_VARIABLE
 from pytest_skim.collect.run import Collection
 from pytest_skim.compat.config import is_started_from_command_line
-from pytest_skim.listing.job import JOB_VARIABLE
 
 if TYPE_CHECKING:
     from pytest_skim.listing.arguments import Arguments

@@ -18,8 +18,10 @@ _hook_is_added = False
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _handlers:
-        with contextlib.suppress(ValueError, KeyError):  # no calling frame, or just taken down
+        try:  # noqa: SIM105 - `suppress` would double the cost
             _handlers[event](sys._getframe(1), arguments)
+        except (ValueError, KeyError):  # no calling frame, or just taken down
+            pass
 
 
 @contextlib.contextmanager

@@ -72,7 +72,7 @@ class Watcher:
         self._places = values.places
         self._files_read: set[str] = set()
         self._met: set[tuple[object, ...]] = set()
-        self._prefixes: dict[tuple[str, int], str] = {}
+        self._listings: set[tuple[Any, ...]] = set()  # of the environment: path, line, scope and askers
         self._scratch: tuple[str, ...] = ()
         self._taps = contextlib.ExitStack()
 
@@ -241,10 +241,7 @@ class Watcher:
             return
         if name is None:
             if askers.project and "subprocess" not in askers.modules:
-                prefix = self._wanted_prefix(frame)
-                self._depend(askers._replace(libraries=[]), inputs.ENVIRONMENT + prefix)
-                for file in () if prefix else askers.project:
-                    self._graph.file(file).lists_environment = True
+                self._note_listing(frame, askers)
         elif not self._inputs.is_ignored(name):
             # The standard library reads these to find programs, temporary folders and the terminal.
             on_own_account = not askers.project or not set(askers.modules) <= _ENVIRON_HELPERS
@@ -252,16 +249,25 @@ class Watcher:
                 self._follow_writer(askers, f"${name}", f"the environment variable {name}")
                 self._depend(askers, inputs.VARIABLE + name)
 
-    def _wanted_prefix(self, frame: FrameType) -> str:
-        from pytest_skim.scan.environ import prefix_at
-
+    def _note_listing(self, frame: FrameType, askers: Askers) -> None:
         while frame.f_back and frame.f_globals.get("__name__") in _ENVIRON_HELPERS:
             frame = frame.f_back
-        place = frame.f_code.co_filename, frame.f_lineno
-        if place not in self._prefixes:
-            text = read_text(place[0]) if self._places.is_project(place[0]) else ""
-            self._prefixes[place] = prefix_at(text, place[1]) if "startswith" in text else ""
-        return self._prefixes[place]
+        self._listings.add((frame.f_code.co_filename, frame.f_lineno, self.scope, *askers.project))
+
+    def settle(self) -> None:
+        """Finish the graph. This reads source, and only a run that writes records needs it."""
+        from pytest_skim.scan.environ import prefix_at
+
+        prefixes = {}
+        for path, line in {listing[:2] for listing in self._listings}:
+            text = read_text(path) if self._places.is_project(path) else ""
+            prefixes[path, line] = prefix_at(text, line) if "startswith" in text else ""
+        for path, line, scope, *project in self._listings:
+            prefix = prefixes[path, line]
+            for node in (scope, *map(self._graph.file, project)):
+                node.inputs[inputs.ENVIRONMENT + prefix] = self._inputs.value(inputs.ENVIRONMENT + prefix)
+            for file in () if prefix else project:
+                self._graph.file(file).lists_environment = True
 
     def _wrote(self, frame: FrameType, name: str) -> None:
         askers = self._askers(frame)
@@ -274,23 +280,26 @@ class Watcher:
 
     def _imported(self, frame: FrameType, name: str) -> None:
         self._graph.attempted.add(name)
-        if askers := self._askers(frame):
+        if askers := self._askers(_past_importlib(frame)):
             for node in self._owners(askers):
                 node.imports.add(name)
 
     def _executed(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
-        if isinstance(arguments[0], CodeType):
-            path = arguments[0].co_filename
-            if not path.startswith("<") and self._places.is_project(path):
-                self.executed.module_started(arguments[0])
-            self._loaded(frame, path)
+        code = arguments[0]
+        if isinstance(code, CodeType) and self._is_project_source(code.co_filename):
+            self.executed.module_started(code)
+            self._loaded(frame, code.co_filename)
 
     def _compiled(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
-        if isinstance(arguments[1], str) and _within_import(frame):  # it may fail, and never run
-            self._loaded(frame, arguments[1])
+        path = arguments[1]  # it may fail, and never run
+        if isinstance(path, str) and self._is_project_source(path) and _within_import(frame):
+            self._loaded(frame, path)
+
+    def _is_project_source(self, path: str) -> bool:
+        return not path.startswith("<") and self._places.is_project(path)
 
     def _loaded(self, frame: FrameType, path: str) -> None:
-        if not path.startswith("<") and self._places.is_project(path) and (askers := self._askers(frame)):
+        if askers := self._askers(_past_importlib(frame)):
             loaded = self._graph.file(self._places.owner(path)[1])
             for node in self._owners(askers):
                 node.edges.add(loaded)
@@ -331,6 +340,13 @@ def _caller(frame: FrameType | None, past: Container[str] = _PATH_HELPERS) -> st
             return name
         frame = frame.f_back
     return ""
+
+
+def _past_importlib(frame: FrameType) -> FrameType:
+    """Half a dozen of its frames lie between two modules."""
+    while frame.f_back is not None and frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    return frame
 
 
 def _within_import(frame: FrameType) -> bool:
