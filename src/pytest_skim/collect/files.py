@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -19,6 +20,7 @@ from pytest_skim.store.hashes import digest_text
 if TYPE_CHECKING:
     from pytest_skim.scan.survey import Survey
 
+_SIMPLE_PATH = re.compile(r"[\w./-]+")
 _UNDECIDED = Verdict(Reason.STOOD_DOWN, "")
 
 
@@ -77,5 +79,8 @@ class File:
 
     @functools.cached_property
     def node(self) -> pytest.Module:
-        node: pytest.Module = pytest.Module.from_parent(self.parent, path=Path(self.path))
+        # pytest would work these out through pathlib, which takes longer than the rest of the node.
+        is_simple = _SIMPLE_PATH.fullmatch(self.name) and self.parent.nodeid == self.name.rpartition("/")[0]
+        known: dict[str, Any] = {"name": self.basename, "nodeid": self.name} if is_simple else {}
+        node: pytest.Module = pytest.Module.from_parent(self.parent, path=Path(self.path), **known)
         return node

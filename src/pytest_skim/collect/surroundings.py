@@ -16,7 +16,7 @@ from pytest_skim.record.graph import Graph, Node
 from pytest_skim.record.places import Places
 from pytest_skim.record.watch import Watcher
 from pytest_skim.scan.locate import Locator
-from pytest_skim.scan.source import read_source, read_text
+from pytest_skim.scan.source import read_source, read_whole
 from pytest_skim.store.hashes import digest_text
 
 
@@ -167,10 +167,10 @@ class Surroundings:
             changed = {os.path.abspath(entry) for entry in set(path) ^ set(before[0])} or {self._places.root}
             if not all(map(self._places.installed.is_under_site, changed)):
                 return "importing it changes sys.path"
-        text = read_text(file)
-        if finders != before[2] and "meta_path" in text:
+        source = (read_whole(file) or b"") if file.endswith(".py") else b""
+        if finders != before[2] and b"meta_path" in source:
             return "importing it installs an import hook"
-        if "pytest_plugins" in text or "sys.modules" in text:
+        if b"pytest_plugins" in source or b"sys.modules" in source:
             return _effect_in_source(file)
         return ""
 
