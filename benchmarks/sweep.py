@@ -29,7 +29,7 @@ def fault_in(path: Path) -> str:
                 change = compare(source, source + b"\n# A comment.\n")
                 assert not (change.top_level or change.bodies), change
             Shape(
-                Source(str(path), ""), Independence(lambda _: "", bool), Naming(["Test"], ["test"])
+                Source(str(path), {}), Independence(lambda _: "", bool), Naming(["Test"], ["test"])
             ).check_tests()
     except (Dependent, RecursionError):
         pass

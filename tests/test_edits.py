@@ -271,3 +271,58 @@ def test_value_that_comes_by_a_detour(project, way):
     project.write(library=text.format("new"))
 
     assert project.agree("-k", "new").ran
+
+
+OBJECTS = """
+import enum
+from os import sep
+__all__ = ["Press"]
+class Press:
+    def run(self, speed=1): pass
+class Ripe(enum.Enum):
+    YES = 1
+def press(): pass
+def make(kind=Press): return kind()
+def named(function): return function
+@named
+def squeeze(): pass
+DEFAULT = Press
+def default(): return DEFAULT()
+def latest(): return Press.__subclasses__()[-1] if Press.__subclasses__() else Press
+"""
+HARMLESS_CELLS = "[library.Press, library.press, library.Ripe.YES, 'plain']"
+
+
+def test_objects_as_parameters_outlast_new_names(fruit):
+    fruit.write(library=OBJECTS, test_named=READER.format(HARMLESS_CELLS))
+    fruit.write(test_made=READER.format("[library.make(), library.default()]"))
+    fruit.skim()
+    edited = OBJECTS.replace("import sep", "import sep, name").replace('["Press"]', '["Press", "Jar"]')
+    edited = edited.replace("def press()", "def press(hard=False)").replace("speed=1", "speed=1, *, oil=None")
+    fruit.write(
+        library=edited + "import json\nLIMIT = 3\nclass Jar(Press):\n    size = 1\n@named\ndef fill(): pass"
+    )
+
+    assert fruit.agree("-k", "peel").imported == {"test_apple.py"}
+
+
+@pytest.mark.parametrize(
+    ("cells", "old", "new"),
+    [
+        ("[library.latest()]", "DEFAULT =", "class New(Press): pass\nDEFAULT ="),
+        ("[getattr(library, 'n' + 'ew', None)]", "DEFAULT =", "def new(): pass\nDEFAULT ="),
+        ("[library.DEFAULT]", "DEFAULT = Press", "class New: pass\nDEFAULT = New"),
+        ("[library.default()]", "DEFAULT = Press", "DEFAULT = 'new'.lower"),
+        ("[library.make()]", "kind=Press", "kind='new'.lower"),
+        ("[library.make()]", "return kind()", "return 'new'"),
+        ("[library.make()]", "DEFAULT =", "def make(): return 'new'\nDEFAULT ="),
+        ("[library.squeeze]", "return function", "\n    def new(): pass\n    return new"),
+        ("[library.squeeze]", "DEFAULT =", "squeeze.__name__ = 'new'\nDEFAULT ="),
+    ],
+)
+def test_edit_that_renames_an_object(fruit, cells, old, new):
+    fruit.write(library=OBJECTS, test_reader=READER.format(cells))
+    fruit.skim()
+    fruit.write(library=OBJECTS.replace(old, new, 1))
+
+    assert len(fruit.agree("-k", "new").ran) == 1

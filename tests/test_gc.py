@@ -61,3 +61,20 @@ def test_finalisers_still_run_at_exit(project, holder):
     project.skim()
 
     assert (project.root / "left").read_text() == "done"
+
+
+@pytest.mark.parametrize("filters", [[], ["-Werror"], ["-Wdefault"]])
+def test_a_failing_finaliser_in_a_cycle_is_reported(project, filters):
+    project.write(
+        test_it="""
+        import gc
+        class Cycle:
+            def __del__(self): raise ValueError("from the finaliser")
+        def test_it():
+            gc.disable()
+            cycle = Cycle()
+            cycle.me = cycle
+        """
+    )
+
+    assert "from the finaliser" in project.agree(*filters).output

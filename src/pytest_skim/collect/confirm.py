@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import re
 import sys
 import unittest
 from collections.abc import Callable, Iterator
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -35,6 +36,18 @@ def _own_fixtures(file: File) -> set[tuple[str, object]]:
     return {(function.__name__, function) for function in functions}
 
 
+def _has_positional_id(item: pytest.Function, name: str) -> bool:
+    """As pytest gives to a value that it cannot name."""
+    return not item.callspec.marks and bool(
+        re.search(rf"(?:^|-){re.escape(name)}\d+(?:-|$)", item.callspec.id)
+    )
+
+
+class Confirmed(NamedTuple):
+    definers: list[str]  # the project files that its tests depend on
+    holds_objects: bool
+
+
 class Confirmer:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -47,14 +60,17 @@ class Confirmer:
     def _is_helper(self, path: str) -> bool:
         return supports_tests(self._workspace.places.portable(path))
 
-    def definers(self, file: File) -> list[str] | None:
-        """The project files that its tests depend on, or None if that may be any that it reaches."""
+    def confirm(self, file: File) -> Confirmed | None:
+        """None if its tests may depend on any file that it reaches."""
         if file.is_doctest or file.reports:
             return None
         try:
-            return sorted(map(self._workspace.places.portable, self._definers(file)))
+            definers, shapes = self._definers(file)
         except (Dependent, RecursionError):
             return None
+        definers = definers.union(*(shape.definers for shape in shapes))
+        names = sorted(map(self._workspace.places.portable, definers))
+        return Confirmed(names, any(shape.holds_objects for shape in shapes))
 
     def is_sealed(self, file: File) -> bool:
         """Whether a confirmed file's tests stand whatever its own subprocesses and connections give."""
@@ -66,30 +82,35 @@ class Confirmer:
             for name, function in _own_fixtures(file):
                 if self._source_of(function) is own:
                     shape.check_fixture(name)
-            return not others and not shape.may_skip_itself()
+            return not (others or shape.holds_objects or shape.may_skip_itself())
         except (Dependent, RecursionError):
             return False
 
-    def _definers(self, file: File) -> set[str]:
+    def _definers(self, file: File) -> tuple[set[str], set[Shape]]:
         found: set[str] = set(self._once(file.parent, functools.partial(self._of_plugins, file.parent)))
-        shapes = [self._shape_of(module, classes) for module, classes in self._homes(file.node.obj).items()]
+        shapes = {self._shape_of(module, classes) for module, classes in self._homes(file.node.obj).items()}
         functions = {name for shape in shapes for name in shape.functions}
         parameters = {pair for shape in shapes for pair in shape.parameters}
         has_generating_hook = bool(self._workspace.plugins.unknown_hook(file.parent, _READABLE_HOOKS[:1]))
+        unnamed = {pair for shape in shapes for pair in shape.unnamed}
         previous = None
         for item in file.items:
             if not isinstance(item, pytest.Function) or item.originalname not in functions:
                 raise Dependent
+            for name in getattr(getattr(item, "callspec", None), "params", ()) if unnamed else ():
+                is_unnamed = ("", name) in unnamed or (item.originalname, name) in unnamed
+                if is_unnamed and not _has_positional_id(item, name):
+                    raise Dependent
             if previous == (previous := (item.parent, item.originalname)):
                 continue
             fixtures = fixtures_of(item)
             for function in (function for functions_ in fixtures.values() for function in functions_):
-                found |= self._once(function, functools.partial(self._of_fixture, function))
+                shapes.update(self._once(function, functools.partial(self._of_fixture, function)))
             for name in getattr(getattr(item, "callspec", None), "params", ()):
                 is_shown = not parameters.isdisjoint([("", name), (item.originalname, name)])
                 if not (is_shown or fixtures.get(name) or has_generating_hook):
                     raise Dependent
-        return found.union(*(shape.definers for shape in shapes))
+        return found, shapes
 
     def _once(self, key: object, find: Callable[[], Any]) -> Any:
         if key not in self._known:
@@ -157,13 +178,13 @@ class Confirmer:
         shape: Shape = self._once((source, classes), check)
         return shape
 
-    def _of_fixture(self, function: Any) -> set[str]:
+    def _of_fixture(self, function: Any) -> list[Shape]:
         function = inspect.unwrap(getattr(function, "__func__", function))
         if (source := self._source_of(function)) is None:
-            return set()
+            return []
         shape = self._new_shape(source)
         shape.check_fixture(function.__name__)
-        return shape.definers
+        return [shape]
 
     def _of_plugins(self, folder: pytest.Collector) -> set[str]:
         workspace = self._workspace

@@ -61,6 +61,7 @@ class Judge:
         if (
             record.definers is None
             or edits.impact > self.tolerance
+            or (record.holds_objects and edits.impact > Impact.NEW_NAMES)
             or not edits.modules.isdisjoint(record.definers)
             or any(map(supports_tests, edits.modules))
         ):

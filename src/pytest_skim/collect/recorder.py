@@ -18,6 +18,7 @@ from pytest_skim.scan.locate import location_of
 from pytest_skim.scan.source import read_source, read_text
 
 if TYPE_CHECKING:
+    from pytest_skim.collect.confirm import Confirmed
     from pytest_skim.record.link import Linker
 
 
@@ -76,11 +77,11 @@ class Recorder:
                 node.inputs[inputs.ROOT] = workspace.inputs.value(inputs.ROOT)
         for file in new:
             assert file.setting is not None
-            node, definers = workspace.graph.file(file.path), confirmer.definers(file) if confirms else None
+            node, confirmed = workspace.graph.file(file.path), confirmer.confirm(file) if confirms else None
             self._linker.link(node)
-            is_sealed = bool(node.taint) and definers is not None and confirmer.is_sealed(file)
+            is_sealed = bool(node.taint) and confirmed is not None and confirmer.is_sealed(file)
             own = writer.save(node.as_root(self._checked_elsewhere(file), is_sealed))
-            record = self._record(file, hooks, [self._common, writer.save(file.setting.node), own], definers)
+            record = self._record(file, hooks, [self._common, writer.save(file.setting.node), own], confirmed)
             workspace.book.add(file.key, record, replacing=None if file.outdated else file.record)
             file.record, file.outdated = record, None
 
@@ -151,7 +152,7 @@ class Recorder:
             return not (node.taint and file.verdict.detail == node.taint)
         return bool(file.outdated) or (bool(node.effect) and not file.record.must_import)
 
-    def _record(self, file: File, hooks: str, roots: list[str], definers: list[str] | None) -> Record:
+    def _record(self, file: File, hooks: str, roots: list[str], confirmed: Confirmed | None) -> Record:
         assert file.setting is not None and file.tests is not None
         must_import = self._workspace.graph.file(file.path).effect
         skip_report: list[str | int] | None = None
@@ -167,7 +168,8 @@ class Recorder:
             surroundings=file.setting.digest,
             hooks=hooks,
             inputs=roots,
-            definers=definers,
+            definers=confirmed.definers if confirmed else None,
+            holds_objects=confirmed is not None and confirmed.holds_objects,
             outcome=outcome_of(file),
             tests=self._workspace.book.add_tests(file.tests),
             vocabulary=file.tests.vocabulary(),

@@ -198,6 +198,8 @@ class Run:
             if may_record and self._review.finish(self._recorder):
                 with skipper.contained():
                     self._onlooker.end(self._collection)
+            if is_complete and not vars(self._config.option)["collectonly"]:
+                skipper.stand_in_for_skipped([file for file in skipper.files if file.is_imported])
             if self._is_spokesman or "restart" in self._outcome:
                 self._recorder.note_errors(skipper.files)
                 workspace.lessons.save()

@@ -59,6 +59,14 @@ class Skipper:
     def skipped(self) -> list[File]:
         return [file for file in self.files if not file.is_imported]
 
+    def stand_in_for_skipped(self, users: list[File]) -> None:
+        """Call once these files are collected, and before their tests run."""
+        if skipped := self.skipped:
+            from pytest_skim.collect.borrowed import import_borrowed
+
+            with self.contained():
+                import_borrowed(self.workspace, users, skipped)
+
     def is_collecting_selected(self, path: str) -> bool:
         file = self._current
         return file is not None and file.path == path and file.verdict.reason is Reason.SELECTED

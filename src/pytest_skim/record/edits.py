@@ -29,8 +29,9 @@ class Impact(enum.IntEnum):
     NONE = 0
     DOCSTRINGS = 1
     NEW_FUNCTIONS = 2
-    IMPORT_TIME = 3
-    UNKNOWN = 4  # it may change any file's tests
+    NEW_NAMES = 3
+    IMPORT_TIME = 4
+    UNKNOWN = 5  # it may change any file's tests
 
 
 class Edit(NamedTuple):
@@ -70,6 +71,8 @@ class Edits:
         bodies = [words for line, words in change.bodies if ran == _ALL_RAN or str(line) in lines]
         if change.top_level or bodies or (change.docstrings and ran == _ALL_RAN):
             impact = Impact.IMPORT_TIME
+        elif change.adds_names:
+            impact = Impact.NEW_NAMES
         else:
             impact = Impact.NEW_FUNCTIONS if change.adds_functions else Impact(change.docstrings)
         return Edit(impact, frozenset(change.words).union(*bodies), frozenset(change.rebound))

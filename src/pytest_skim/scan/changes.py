@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from importlib.util import decode_source
 from typing import NamedTuple
 
+from pytest_skim.scan.additions import names_added
 from pytest_skim.scan.extract import PARSE_ERRORS
 from pytest_skim.scan.syntax import compiles_cleanly
 
@@ -24,9 +25,10 @@ class Change(NamedTuple):
     is_broken: bool = False  # it no longer compiles cleanly, or stops its own import
     docstrings: bool = False
     adds_functions: bool = False  # whose definition cannot fail
+    adds_names: bool = False  # or optional parameters, and leaves the old names as they were
     top_level: bool = False  # anything else that runs at import
     words: Sequence[str] = ()  # in what is new at the top level
-    rebound: Sequence[str] = ()  # names that are gone, or are another kind of thing now
+    rebound: Sequence[str] = ()  # names that are new, gone, or another kind of thing now
     bodies: Sequence[tuple[int, Sequence[str]]] = ()  # each changed one's old first line, and its new words
 
 
@@ -39,13 +41,17 @@ def compare(old_source: bytes, new_source: bytes) -> Change:
         # Compiling all of a large module would cost more than the rest together.
         is_sound = compiles_cleanly(new_source) if added or removed else all(b.compiles() for _, b in edited)
         is_only_adding = not removed and all(old.can_gain(statement) for statement in added)
+        scoped = ([statement[:2] for statement in part] for part in (added, removed, old.statements))
+        new_names = names_added(*scoped) if added or removed else set()
+        rebound = {name for name, kinds in old.kinds.items() if new.kinds.get(name) != kinds}
         return Change(
             is_broken=not is_sound or new.warnings > old.warnings or any(s.stops for s in added),
             docstrings=old.docstrings != new.docstrings,
             adds_functions=bool(added) and is_only_adding,
-            top_level=not is_only_adding,
+            adds_names=not is_only_adding and new_names is not None,
+            top_level=not is_only_adding and new_names is None,
             words=sorted({word for statement in added for word in _words(statement.node)}),
-            rebound=sorted(name for name, kinds in old.kinds.items() if new.kinds.get(name) != kinds),
+            rebound=sorted(rebound | (new_names or set())),
             bodies=[(a.line, sorted(b.words() - a.words())) for a, b in edited],
         )
     except PARSE_ERRORS:

@@ -69,7 +69,7 @@ class Independence:
         file = location_of(module).file
         path = self._project_path(file) if file else ""
         if path and path not in self._sources:
-            self._sources[path] = Source(path, str(attributes(module).get("__package__") or ""))
+            self._sources[path] = Source(path, attributes(module))
         return self._sources.get(path)
 
     def check(self, source: Source, names: Iterable[str], any_library: bool = False) -> set[str]:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import enum
+import inspect
 import re
 import textwrap
+import types
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from pytest_skim.scan.extract import dotted
@@ -48,6 +51,9 @@ class Shape:
         self.definers = {source.path}
         self.functions: set[str] = set()
         self.parameters: set[tuple[str, str]] = set()  # function ("" for all) and argument
+        # Some values are objects of the code under test, whose ids new names there cannot change.
+        self.holds_objects = False
+        self.unnamed: set[tuple[str, str]] = set()  # parameters whose ids must be seen to be positional
         self.attributes_read: set[str] = set()  # by the hooks that were checked
         self._test_classes: set[str] = set()
         self._class_names: list[dict[str, list[Definition]]] = []  # of the class bodies being checked
@@ -252,10 +258,13 @@ class Shape:
         is_single = isinstance(names, str) and "," not in names
         names = names.replace(",", " ").split() if isinstance(names, str) else names
         self.parameters.update((function, name) for name in names)
-        self._values(values, is_single, given.pop("ids", None))
+        columns = [(function, name) for name in names]
+        self._values(values, is_single, given.pop("ids", None), columns)
         self._require(*given.values())
 
-    def _values(self, values: ast.expr, is_single: bool, ids: ast.expr | None) -> None:
+    def _values(
+        self, values: ast.expr, is_single: bool, ids: ast.expr | None, columns: Sequence[tuple[str, str]] = ()
+    ) -> None:
         """`is_single`: each element is one value, and not a tuple of them."""
         self._follow_in_class([dotted(values)])
         rows = self._source.literal(values)
@@ -280,7 +289,40 @@ class Shape:
                 cells = row.elts
             elif not is_single:
                 self._require(row)
-            self._require(*(cell for cell in cells if not isinstance(cell, (ast.Constant, *_NAMELESS))))
+                continue
+            if any(isinstance(cell, ast.Starred) for cell in cells):
+                self._require(*cells)
+            for position, cell in enumerate(cells):
+                if not isinstance(cell, (ast.Constant, *_NAMELESS)):
+                    self._cell(cell, columns[position : position + 1])
+
+    def _cell(self, cell: ast.expr, column: Sequence[tuple[str, str]]) -> None:
+        try:
+            self._require(cell)
+        except Dependent:
+            self.holds_objects = True
+            if not self._is_named_as_written(dotted(cell)):
+                if not column:
+                    raise
+                self.unnamed.update(column)
+
+    def _is_named_as_written(self, name: str) -> bool:
+        """Whether it leads from an import to a function, class or enum member of that very name."""
+        first, *rest = name.split(".")
+        nodes = [definition.node for definition in self._source.names.get(first, ())]
+        if not nodes or not all(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes):
+            return False
+        if self._source.may_come_from_star(first) or any(first in names for names in self._class_names):
+            return False
+        if any(definition.guards for definition in self._source.names[first]):
+            return False
+        value = self._source.namespace.get(first)
+        for part in rest:
+            value = inspect.getattr_static(value, part, None)
+        if issubclass(type(value), enum.Enum):
+            return not isinstance(value, str | int | float | bytes) and value.name == (rest or [first])[-1]  # type: ignore[attr-defined]
+        is_definition = type(value) is types.FunctionType or issubclass(type(value), type)
+        return is_definition and value.__name__ == (rest or [first])[-1]  # type: ignore[attr-defined]
 
     def _require(self, *nodes: ast.AST) -> None:
         for node in nodes:

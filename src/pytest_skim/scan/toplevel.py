@@ -7,7 +7,7 @@ import builtins
 import functools
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_skim.scan.extract import PARSE_ERRORS, dotted
@@ -101,9 +101,10 @@ def _parsed(text: str) -> ast.Module | None:
 class Source:
     """A project module's top level. Raises Dependent if it cannot be read."""
 
-    def __init__(self, path: str, package: str) -> None:
+    def __init__(self, path: str, namespace: Mapping[str, object]) -> None:
         self.path = path
-        self.package = package
+        self.namespace = namespace  # of the loaded module
+        self.package = str(namespace.get("__package__") or "")
         self._changeable: dict[str, bool] = {}
         self.text = read_text(path)
         if len(self.text) > MAX_SOURCE_BYTES or not path.endswith(".py"):

@@ -27,6 +27,7 @@ class Shelf:
     def __init__(self, session: pytest.Session, share: Share, gate: Gate | None) -> None:
         self._session = session
         self._share = share
+        self._gate = gate
         self._collected: dict[str, list[pytest.Item]] = collections.defaultdict(list)
         self._waiting: dict[str, list[tuple[File, ImportState]]] = collections.defaultdict(list)
         self._surroundings = Surroundings()
@@ -55,6 +56,8 @@ class Shelf:
             for file, state in self._waiting.pop(name):
                 with _as_in_the_walk(state), self._surroundings.of(state):
                     items += session.genitems(file.node)
+                    if self._gate is not None:
+                        self._gate.stand_in_for_skipped([file])
             earlier, session.items = session.items, items  # some hooks look there
             try:
                 with self._surroundings.of(state):
