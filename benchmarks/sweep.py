@@ -26,7 +26,7 @@ def fault_in(path: Path) -> str:
         with warnings.catch_warnings(action="ignore"):
             extract(source).encode()
             if len(source) <= MAX_SOURCE_BYTES:
-                change = compare(source, source + b"\n# A comment.\n")
+                change = compare(source, source + b"\n# A comment.\nADDED_BY_THE_SWEEP = 1\n")
                 assert not (change.top_level or change.bodies), change
             Shape(
                 Source(str(path), {}), Independence(lambda _: "", bool), Naming(["Test"], ["test"])
