@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_skim.collect.sparing import Sparing
 from pytest_skim.collect.surroundings import Setting
 from pytest_skim.compat.collection import is_doctest_module
 from pytest_skim.plan.verdict import Reason, Verdict
@@ -61,6 +62,8 @@ class File:
         self.loaded_first: list[str] = []  # top-level project modules
         self.items: list[pytest.Item] = []
         self.reports: list[pytest.CollectReport] = []  # those that did not pass
+        self.sparing: Sparing | None = None  # where some of its tests were not made
+        self.is_divisible = False
         self.interleaves = False
         self.collected = 0
         self.present = 0
@@ -73,7 +76,7 @@ class File:
     def repeats_its_record(self) -> bool:
         """A quick look, enough where the same files with tests were imported before it."""
         record = self.record
-        if record is None or self.reports or self.outdated:
+        if record is None or self.reports or self.outdated or self.sparing:
             return False
         return record.names == self.names_digest()
 

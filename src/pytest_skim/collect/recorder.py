@@ -50,9 +50,8 @@ class Recorder:
 
     def record(self, files: Sequence[File], hooks: str, differing: Sequence[File], confirms: bool) -> None:
         workspace = self._workspace
-        new = [
-            file for file in files if file.tests is not None and (file in differing or self._is_news(file))
-        ]
+        whole = (file for file in files if file.tests is not None and file.sparing is None)
+        new = [file for file in whole if file in differing or self._is_news(file)]
         surveyed = [file for file in files if file.survey and not file.is_imported and confirms]
         if not (new or surveyed):
             return
@@ -180,6 +179,7 @@ class Recorder:
             skip_report=skip_report,
             must_import=must_import,
             interleaves=file.interleaves,
+            is_divisible=file.is_divisible,
             claims=file.loaded_first,
             predecessors=file.predecessors,
             stored_at=time.time(),

@@ -16,6 +16,7 @@ from pytest_skim.collect.objections import ItemHooks
 from pytest_skim.collect.recorder import Recorder
 from pytest_skim.collect.selecting import deselect_by_name, selection_of
 from pytest_skim.collect.skipper import Skipper
+from pytest_skim.collect.sparing import is_divisible
 from pytest_skim.compat import collection as compat
 from pytest_skim.compat.collection import CallHooks, Items
 from pytest_skim.plan.verdict import Reason, Verdict
@@ -70,7 +71,7 @@ class Review:
         self._reconsider(items)
         complete = list(items)
         problem = self._run_item_hooks(items, call_hooks)
-        if (problem or skipper.fault) and skipper.skipped:
+        if (problem or skipper.fault) and (skipper.skipped or skipper.divided):
             self._give_up(problem or f"of an internal fault: {skipper.fault!r}")
             compat.forget_deselected(self._config)
             items[:] = complete
@@ -84,6 +85,7 @@ class Review:
         with skipper.contained():
             overturned = self._overturned()
             problem = selfcheck.name_clash(self._workspace, skipper.files) or self._order_problem()
+            problem = problem or self._division_problem()
         if skipper.fault is not None:
             overturned = skipper.skipped
         influences = self._workspace.surroundings.influences
@@ -101,7 +103,7 @@ class Review:
         self._item_hooks = ItemHooks(workspace, skipper.selection)
         objection = self._item_hooks.against_selecting()
         for file in skipper.files:
-            if file.record is not None and not file.record.holds_under(self._hooks):
+            if file.record is not None and not file.record.holds_under(self._hooks) and not file.sparing:
                 staleness = skipper.judge.look_up(file, self._hooks)
                 if not file.is_imported:
                     claims = file.claims
@@ -121,6 +123,13 @@ class Review:
         for file in self._skipper.files if dependent and self._skipper.skipped else ():
             if file.is_imported and dependent.get(file.key, [""])[0] == file.source_hash:
                 return f"the tests of {file.name} depend on the files imported before it"
+        return ""
+
+    def _division_problem(self) -> str:
+        objection = self._skipper.divided and self._item_hooks.against_selecting()
+        for file in self._skipper.divided:
+            if file.record is None or not file.record.holds_under(self._hooks) or objection:
+                return f"a later conftest needs all tests of {file.name}"
         return ""
 
     def _run_item_hooks(self, items: Items, call_hooks: CallHooks) -> str:
@@ -165,6 +174,7 @@ class Review:
                 continue
             own = arranged[file] + [item for item in file.items if item not in present]
             file.tests, file.interleaves = describe(own, present, functools.partial(self._place, file))
+            file.is_divisible = arranged[file] == file.items and is_divisible(file.items)
             file.present = len(arranged[file])
             file.deselected = sum(item in present or item in self._deselected_early for item in own)
 
@@ -195,10 +205,15 @@ class Review:
         return self._skipper.gate.after_item_hooks(not accounted_for.issuperset(collected))
 
     def has_skipped_tests(self) -> bool:
-        return any(file.verdict.reason is Reason.NOT_SELECTED for file in self._skipper.skipped)
+        return any(
+            file.sparing or (file.verdict.reason is Reason.NOT_SELECTED and not file.is_imported)
+            for file in self._skipper.files
+        )
 
     def _give_up(self, problem: str) -> None:
         self._skipper.objection = problem
+        for file in self._skipper.divided:
+            self._workspace.lessons.learn(lessons.WHOLE, file.key, file.source_hash)
         self._start_again(problem)
         for file in self._skipper.skipped:
             file.verdict = Verdict(Reason.STOOD_DOWN, problem)
@@ -232,8 +247,10 @@ class Review:
                 file.node.ihook.pytest_collectreport(
                     report=pytest.CollectReport(file.id, "skipped", where, [])
                 )
+        spared = sum(file.sparing.count for file in self._skipper.files if file.sparing)
         collected = sum(record.collected for _, record in records)
-        compat.count_uncollected(self._config, collected, sum(record.deselected for _, record in records))
+        deselected = sum(record.deselected for _, record in records)
+        compat.count_uncollected(self._config, collected + spared, deselected + spared)
 
     def finish(self, recorder: Recorder) -> bool:
         """Call when the collection has run to its end. Returns whether its files now have their records."""

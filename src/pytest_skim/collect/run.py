@@ -161,6 +161,7 @@ class Run:
         except ExpressionError:
             self._idle_because = "skim cannot read the -k or -m expression"
             return
+        skipper.may_spare = self._from_controller.get("may_restart", self._restart.is_possible)
         self._review = Review(skipper, self._start_again)
         for plugin in (skipper, self._review):
             config.pluginmanager.register(plugin)

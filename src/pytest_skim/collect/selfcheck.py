@@ -73,14 +73,14 @@ def _differs(workspace: Workspace, file: File) -> bool:
     known, record = workspace.lessons, file.record
     if record is None or file.tests is None or known.about(lessons.RANDOM).get(file.key) == file.source_hash:
         return False
-    recorded = workspace.book.tests(record.tests)
+    recorded = file.sparing.expected() if file.sparing else workspace.book.tests(record.tests)
     if recorded is None or Outcome.FAILED in (record.outcome, outcome_of(file)):
         return recorded is not None and record.outcome != Outcome.FAILED
     if record.outcome == outcome_of(file) and (
         recorded.encoded == file.tests.encoded or recorded.signature() == file.tests.signature()
     ):
         return False
-    if file.outdated:
+    if file.outdated or file.sparing:
         return True
     if record.predecessors == file.predecessors:
         known.learn(lessons.RANDOM, file.key, file.source_hash)

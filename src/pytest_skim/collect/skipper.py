@@ -18,11 +18,12 @@ from pytest_skim.collect.gate import MAKE_GATE
 from pytest_skim.collect.judge import Judge
 from pytest_skim.collect.objections import ItemHooks
 from pytest_skim.collect.selecting import selection_of
+from pytest_skim.collect.sparing import Sparing
 from pytest_skim.collect.static import StaticScan
 from pytest_skim.collect.workspace import Workspace
 from pytest_skim.compat.collection import is_doctest_module
 from pytest_skim.plan.verdict import Reason, Verdict
-from pytest_skim.record import inputs
+from pytest_skim.record import inputs, lessons
 from pytest_skim.store.hashes import digest_text
 
 
@@ -41,6 +42,7 @@ class Skipper:
         self.first_search_path = [entry for entry in sys.path if isinstance(entry, str)]
         self.amend: Callable[[File], None] = lambda file: None  # may change a verdict
         self.also_needed: Callable[[list[File]], list[File]] = lambda files: []  # asked after the walk
+        self.may_spare = False  # only a run that can start again can take it back
         self.selection = selection_of(session.config)
         self.objection = objection or objections.order_dependence(workspace, self.selection)
         workspace.plugins.note_first_conftests()
@@ -58,6 +60,10 @@ class Skipper:
     @property
     def skipped(self) -> list[File]:
         return [file for file in self.files if not file.is_imported]
+
+    @property
+    def divided(self) -> list[File]:
+        return [file for file in self.files if file.sparing is not None]
 
     def stand_in_for_skipped(self, users: list[File]) -> None:
         """Call once these files are collected, and before their tests run."""
@@ -88,6 +94,11 @@ class Skipper:
             node for node in nodes if type(node) is pytest.Module or is_doctest_module(node)
         )
         return nodes
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str) -> list[pytest.Item] | None:
+        sparing = self._current and self._current.sparing
+        return [] if sparing and sparing.spares(collector, name) else None
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if self._current is not None:
@@ -147,11 +158,30 @@ class Skipper:
             self._judge(file)
         else:
             self.gate.decide(file, self._judge)
+        file.sparing = self._sparing(file)
         if file.verdict.skip and file.module_name and self._names_can_clash:
             top = file.module_name.partition(".")[0]
             file.claims[top] = workspace.inputs.value(inputs.TOP + top)
             if selfcheck.is_shadowed(workspace, file):
                 file.verdict = Verdict(Reason.SIDE_EFFECT, f"another module is also named {top}")
+
+    def _sparing(self, file: File) -> Sparing | None:
+        workspace, record = self.workspace, file.record
+        if (
+            file.verdict.reason is not Reason.SELECTED
+            or not self.may_spare
+            or self.gate is not None
+            or self.selection.is_everything
+            or record is None
+            or not record.is_divisible
+            or file.outdated
+            or workspace.lessons.about(lessons.WHOLE).get(file.key) == file.source_hash
+            or workspace.plugins.unknown_hook(file.parent, ["pytest_pycollect_makeitem"])
+            or self._against_selecting()
+        ):
+            return None
+        recorded = workspace.book.tests(record.tests)
+        return None if recorded is None else Sparing(recorded, self.selection)
 
     def _judge(self, file: File) -> None:
         if not file.is_plain:
@@ -184,6 +214,8 @@ class Skipper:
             file.items = list(pytest.Session.genitems(self.session, file.node))
         finally:
             self._current = None
+        if file.sparing and not file.sparing.count:
+            file.sparing = None
         file.tested_predecessors = self._tested_predecessors
         if file.items:
             self._tested_predecessors = digest_text(self._tested_predecessors, file.key)

@@ -102,10 +102,13 @@ def fixtures_of(item: pytest.Function) -> dict[str, list[Callable[..., object]]]
     }
 
 
+def parameter_scopes(item: pytest.Item) -> set[str]:
+    return {scope.value for scope in getattr(getattr(item, "callspec", None), "_arg2scope", {}).values()}
+
+
 def has_wide_parameters(item: pytest.Item) -> bool:
     """Whether pytest may group it with tests of other files."""
-    scopes = getattr(getattr(item, "callspec", None), "_arg2scope", {}).values()
-    return any(scope.value in ("session", "package") for scope in scopes)
+    return not parameter_scopes(item).isdisjoint(("session", "package"))
 
 
 def is_doctest_module(node: object) -> bool:

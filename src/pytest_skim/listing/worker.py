@@ -72,7 +72,7 @@ class Worker(Observer):
         self._earlier = self._earlier_listing()
         # Other edits can make an import fail, which a list must show.
         skipper.judge.tolerance = Impact.NEW_FUNCTIONS
-        skipper.amend = self._amend
+        skipper.amend, skipper.may_spare = self._amend, False
         hooks = self._hooks_so_far()
         self._mode = self._sufficient_mode(hooks, skipper.selection)
         if self._mode is Mode.EVERYTHING:

@@ -12,6 +12,7 @@ _MAX_ENTRIES = 500
 RANDOM = "random"  # file -> source hash: it gave other tests under the same conditions
 ORDER = "order"  # file -> [source hash, keys of its Tests]: its tests depend on earlier files
 CLASH = "clash"  # file -> source hash: it decides which of two modules of one name is loaded
+WHOLE = "whole"  # file -> source hash: a run had to start again after sparing some of its functions
 CUTS_LIST = "cuts"  # hooks -> True: they remove tests, and not one test at a time
 PUTS_BACK = "puts back"  # hooks -> True: they add tests after deselection
 PUTS_NONE_BACK = "puts none back"  # hooks and a selection -> True

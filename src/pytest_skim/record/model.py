@@ -120,6 +120,7 @@ class Record(NamedTuple):
     must_import: str = ""  # why other files need it imported, if they do
     interleaves: bool = False  # pytest may group some of its tests with those of other files
     predecessors: str = ""  # the files that were imported before it
+    is_divisible: bool = False  # no hook moved its tests, and its functions do not affect each other
     holds_objects: bool = False  # its facts are confirmed, but some parameters are the code under test's
     is_surveyed: bool = False  # its source showed that it has no test, and it was not imported
 
