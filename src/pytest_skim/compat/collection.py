@@ -181,20 +181,29 @@ def around_nodes(session: pytest.Session, expand: Callable[[Any], Iterable[pytes
         del session.genitems
 
 
-class _Uncollected:
-    """Stands for a deselected test of a file that was not imported."""
+class _Deselected(list[object]):
+    """Also counts the tests that were never made. Stand-ins for them would slow every plugin's summary."""
 
-    nodeid = name = ""
-    count_towards_summary = True
+    def __init__(self, items: Iterable[object], unmade: int) -> None:
+        super().__init__(items)
+        self.unmade = unmade
+
+    def __len__(self) -> int:
+        return super().__len__() + self.unmade
 
 
 def count_uncollected(config: pytest.Config, collected: int, deselected: int) -> None:
-    """Add to the terminal's "collected N items / M deselected"."""
+    """Add to the terminal's "collected N items / M deselected", and to its last line."""
     reporter: Any = config.pluginmanager.get_plugin("terminalreporter")
-    if isinstance(getattr(reporter, "_numcollected", None), int):
-        reporter._numcollected += collected
-        if deselected:
-            reporter.stats.setdefault("deselected", []).extend([_Uncollected()] * deselected)
+    stock = getattr(reporter, "_get_reports_to_display", None)
+    if stock is None or not isinstance(getattr(reporter, "_numcollected", None), int):
+        return
+    reporter._numcollected += collected
+    if deselected:
+        reporter.stats["deselected"] = _Deselected(reporter.stats.get("deselected", ()), deselected)
+        reporter._get_reports_to_display = lambda key: _Deselected(
+            stock(key), getattr(reporter.stats.get(key), "unmade", 0)
+        )
 
 
 def forget_deselected(config: pytest.Config) -> None:

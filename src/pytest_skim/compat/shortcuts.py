@@ -65,8 +65,7 @@ def in_modules() -> Iterator[None]:
 def in_session(session: pytest.Session) -> Iterator[None]:
     manager = session.config.pluginmanager
     with (
-        # For each folder, pytest asks again whether every folder above it may have a conftest.
-        _replaced(manager, "_is_in_confcutdir", functools.cache),
+        _replaced(manager, "_loadconftestmodules", functools.partial(_conftest_loading, manager)),
         _replaced(session, "gethookproxy", functools.partial(_hook_proxy, manager)),
     ):
         yield
@@ -185,6 +184,28 @@ def _package_path(stock: Any) -> object:
         return known[key]
 
     return package_path
+
+
+def _conftest_loading(manager: Any, stock: Any) -> object:
+    """For each folder, pytest looks again for a conftest in every folder above it."""
+    known = getattr(manager, "_dirpath2confmods", None)
+    if known is None:
+        return stock
+
+    def load(path: Path, *arguments: object, **options: object) -> None:
+        __tracebackhide__ = True
+        if (
+            path not in known
+            and os.path.isdir(path)
+            and not os.path.isfile(os.path.join(path, "conftest.py"))
+        ):
+            above = known.get(path.parent)
+            if above is not None:
+                known[path] = list(above)
+                return
+        stock(path, *arguments, **options)
+
+    return load
 
 
 def _hook_proxy(manager: Any, stock: Any) -> object:
