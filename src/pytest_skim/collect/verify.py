@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from typing import Any
 import pytest
 
 from pytest_skim import split_at_dashes
+from pytest_skim.record.model import ADDRESS
 from pytest_skim.text import printable
 
 _REPORT_TO = "SKIM_VERIFY_REPORT"
@@ -31,7 +31,7 @@ class _Reporter:
             self._errors.append(report.nodeid)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        ids = [re.sub(r"0x[0-9a-f]{8,}", "0x", item.nodeid) for item in session.items]
+        ids = [ADDRESS.sub("0x", item.nodeid) for item in session.items]
         Path(self._path).write_text(json.dumps({"test": ids, "error in": self._errors}), encoding="ascii")
 
 

@@ -14,7 +14,7 @@ from pytest_skim.store.hashes import digest
 # No -m expression can name this mark. It is on the tests that a hook has taken out.
 REMOVED = " removed"
 _WORD = re.compile(r"\w+")
-_ADDRESS = re.compile(r"0x[0-9a-f]{8,}")
+ADDRESS = re.compile(r"0x[0-9a-f]{8,}")
 
 
 class Outcome(enum.StrEnum):
@@ -87,7 +87,7 @@ class Tests:
             shared = digest(repr(group[:4]).encode("utf-8", "surrogatepass"))
             lines += [shared + name for name in group.names]
         if "0x" in self._text:
-            lines = [_ADDRESS.sub("0x", line) for line in lines]
+            lines = [ADDRESS.sub("0x", line) for line in lines]
         return digest("\n".join(sorted(lines)).encode("utf-8", "surrogatepass"))
 
 

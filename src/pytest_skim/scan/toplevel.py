@@ -90,7 +90,7 @@ def mentioned_in(node: ast.AST) -> Iterator[str]:
             pending += ast.iter_child_nodes(node)
 
 
-def _parsed(text: str) -> ast.Module | None:
+def parsed(text: str) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
@@ -110,8 +110,8 @@ class Source:
         if len(self.text) > MAX_SOURCE_BYTES or not path.endswith(".py"):
             raise Dependent
         self.skeleton, self._last_lines = strip_bodies(self.text)
-        if (tree := _parsed(self.skeleton)) is None:
-            self.skeleton, self._last_lines, tree = self.text, {}, _parsed(self.text)
+        if (tree := parsed(self.skeleton)) is None:
+            self.skeleton, self._last_lines, tree = self.text, {}, parsed(self.text)
         if tree is None:
             raise Dependent
         self.definitions = list(definitions(tree.body))

@@ -19,9 +19,14 @@ def _import_diskcache() -> Any:
     if "diskcache" in sys.modules:
         return sys.modules["diskcache"]
     sys.modules["diskcache.djangocache"] = None  # type: ignore[assignment]
+    # A lazy import would be resolved only after the package has left `sys.modules`.
+    laziness = getattr(sys, "get_lazy_imports", str)()
+    set_laziness = getattr(sys, "set_lazy_imports", str)
+    set_laziness("normal")
     try:
         return importlib.import_module("diskcache")
     finally:
+        set_laziness(laziness)
         for name in [name for name in sys.modules if name.partition(".")[0] == "diskcache"]:
             del sys.modules[name]
 

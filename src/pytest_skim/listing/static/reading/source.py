@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import functools
 import re
-import warnings
 from importlib.util import decode_source
 
 from pytest_skim.listing.static.reading.newer_syntax import in_older_syntax
 from pytest_skim.scan.extract import PARSE_ERRORS
 from pytest_skim.scan.skeleton import strip_bodies
+from pytest_skim.scan.toplevel import parsed
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -30,15 +30,15 @@ class Source:
         if not self._is_text:
             return None
         skeleton, last_lines = strip_bodies(self.text)
-        if (tree := _parse(skeleton)) is not None:
+        if (tree := parsed(skeleton)) is not None:
             self.skeleton, self._last_lines = skeleton, last_lines
             return tree
-        return _parse(self.text) or self._translated
+        return parsed(self.text) or self._translated
 
     @functools.cached_property
     def _translated(self) -> ast.Module | None:
         older = in_older_syntax(self.text) if self._is_text else None
-        return None if older is None or older == self.text else _parse(older)
+        return None if older is None or older == self.text else parsed(older)
 
     def has_newer_syntax(self) -> bool:
         """Whether that is all that keeps it from compiling. Ask only if it does not."""
@@ -57,7 +57,7 @@ class Source:
             return node
         if node.lineno not in self._whole:
             opening = "\n" * (node.lineno - 2) + "if 1:\n" if node.col_offset else "\n" * (node.lineno - 1)
-            if (tree := _parse(opening + self.text_of(node))) is None:
+            if (tree := parsed(opening + self.text_of(node))) is None:
                 return None
             self._whole[node.lineno] = next(n for n in ast.walk(tree) if isinstance(n, FunctionNode))
         return self._whole[node.lineno]
@@ -84,11 +84,3 @@ class Source:
 def changes_to(name: str) -> re.Pattern[str]:
     methods = "append|extend|insert|add|update|setdefault|remove|pop|clear|sort|reverse|discard"
     return re.compile(rf"{name}(?<!\w{name})(?:\.(?:{methods})\(|\[[^\n=]*\] *=[^=]| *[+|]=)")
-
-
-def _parse(text: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
-    except PARSE_ERRORS:
-        return None
