@@ -34,6 +34,7 @@ def finds_new(project, **keywords):
         ("import pathlib", "['old', *(p.name for p in pathlib.Path(__file__).parent.rglob('*.txt'))]"),
         ("import os", "['new' if os.path.exists('data/new.txt') else 'old']"),
         ("import pathlib", "['new' if pathlib.Path('data/new.txt').is_file() else 'old']"),
+        ("import pathlib", "['old', *(p.name for p in pathlib.Path().glob('data/new.txt'))]"),
         ("import os", "['new' if os.path.getsize('data/size') else 'old']"),
         (
             "import os",

@@ -72,6 +72,9 @@ def path_probes(report: Callable[[FrameType, object], None]) -> Iterator[None]:
     places: list[tuple[Any, str]] = [(os, "stat"), (os, "lstat"), (os, "access"), (os, "readlink")]
     if os.name == "nt":  # there these are written in C, and bypass os.stat
         places += [(os.path, name) for name in ("exists", "lexists", "isfile", "isdir")]
+    globber = getattr(sys.modules.get("glob"), "_StringGlobber", None)
+    if hasattr(globber, "lstat"):  # `Path.glob` of Python 3.13 keeps a reference of its own
+        places.append((globber, "lstat"))
     probes = [(home, name, _Probe(getattr(home, name), report)) for home, name in places]
     for home, name, probe in probes:
         setattr(home, name, probe)
