@@ -1,6 +1,7 @@
 """What `skim defer` writes."""
 
 import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -150,3 +151,13 @@ def test_the_patch_for_a_link_applies_to_its_target(project, skim):
 
     subprocess.run(["git", "apply"], input=patch.encode(), cwd=project.root, check=True)
     assert (project.root / "test_link.py").read_text().startswith("def test_it():")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs Python 3.15")
+def test_lazy_imports_move_without_their_keyword(project, skim):
+    project.write(test_it="lazy import heavy\nlazy from big import f\ndef test_it():\n    heavy.g(f)\n")
+
+    assert "moved 2 imports" in skim("defer", "--write", ".").err
+
+    moved = "def test_it():\n    import heavy\n    from big import f\n\n    heavy.g(f)\n"
+    assert (project.root / "test_it.py").read_text() == moved

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -13,6 +14,8 @@ from pytest_skim.profile.defer.plan import Plan
 from pytest_skim.profile.errors import ProfileError
 
 _Import = cst.Import | cst.ImportFrom
+# pytest resolves a test file's lazy imports as it collects, so they are worth moving too.
+_EAGER_FORM: dict[str, type[_Import]] = {"LazyImport": cst.Import, "LazyImportFrom": cst.ImportFrom}
 _DOCSTRING = matchers.SimpleStatementLine(
     body=[matchers.Expr(matchers.SimpleString() | matchers.ConcatenatedString()), matchers.ZeroOrMore()]
 )
@@ -50,13 +53,14 @@ def _take_imports(
     """Add the line's moving names to `imports`, and return what is left of it."""
     staying = []
     for statement in line.body:
-        if not isinstance(statement, _Import) or isinstance(statement.names, cst.ImportStar):
+        eager = _eager(statement)
+        if not isinstance(eager, _Import) or isinstance(eager.names, cst.ImportStar):
             staying.append(statement)
             continue
-        aliases = statement.names
+        aliases = eager.names
         for number in {number for alias in aliases for number in users.get(_bound_name(alias), ())}:
             needed = [alias for alias in aliases if number in users.get(_bound_name(alias), ())]
-            imports[number].append(_local_import(line, statement, needed))
+            imports[number].append(_local_import(line, eager, needed))
         if kept := [alias for alias in aliases if _bound_name(alias) not in users]:
             last = kept[-1] if kept[-1] is aliases[-1] else kept[-1].with_changes(comma=aliases[-1].comma)
             staying.append(statement.with_changes(names=[*kept[:-1], last]))
@@ -65,6 +69,14 @@ def _take_imports(
     if len(staying) < len(line.body):
         staying[-1] = staying[-1].with_changes(semicolon=cst.MaybeSentinel.DEFAULT)
     return line.with_changes(body=staying)
+
+
+def _eager(statement: cst.BaseSmallStatement) -> cst.BaseSmallStatement:
+    """Without `lazy`, which Python does not allow in a function."""
+    if (form := _EAGER_FORM.get(type(statement).__name__)) is None:
+        return statement
+    parts = {field.name: getattr(statement, field.name) for field in dataclasses.fields(form)}
+    return form(**parts)
 
 
 def _bound_name(alias: cst.ImportAlias) -> str:
