@@ -1,5 +1,7 @@
 """`skim list --static`: arguments, output, and the cache."""
 
+import sys
+
 import pytest
 from static_listing import exact, listed, run, sound
 
@@ -170,7 +172,10 @@ def test_newer_syntax(project):
         ("test_new.py::test_generic[1]", 5, True),
         ("test_new.py::test_last", 9, True),
     ]
-    assert "pytest-skim[profile]" in without.marked["test_new.py"]
+    if sys.version_info >= (3, 15):  # it reads all of this itself
+        assert without.tests == result.tests
+    else:
+        assert "pytest-skim[profile]" in without.marked["test_new.py"]
 
 
 def test_the_cache_follows_every_edit(project):

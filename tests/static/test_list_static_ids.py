@@ -1,6 +1,7 @@
 """What the source settles is listed exactly as pytest collects it."""
 
 import random
+import sys
 
 import pytest
 from static_listing import exact, sound
@@ -234,3 +235,24 @@ def test_random_fixture_graphs(project, seed):
         )
 
     assert len(sound(project).complete) == 72
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs Python 3.15")
+def test_lazy_imports_and_unpacking_in_comprehensions(project):
+    project.write(
+        rows="def test_shared(): pass",
+        test_it="""
+        import pytest
+        lazy from rows import test_shared
+        ROWS = [{'a': 1, 'b': 2}, {}, {'c': 3}]
+
+        @pytest.mark.parametrize("x", [*row for row in ROWS])
+        def test_list(x): pass
+        @pytest.mark.parametrize("x", list(*row.values() for row in ROWS))
+        def test_generator(x): pass
+        @pytest.mark.parametrize("x", {**row for row in ROWS})
+        def test_dict(x): pass
+        """,
+    )
+
+    assert len(exact(project).complete) == 10

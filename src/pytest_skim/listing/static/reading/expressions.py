@@ -123,14 +123,22 @@ def _dict(node: ast.Dict, frame: Frame) -> Any:
     return made
 
 
+def _one_round(node: _Comprehension, frame: Frame) -> list[Any]:
+    """What a comprehension gains in one round: several elements, if it unpacks with `*` or `**`."""
+    if not isinstance(node, ast.DictComp):
+        return _spread([node.elt], frame)
+    if node.value is None:
+        return list(natives.call(dict, [evaluate(node.key, frame)], {}).items())
+    return [tuple(_spread([node.key, node.value], frame))]
+
+
 def _comprehension(node: _Comprehension, frame: Frame) -> Any:
     inner, made, doubts = frame.child({}), [], []
     inner.closure = inner if frame.closure is frame else frame.closure.child(inner.names)
-    element = ast.Tuple([node.key, node.value], ast.Load()) if isinstance(node, ast.DictComp) else node.elt
 
     def loop(clauses: Sequence[ast.AST]) -> None:
         if not clauses:
-            made.append(evaluate(element, inner))
+            made.extend(_one_round(node, inner))
             return
         clause, *rest = clauses
         if isinstance(clause, ast.comprehension):
