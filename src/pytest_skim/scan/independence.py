@@ -10,7 +10,15 @@ from collections.abc import Callable, Iterable, Iterator
 from pytest_skim.scan.extract import dotted
 from pytest_skim.scan.imports import absolute, imports_in
 from pytest_skim.scan.locate import attributes, location_of
-from pytest_skim.scan.toplevel import Dependent, Function, Source, is_container, is_mutable, mentioned_in
+from pytest_skim.scan.toplevel import (
+    Dependent,
+    Function,
+    Source,
+    interpolated_in,
+    is_container,
+    is_mutable,
+    mentioned_in,
+)
 from pytest_skim.scan.traits import names_in, without_prose
 
 # Other libraries may hold what the code under test has registered with them.
@@ -37,7 +45,6 @@ _REFLECTIVE = re.compile(
     r"(?:^|\.)(?:eval|exec|globals|locals|vars|__import__|__subclasses__|modules|import_module|entry_points"
     r"|pkgutil|runpy|gc|pickle|logging|_getframe|currentframe|stack|importorskip|reload|singledispatch\w*)(?:\.|$)"
 )
-_FIELD = re.compile(r"\{([^\W\d][\w.]*)")  # of an f-string
 _LATER_ATTRIBUTE = re.compile(r"[)\]](\.\w+)")
 _MAX_DEFINITIONS = 200
 
@@ -146,8 +153,9 @@ class Independence:
             node, ast.Import | ast.ImportFrom
         )  # whether it is installed is in the context
         if isinstance(node, Function | ast.ClassDef):
-            code = without_prose(source.text_of(node))
-            names: Iterable[str] = [*names_in(code), *_FIELD.findall(code), *_LATER_ATTRIBUTE.findall(code)]
+            text = source.text_of(node)
+            code = without_prose(text)
+            names: Iterable[str] = [*names_in(code), *interpolated_in(text), *_LATER_ATTRIBUTE.findall(code)]
         else:
             code = ast.unparse(node) if isinstance(node, ast.stmt) and type(node) is not ast.Assign else ""
             names = mentioned_in(node)

@@ -21,6 +21,7 @@ _MUTATION = (
     r"(?<![.\w]){0}(?:\.(?:append|extend|add|update|insert|setdefault|pop|remove|discard|clear|sort|reverse)\b"
     r"|(?:\[[^\n]*\]|\.\w+)\s*[+|-]?=(?!=))|\b(?:del|global) [^\n]*\b{0}\b"
 )
+_INTERPOLATING = re.compile(r"""(?i)\b(?:r?[ft]|[ft]r)["']""")
 _WORD = re.compile(r"\w+")
 _WALRUS = re.compile(r"(\w+)\s*:=")
 _READING = re.compile(
@@ -88,6 +89,18 @@ def mentioned_in(node: ast.AST) -> Iterator[str]:
         elif not isinstance(node, ast.Constant):
             yield from ["." + node.attr] if isinstance(node, ast.Attribute) else []
             pending += ast.iter_child_nodes(node)
+
+
+def interpolated_in(definition: str) -> Iterator[str]:
+    """The names that the f-strings and t-strings in the text of a function or class read."""
+    if not _INTERPOLATING.search(definition):
+        return
+    tree = _parsed("if 1:\n" * definition[0].isspace() + definition)
+    if tree is None:
+        raise Dependent
+    for node in ast.walk(tree):
+        if type(node).__name__ in ("FormattedValue", "Interpolation"):
+            yield from mentioned_in(node)
 
 
 def _parsed(text: str) -> ast.Module | None:
