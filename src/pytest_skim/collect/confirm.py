@@ -19,7 +19,7 @@ from pytest_skim.compat.collection import fixtures_of, hooks_within
 from pytest_skim.scan.imports import absolute
 from pytest_skim.scan.independence import Independence
 from pytest_skim.scan.item_hooks import live_part
-from pytest_skim.scan.locate import attributes
+from pytest_skim.scan.locate import attributes, is_lazy_import
 from pytest_skim.scan.naming import supports_tests
 from pytest_skim.scan.shape import Shape
 from pytest_skim.scan.toplevel import Dependent, Source
@@ -33,6 +33,12 @@ def _own_fixtures(file: File) -> set[tuple[str, object]]:
     used = (fixtures_of(item).values() for item in file.items if isinstance(item, pytest.Function))
     functions = (inspect.unwrap(getattr(f, "__func__", f)) for lists in used for fs in lists for f in fs)
     return {(function.__name__, function) for function in functions}
+
+
+def _check_imports_resolved(module: object) -> None:
+    """pytest resolves lazy imports and ignores those that fail. An edit anywhere may mend one."""
+    if any(map(is_lazy_import, attributes(module).values())):
+        raise Dependent
 
 
 class Confirmer:
@@ -110,6 +116,7 @@ class Confirmer:
         own = self._independence.source_of(module)
         if own is None:
             raise Dependent
+        _check_imports_resolved(module)
         homes: dict[Source, set[str]] = {own: set()}
         for value in self._test_like(attributes(module)):
             for part in value.__mro__ if isinstance(value, type) else [inspect.unwrap(value)]:
@@ -182,6 +189,7 @@ class Confirmer:
         found = set()
         for plugin in self._workspace.config.pluginmanager.get_plugins():
             if (source := self._independence.source_of(plugin)) is not None:
+                _check_imports_resolved(plugin)
                 shape = self._new_shape(source)
                 shape.check_plugin()
                 found |= shape.definers

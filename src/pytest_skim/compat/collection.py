@@ -247,7 +247,7 @@ def silence_terminal(config: pytest.Config) -> None:
 
 def defines_fixtures(plugin: object) -> bool:
     return any(
-        type(value).__name__ == "FixtureFunctionDefinition"
+        type(value).__name__ in ("FixtureFunctionDefinition", "lazy_import")
         or (type(value).__name__ == "function" and "_pytestfixturefunction" in vars(value))
         for value in getattr(plugin, "__dict__", {}).values()
     )

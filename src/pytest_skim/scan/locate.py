@@ -5,12 +5,14 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
+import types
 from collections.abc import Sequence
 from importlib.machinery import BYTECODE_SUFFIXES, EXTENSION_SUFFIXES, SOURCE_SUFFIXES
 from types import ModuleType
 from typing import Any, NamedTuple
 
 MODULE_SUFFIXES = (*EXTENSION_SUFFIXES, *SOURCE_SUFFIXES, *BYTECODE_SUFFIXES)
+_LAZY_IMPORT = getattr(types, "LazyImportType", None)
 
 
 class Location(NamedTuple):
@@ -24,6 +26,11 @@ def attributes(module: object) -> dict[str, Any]:
         return {}
     namespace: dict[str, Any] = object.__getattribute__(module, "__dict__")
     return namespace
+
+
+def is_lazy_import(value: object) -> bool:
+    """Whether a value from a namespace only stands in for what `lazy import` will give."""
+    return type(value) is _LAZY_IMPORT
 
 
 def location_of(module: object) -> Location:

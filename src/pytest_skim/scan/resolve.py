@@ -13,7 +13,7 @@ from pytest_skim.scan import facts
 from pytest_skim.scan.facts import Binding, Facts
 from pytest_skim.scan.imports import absolute, imports_in
 from pytest_skim.scan.library import Library
-from pytest_skim.scan.locate import Location, Locator, attributes
+from pytest_skim.scan.locate import Location, Locator, attributes, is_lazy_import
 from pytest_skim.scan.source import read_source, read_text
 from pytest_skim.scan.traits import without_prose
 
@@ -185,7 +185,8 @@ class Resolver:
             return None
         source, _, member = targets[0].partition(":")
         loaded = sys.modules.get(absolute(source, module.package))
-        return attributes(loaded).get(member) if member else loaded
+        value = attributes(loaded).get(member) if member else loaded
+        return None if is_lazy_import(value) else value
 
     def bound(self, module: Module, name: str) -> Sequence[Target]:
         """What the module's own statements bind to an undotted name."""
