@@ -57,7 +57,7 @@ def _can_defer(modules: list[str], sites: list[Site]) -> bool:
     # One line that has to stay settles it, and the short files are the quickest to tell.
     for path in sorted({site.path for site in sites}, key=_size):
         own = [site for site in sites if site.path == path]
-        if not all(linecache.getline(*site).startswith(("import ", "from ")) for site in own):
+        if not all(linecache.getline(*site).startswith(("import ", "from ", "lazy ")) for site in own):
             return False
         try:
             moved = {move.binding.line for move in plan(Path(path), modules).moves}

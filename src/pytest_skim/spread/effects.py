@@ -18,7 +18,7 @@ from pytest_skim.scan.source import read_source, read_text
 from pytest_skim.scan.traits import SIDE_EFFECT, traits_of, without_prose
 
 _FIRST_DEFINITION = re.compile(r"\n(?:def |class |async def |@)")
-_LATE_IMPORT = re.compile(r"\n(?:from|import) (?:[^\n(]*\([^)]*\)|[^\n]*)")
+_LATE_IMPORT = re.compile(r"\n(?:lazy )?(?:from|import) (?:[^\n(]*\([^)]*\)|[^\n]*)")
 _BARE_CALL = re.compile(r"\n(?:[A-Za-z_]\w*\.)*([A-Za-z_]\w*)\(")
 _REGISTERING = re.compile(r"\n@?(?=[\w.]*register\w*[(\n])(\w+)")
 _CALL = re.compile(r"(?<!def )(?<!class )\b(\w+)\(")

@@ -11,7 +11,7 @@ from pytest_skim.listing.static.reading.values import MUTABLE, Gap, Symbol, Unkn
 from pytest_skim.scan.locate import Location
 
 _TEST_NAME = re.compile(r"(?<![a-z])(?:conf|py|unit)?test", re.IGNORECASE)
-_TEST_CODE = re.compile(r"^(?:import|from) (?:pytest|unittest)\b", re.MULTILINE)
+_TEST_CODE = re.compile(r"^(?:lazy )?(?:import|from) (?:pytest|unittest)\b", re.MULTILINE)
 
 
 class Module(Symbol):
