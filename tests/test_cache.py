@@ -128,6 +128,16 @@ def test_read_only_cache_is_still_read(tmp_path):
     assert "cannot write to it" in done.stdout.splitlines()[1]
 
 
+def test_cache_folder_with_characters_that_a_uri_reserves(tmp_path):
+    folder = tmp_path / ("é %41#" + "?" * (os.name != "nt"))
+    store = Store(folder)
+    store.put("key", b"value")
+    store.flush()
+
+    assert store.get("key") == b"value"
+    store.close()
+
+
 def test_cache_folder_that_cannot_be_made(fruit):
     result = fruit.skim("-k", "peel", env={"SKIM_CACHE_DIR": "pytest.ini/cache"})
 

@@ -171,7 +171,9 @@ class Store:
 
 
 def open_for_reading(folder: Path) -> sqlite3.Connection:
-    address = (folder / DATABASE).absolute().as_uri()
+    # Not `as_uri`: from Python 3.14 on it imports urllib.request, and with that ssl and email.
+    path = (folder / DATABASE).absolute().as_posix().removeprefix("/")
+    address = "file:///" + path.replace("%", "%25").replace("?", "%3F").replace("#", "%23")
     try:
         return _connect(address + "?mode=rw")
     except sqlite3.OperationalError as error:
