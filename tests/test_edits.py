@@ -288,6 +288,9 @@ def named(function): return function
 def squeeze(): pass
 DEFAULT = Press
 def default(): return DEFAULT()
+HANDLERS = {}
+def register(cls): HANDLERS[cls.__name__.lower()] = cls
+def handler(name): return HANDLERS.get(name, Press())
 def latest(): return Press.__subclasses__()[-1] if Press.__subclasses__() else Press
 """
 HARMLESS_CELLS = "[library.Press, library.press, library.Ripe.YES, 'plain']"
@@ -311,6 +314,8 @@ def test_objects_as_parameters_outlast_new_names(fruit):
     [
         ("[library.latest()]", "DEFAULT =", "class New(Press): pass\nDEFAULT ="),
         ("[getattr(library, 'n' + 'ew', None)]", "DEFAULT =", "def new(): pass\nDEFAULT ="),
+        ("[library.Ripe.YES]", "    YES = 1", "    new = 1\n    YES = 1"),
+        ("[library.handler('n' + 'ew')]", "def latest", "@register\nclass New: pass\ndef latest"),
         ("[library.DEFAULT]", "DEFAULT = Press", "class New: pass\nDEFAULT = New"),
         ("[library.default()]", "DEFAULT = Press", "DEFAULT = 'new'.lower"),
         ("[library.make()]", "kind=Press", "kind='new'.lower"),
@@ -326,3 +331,7 @@ def test_edit_that_renames_an_object(fruit, cells, old, new):
     fruit.write(library=OBJECTS.replace(old, new, 1))
 
     assert len(fruit.agree("-k", "new").ran) == 1
+
+
+def test_new_import_of_a_module_that_is_missing(edited):
+    assert edited("['x']", "KINDS =", "import nowhere\nKINDS =").agree("-k", "peel").exit_code == 2

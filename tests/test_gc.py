@@ -78,3 +78,21 @@ def test_a_failing_finaliser_in_a_cycle_is_reported(project, filters):
     )
 
     assert "from the finaliser" in project.agree(*filters).output
+
+
+@pytest.mark.parametrize("decorator", ["dataclasses.dataclass(slots=True)", "attrs.define"])
+def test_classes_that_are_made_twice(project, decorator):
+    project.write(
+        events=f"import {decorator.partition('.')[0]}\nclass Event: pass\n@{decorator}\nclass Click(Event): pass",
+        test_first="import events\ndef test_first(): pass",
+        test_second="""
+        import pytest, events
+        @pytest.mark.parametrize("kind", events.Event.__subclasses__())
+        def test_each(kind): assert events.Event.__subclasses__() == [events.Click]
+        """,
+    )
+
+    assert project.skim("test_first.py", "test_second.py").answer == (
+        0,
+        ["test_first.py::test_first passed", "test_second.py::test_each[Click] passed"],
+    )

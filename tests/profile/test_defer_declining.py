@@ -98,3 +98,11 @@ def test_only_the_module_that_skips_holds_its_importer_back(project, skim):
     files = skim("defer", "--json", ".").json["files"]
 
     assert [file["path"] for file in files if file["moved"]] == ["cpu/test_it.py"]
+
+
+def test_a_namesake_in_another_package_is_not_this_file(project, skim):
+    project.write({"tests/heavy.py": "from shop.heavy import x" + USER, "shop/heavy.py": "x = 1"})
+
+    (file,) = skim("defer", "--json", "tests/heavy.py").json["files"]
+
+    assert (len(file["moved"]), file["declined"]) == (1, [])

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pytest_skim.cli import CHECK_FAILED, INTERRUPTED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
-from pytest_skim.collect.gcpause import paused_gc
+from pytest_skim.collect.gcpause import Pause
 from pytest_skim.profile import files, tools
 from pytest_skim.profile.baselines import DEFAULT_STORAGE, Storage
 from pytest_skim.profile.errors import ProfileError, require_extra, tell
@@ -107,7 +107,7 @@ def main(arguments: Sequence[str]) -> int:
     as_module = getattr(sys.modules["__main__"], "__package__", None) == "pytest_skim"
     command = Command(for_pytest, options.python, options.run, imports_from_here=as_module)
     try:
-        with paused_gc():  # a trace is many objects, and no garbage
+        with Pause().holding():  # a trace is many objects, and no garbage
             return _profile(command, options)
     except ProfileError as error:
         tell(error)

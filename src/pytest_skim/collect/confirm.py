@@ -44,9 +44,10 @@ def _check_imports_resolved(module: object) -> None:
 
 def _has_positional_id(item: pytest.Function, name: str) -> bool:
     """As pytest gives to a value that it cannot name."""
-    return not item.callspec.marks and bool(
-        re.search(rf"(?:^|-){re.escape(name)}\d+(?:-|$)", item.callspec.id)
-    )
+    value = item.callspec.params[name]
+    if item.callspec.marks or issubclass(type(value), str | bytes | type | FunctionType):
+        return False
+    return re.search(rf"(?:^|-){re.escape(name)}\d+(?:-|$)", item.callspec.id) is not None
 
 
 class Confirmed(NamedTuple):

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import dataclasses
 import functools
 import gc
 import io
 import itertools
+import sys
 import types
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from pytest_skim.compat.shortcuts import replaced
+from pytest_skim.scan.locate import location_of
+
 # A high threshold and not `gc.disable`: it bounds the garbage, `gc.isenabled` stays the project's
 # to set, and a threshold that the project sets meanwhile can be told from this one.
 _PAUSED = 10_000_019
+_REMAKING_CLASSES = frozenset({"attr", "attrs", "add_metaclass"})
 
 _ONLY_NEED_FLUSHING = (
     io.TextIOWrapper, io.BufferedWriter, io.BufferedReader, io.BufferedRandom,
@@ -25,29 +31,74 @@ _ONLY_NEED_FLUSHING = (
 _frozen_files: list[Callable[[], Any]] = []  # weak references
 
 
-@contextlib.contextmanager
-def paused_gc() -> Iterator[None]:
-    stock_get_threshold = gc.get_threshold
-    threshold = stock_get_threshold()[0]
-    frozen = gc.get_freeze_count()
+class Pause:
+    """The collector rests, except while project code leaves classes behind as garbage.
 
-    def get_threshold() -> tuple[int, int, int]:
-        first, second, third = stock_get_threshold()
-        return threshold if first == _PAUSED else first, second, third
+    `dataclass(slots=True)` and its like make each class twice, and until a pass takes the first away,
+    `__subclasses__()` has both.
+    """
 
-    gc.set_threshold(_PAUSED)
-    gc.get_threshold = get_threshold
-    try:
-        yield
-    finally:
-        if gc.get_threshold is get_threshold:
-            gc.get_threshold = stock_get_threshold
-        if gc.get_freeze_count() <= frozen < 1000:  # 3.12 starts with a few hundred of its own
-            # Move everything to the oldest generation without the passes that would take it there.
-            gc.freeze()
-            gc.unfreeze()
-        if stock_get_threshold()[0] == _PAUSED:
-            gc.set_threshold(threshold)
+    def __init__(self) -> None:
+        self._stock_get_threshold = gc.get_threshold
+        self._threshold = 0
+        self._is_interrupted = False
+
+    @contextlib.contextmanager
+    def holding(self) -> Iterator[None]:
+        frozen = gc.get_freeze_count()
+        self._pause()
+        try:
+            with (
+                replaced(gc, "get_threshold", lambda _: self._get_threshold),
+                replaced(dataclasses, "_add_slots", self._noticing),
+            ):
+                yield
+        finally:
+            self.resume()
+            if gc.get_freeze_count() <= frozen < 1000:  # 3.12 starts with a few hundred of its own
+                # Move everything to the oldest generation without the passes that would take it there.
+                gc.freeze()
+                gc.unfreeze()
+            self._unpause()
+
+    def before_module(self, code: types.CodeType) -> None:
+        if not _REMAKING_CLASSES.isdisjoint(code.co_names):
+            self._interrupt()
+
+    def resume(self) -> None:
+        """Call between files."""
+        if self._is_interrupted:
+            self._is_interrupted = False
+            if gc.isenabled():
+                gc.collect(1)
+            self._pause()
+
+    def _noticing(self, add_slots: Callable[..., type]) -> Callable[..., type]:
+        def notice(cls: type, *arguments: object, **options: object) -> type:
+            __tracebackhide__ = True
+            file = location_of(sys.modules.get(cls.__module__)).file
+            if cls.__bases__ != (object,) and "-packages" not in file:
+                self._interrupt()
+            return add_slots(cls, *arguments, **options)
+
+        return notice
+
+    def _interrupt(self) -> None:
+        self._is_interrupted = self._is_interrupted or self._unpause()
+
+    def _pause(self) -> None:
+        self._threshold = self._stock_get_threshold()[0]
+        gc.set_threshold(_PAUSED)
+
+    def _unpause(self) -> bool:
+        is_paused = self._stock_get_threshold()[0] == _PAUSED
+        if is_paused:
+            gc.set_threshold(self._threshold)
+        return is_paused
+
+    def _get_threshold(self) -> tuple[int, int, int]:
+        first, second, third = self._stock_get_threshold()
+        return self._threshold if first == _PAUSED else first, second, third
 
 
 @functools.cache

@@ -28,6 +28,7 @@ class Judge:
         self._workspace = workspace
         self._static = static
         self.tolerance = Impact.IMPORT_TIME
+        self.selection: Selection | None = None  # without one, every id matters
         self._could_make_tests: dict[frozenset[str], bool] = {}
         self._generation = 0
         self._folders: set[object] = set()
@@ -61,7 +62,7 @@ class Judge:
         if (
             record.definers is None
             or edits.impact > self.tolerance
-            or (record.holds_objects and edits.impact > Impact.NEW_NAMES)
+            or (record.holds_objects and not self._keeps_objects(edits))
             or not edits.modules.isdisjoint(record.definers)
             or any(map(supports_tests, edits.modules))
         ):
@@ -74,6 +75,12 @@ class Judge:
         if self._could_make_tests[edits.words]:
             return False
         return not edits.rebound or edits.rebound.isdisjoint(re.findall(r"\w+", read_text(file.path)))
+
+    def _keeps_objects(self, edits: Staleness) -> bool:
+        """A registry may hand out something new, whose name would then be in an id."""
+        if edits.impact > Impact.NEW_NAMES or self.selection is None:
+            return False
+        return not self.selection.may_turn_on(edits.words)
 
     def _problem(self, file: File, record: Record, hooks: str | None) -> Staleness | None:
         if record.source != file.source_hash:

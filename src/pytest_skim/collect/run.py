@@ -14,7 +14,7 @@ import pytest
 from pytest_skim.collect import objections, report
 from pytest_skim.collect.bytecode.misses import Misses
 from pytest_skim.collect.context import neutral_option_reads
-from pytest_skim.collect.gcpause import hasten_exit, last_passes_matter, paused_gc, spare_second_pass
+from pytest_skim.collect.gcpause import Pause, hasten_exit, last_passes_matter, spare_second_pass
 from pytest_skim.collect.recorder import Recorder
 from pytest_skim.collect.restart import Restart
 from pytest_skim.collect.review import Abandoned, Review
@@ -70,8 +70,9 @@ class Run:
         config.add_cleanup(self._store.close)
         config.add_cleanup(self._misses.close)
         config.add_cleanup(self._until_collected.close)
-        self._until_collected.enter_context(paused_gc())
+        self._pause = Pause()
         if options.skim is not False:
+            self._until_collected.enter_context(self._pause.holding())
             self._until_collected.enter_context(shortcuts.in_modules())
             self._until_collected.enter_context(self._misses.listening())
         if in_time:
@@ -87,6 +88,7 @@ class Run:
         if options.skim_name and options.skim is not False and not self._store.exists:
             self._static.scan_ahead()
         self._until_collected.callback(workspace.watcher.stop)
+        workspace.watcher.before_module = self._pause.before_module
         workspace.watcher.start()
         self._workspace = workspace
 
@@ -161,6 +163,7 @@ class Run:
         except ExpressionError:
             self._idle_because = "skim cannot read the -k or -m expression"
             return
+        skipper.between_files = self._pause.resume
         skipper.may_spare = self._from_controller.get("may_restart", self._restart.is_possible)
         self._review = Review(skipper, self._start_again)
         for plugin in (skipper, self._review):

@@ -42,8 +42,9 @@ class Skipper:
         self.first_search_path = [entry for entry in sys.path if isinstance(entry, str)]
         self.amend: Callable[[File], None] = lambda file: None  # may change a verdict
         self.also_needed: Callable[[list[File]], list[File]] = lambda files: []  # asked after the walk
+        self.between_files: Callable[[], None] = lambda: None
         self.may_spare = False  # only a run that can start again can take it back
-        self.selection = selection_of(session.config)
+        self.selection = self.judge.selection = selection_of(session.config)
         self.objection = objection or objections.order_dependence(workspace, self.selection)
         workspace.plugins.note_first_conftests()
         self.files: list[File] = []
@@ -136,6 +137,7 @@ class Skipper:
     def _expand_file(self, file: File) -> list[pytest.Item]:
         if self.session.shouldfail or self.session.shouldstop:  # as after an error under -x
             file.node.ihook.pytest_collectstart(collector=file.node)
+        self.between_files()
         file.position = self._item_count
         self.files.append(file)
         if self.fault is None:

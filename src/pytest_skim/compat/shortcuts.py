@@ -30,7 +30,7 @@ _PLAIN_METACLASSES = (type, abc.ABCMeta)
 
 
 @contextlib.contextmanager
-def _replaced(
+def replaced(
     home: object, name: str, make: Callable[[Any], object], default: object = None
 ) -> Iterator[None]:
     """Put `make(stock)` in the place of an attribute, if there is one."""
@@ -53,11 +53,11 @@ def in_modules() -> Iterator[None]:
         sys.modules.get("_pytest." + name) for name in ("fixtures", "assertion.rewrite", "pathlib")
     )
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_replaced(fixtures, "reorder_items", _reordering))
-        stack.enter_context(_replaced(fixtures, "getfuncargnames", _argument_names))
-        stack.enter_context(_replaced(fixtures, "dir", _possible_fixtures, dir if fixtures else None))
-        stack.enter_context(_replaced(rewrite, "marshal", _Marshal))
-        stack.enter_context(_replaced(paths, "resolve_package_path", _package_path))
+        stack.enter_context(replaced(fixtures, "reorder_items", _reordering))
+        stack.enter_context(replaced(fixtures, "getfuncargnames", _argument_names))
+        stack.enter_context(replaced(fixtures, "dir", _possible_fixtures, dir if fixtures else None))
+        stack.enter_context(replaced(rewrite, "marshal", _Marshal))
+        stack.enter_context(replaced(paths, "resolve_package_path", _package_path))
         yield
 
 
@@ -65,8 +65,8 @@ def in_modules() -> Iterator[None]:
 def in_session(session: pytest.Session) -> Iterator[None]:
     manager = session.config.pluginmanager
     with (
-        _replaced(manager, "_loadconftestmodules", functools.partial(_conftest_loading, manager)),
-        _replaced(session, "gethookproxy", functools.partial(_hook_proxy, manager)),
+        replaced(manager, "_loadconftestmodules", functools.partial(_conftest_loading, manager)),
+        replaced(session, "gethookproxy", functools.partial(_hook_proxy, manager)),
     ):
         yield
 

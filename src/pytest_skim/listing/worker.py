@@ -71,7 +71,7 @@ class Worker(Observer):
         self._shelf = Shelf(skipper.workspace.store, self._job.shelf)
         self._earlier = self._earlier_listing()
         # Other edits can make an import fail, which a list must show.
-        skipper.judge.tolerance = Impact.NEW_FUNCTIONS
+        skipper.judge.tolerance, skipper.judge.selection = Impact.NEW_FUNCTIONS, None
         skipper.amend, skipper.may_spare = self._amend, False
         hooks = self._hooks_so_far()
         self._mode = self._sufficient_mode(hooks, skipper.selection)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 
 from pytest_skim.plan.expression import Expression, ExpressionError, Truth
@@ -48,6 +49,16 @@ class Selection:
     def rejects_file(self, file_id: str) -> bool:
         """Whether `--deselect` covers every test that this file could have."""
         return f"{file_id}::".startswith(self._deselect)
+
+    def may_turn_on(self, new_names: Iterable[str]) -> bool:
+        """Whether a test could become selected if one of these names replaced a part of its parameter id."""
+        if self._keyword is None or self._deselect:
+            return bool(self._deselect)
+        if self._keyword.has_negation:
+            return True
+        names = {name.lower() for name in new_names}
+        parts = {part for word in self._keyword.words for part in re.findall(r"\w+", word.lower())}
+        return any(part in name for part in parts for name in names)
 
     def rules_out(self, record: Record) -> bool:
         """A first look, which spares loading the tests of most files."""

@@ -15,6 +15,7 @@ from pytest_skim.record import inputs
 from pytest_skim.record.inputs import Inputs
 from pytest_skim.scan.source import MAX_SOURCE_BYTES, read_whole
 from pytest_skim.store.database import Store
+from pytest_skim.store.files import MISSING
 from pytest_skim.store.hashes import digest
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ class Edits:
         old_hash, _, ran = recorded.partition(" ")
         change = self._change(name, old_hash)
         if change is None or change.is_broken:
+            return Edit(Impact.UNKNOWN)
+        if any(self._inputs.value(inputs.TOP + module) == MISSING for module in change.needs):
             return Edit(Impact.UNKNOWN)
         lines = ran.split(",")
         bodies = [words for line, words in change.bodies if ran == _ALL_RAN or str(line) in lines]

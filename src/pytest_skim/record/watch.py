@@ -67,6 +67,7 @@ class Watcher:
         # Variables that project code has set in this scope: their earlier value, and who set them.
         self.assigned: dict[str, tuple[str | None, str]] = {}
         self.executed = Executed()
+        self.before_module: Callable[[CodeType], None] = lambda code: None  # of the project
         self._graph = graph
         self._inputs = values
         self._places = values.places
@@ -287,6 +288,7 @@ class Watcher:
     def _executed(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         code = arguments[0]
         if isinstance(code, CodeType) and self._is_project_source(code.co_filename):
+            self.before_module(code)
             self.executed.module_started(code)
             self._loaded(frame, code.co_filename)
 

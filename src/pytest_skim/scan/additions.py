@@ -15,7 +15,7 @@ _DEFINING = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, as
 def names_added(
     added: Sequence[Scoped], removed: Sequence[Scoped], old: Collection[Scoped]
 ) -> set[str] | None:
-    """The module's new names. None unless each statement defines a new name, or extends a removed one."""
+    """The new names, methods too. None unless each statement defines a new name, or extends a removed one."""
     taken = {scope + name for scope, node in old for name in _all_bound_by(node)}
     waiting, names = list(removed), set()
     for scope, node in added:
@@ -32,7 +32,9 @@ def names_added(
         new = set(bound_by(node)).difference(bound_by(earlier[1]) if earlier else ())
         if any(scope + n in taken or n.startswith("__") or n == "*" or hasattr(builtins, n) for n in new):
             return None
-        names.update(() if scope else new)
+        if scope and not isinstance(node, Function):  # an enum member can become an alias of it
+            return None
+        names |= new
     return None if waiting else names
 
 

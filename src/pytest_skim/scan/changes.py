@@ -29,6 +29,7 @@ class Change(NamedTuple):
     top_level: bool = False  # anything else that runs at import
     words: Sequence[str] = ()  # in what is new at the top level
     rebound: Sequence[str] = ()  # names that are new, gone, or another kind of thing now
+    needs: Sequence[str] = ()  # top-level modules that it now imports without a guard
     bodies: Sequence[tuple[int, Sequence[str]]] = ()  # each changed one's old first line, and its new words
 
 
@@ -52,6 +53,7 @@ def compare(old_source: bytes, new_source: bytes) -> Change:
             top_level=not is_only_adding and new_names is None,
             words=sorted({word for statement in added for word in _words(statement.node)}),
             rebound=sorted(rebound | (new_names or set())),
+            needs=sorted({name for statement in added for name in _needed(statement.node)}),
             bodies=[(a.line, sorted(b.words() - a.words())) for a, b in edited],
         )
     except PARSE_ERRORS:
@@ -149,6 +151,13 @@ class _Fingerprint:
             for root in evaluated
             for part in ast.walk(root)
         )
+
+
+def _needed(node: ast.stmt) -> list[str]:
+    if isinstance(node, ast.Import):
+        return [alias.name.partition(".")[0] for alias in node.names]
+    is_absolute = isinstance(node, ast.ImportFrom) and not node.level
+    return [str(getattr(node, "module", "")).partition(".")[0]] if is_absolute else []
 
 
 def _may_fail(node: ast.AST) -> bool:

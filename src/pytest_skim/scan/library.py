@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable
 
 from pytest_skim.scan.extract import extract
@@ -13,6 +14,7 @@ from pytest_skim.store.hashes import digest
 
 # Starting helpers costs about as much as scanning this many files.
 _SCANS_BEFORE_HELPERS = 25
+_PLAIN_SUFFIX = f".{sys.implementation.cache_tag}.pyc"
 
 
 class Library:
@@ -35,8 +37,8 @@ class Library:
         self._store.put(key, facts.encode())
         return facts
 
-    def compiles(self, path: str, source: bytes) -> bool:
-        if has_bytecode(path, source, self._bytecode_suffix):
+    def compiles(self, path: str, source: bytes, is_rewritten: bool = True) -> bool:
+        if has_bytecode(path, source, self._bytecode_suffix if is_rewritten else _PLAIN_SUFFIX):
             return True
         key = syntax_key(digest(source))
         answer = self._known(key)

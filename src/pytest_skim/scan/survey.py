@@ -15,6 +15,7 @@ from pytest_skim.scan.library import Library
 from pytest_skim.scan.locate import Location, Locator, attributes
 from pytest_skim.scan.naming import Naming, is_unittest_method
 from pytest_skim.scan.resolve import Definition, Module, Opaque, Resolver, Target, Unknown, Unresolved
+from pytest_skim.scan.source import read_source
 
 Path = tuple[str, ...]
 _MAX_NESTING = 20
@@ -76,6 +77,7 @@ class Surveyor:
         self._resolver = Resolver(self._library, self._locator, self._is_installed)
         self._hazards = Hazards(self._resolver, self._naming.is_either)
         self._import_times: dict[Module, _ImportTime] = {}
+        self._compiling: set[Module] = set()  # with all that they import
         self._closures: dict[Module, _Closure] = {}
 
     def survey(self, path: str, name: str, source: bytes) -> Survey:
@@ -84,7 +86,7 @@ class Surveyor:
         try:
             self._check_own_code(module)
             tests = [test for name in self._namespace(module, set()) for test in self._named(module, name)]
-            may_skip, imports = self._check_imports(module)
+            may_skip, imports = self._check_imports(module, is_final=not tests)
         except RecursionError:
             raise Unknown("its definitions are nested too deeply") from None
         if not self._library.compiles(path, source):
@@ -339,7 +341,7 @@ class Surveyor:
                 return True
         return False
 
-    def _check_imports(self, module: Module) -> tuple[bool, frozenset[str]]:
+    def _check_imports(self, module: Module, is_final: bool) -> tuple[bool, frozenset[str]]:
         """Follow the project modules that this import would be the first to run."""
         own = self._import_time(module)
         del self._import_times[module]
@@ -353,7 +355,21 @@ class Surveyor:
         )
         if whole.needs and not whole.may_skip:
             raise Unknown(f"it needs {whole.needs}, which cannot be found")
+        if is_final:  # no run will ever import it, and perhaps none the modules behind it
+            self._check_compiling(own.imports)
         return whole.may_skip, whole.tops
+
+    def _check_compiling(self, imports: Iterable[Module]) -> None:
+        pending, seen = list(imports), set()
+        for module in pending:
+            if module not in seen and module not in self._compiling:
+                seen.add(module)
+                path = module.location.file
+                source = read_source(path) if module.has_source else None
+                if source and not self._library.compiles(path, source, is_rewritten=False):
+                    raise Unknown(f"it imports {module.name}, which does not compile cleanly")
+                pending += self._import_time(module).imports
+        self._compiling |= seen
 
     def _closure(self, root: Module) -> _Closure:
         parts, pending, seen = [], [root], {root}

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_skim.collect.gcpause import hasten_exit, paused_gc
+from pytest_skim.collect.gcpause import Pause, hasten_exit
 from pytest_skim.compat import outcomes as compat
 from pytest_skim.compat.collection import is_doctest_module, named_paths
 from pytest_skim.compat.config import ini_settings
@@ -46,7 +46,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     early_config.known_args_namespace.no_cov = True  # the last real run's data must stay
     hasten_exit()
     until_the_end = contextlib.ExitStack()
-    until_the_end.enter_context(paused_gc())
+    until_the_end.enter_context(Pause().holding())
     early_config.add_cleanup(until_the_end.close)
     return (yield)
 

@@ -51,7 +51,7 @@ class Neighbours:
         self._mentioning: dict[str, list[Path]] = defaultdict(list)
         self._defining: dict[str, list[Path]] = defaultdict(list)
         self._trees: dict[Path, ast.Module] = {}
-        self._reached: dict[str, dict[str, Path]] = {}
+        self._reached: dict[Path, dict[str, Path]] = {}
         self._patched: set[str] = set()
         self._changing: set[str] = set()  # the globals that some function assigns
         self._skipping: set[tuple[str, ...]] = set()  # the modules that may skip their importer
@@ -72,12 +72,12 @@ class Neighbours:
                     self._patched |= patched_names(ast.walk(self._tree(path)))
 
     def objection(self, path: Path, binding: Binding) -> str:
-        if path.stem not in self._reached:
+        if path not in self._reached:
             files = self._mentioning[path.stem]
-            self._reached[path.stem] = {
-                name: file for file in files for name in _taken_from(path.stem, self._tree(file))
+            self._reached[path] = {
+                name: file for file in files for name in _taken_from(path, self._tree(file))
             }
-        if user := self._reached[path.stem].get(binding.name) or self._reached[path.stem].get("*"):
+        if user := self._reached[path].get(binding.name) or self._reached[path].get("*"):
             return f"{short_path(str(user))} imports or patches it through this file"
         if self._may_skip(path, binding):
             return "it may skip this whole file"
@@ -122,13 +122,14 @@ class Neighbours:
         return self._trees[path]
 
 
-def _taken_from(stem: str, tree: ast.Module) -> Iterator[str]:
-    """The names that a file takes from the module `stem`: by import, as attributes, or in strings."""
-    nodes = list(ast.walk(tree))
+def _taken_from(path: Path, tree: ast.Module) -> Iterator[str]:
+    """The names that a file takes from the module at `path`: by import, as attributes, or in strings."""
+    stem, nodes = path.stem, list(ast.walk(tree))
     bindings = [binding for node in nodes if isinstance(node, Import) for binding in Binding.all_of(node)]
-    yield from (
-        one.original_name for one in bindings if one.is_member and one.imported.split(".")[-2] == stem
-    )
+    for one in bindings:
+        *_, package, module, _ = "", "", *one.imported.split(".")
+        if one.is_member and module == stem and package in ("", path.absolute().parent.name):
+            yield one.original_name
     aliases = {stem, *(one.name for one in bindings if one.original_name == stem)}
 
     def is_the_module(node: ast.expr) -> bool:

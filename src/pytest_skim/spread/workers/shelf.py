@@ -10,7 +10,6 @@ from collections.abc import Iterator
 import pytest
 
 from pytest_skim.collect.files import File
-from pytest_skim.collect.gcpause import paused_gc
 from pytest_skim.collect.selecting import deselect_by_name
 from pytest_skim.compat import shortcuts
 from pytest_skim.compat.xdist import filtered_warnings
@@ -52,7 +51,7 @@ class Shelf:
         items: list[pytest.Item] = []
         if not self._waiting[name]:
             return self._collected.pop(name, [])
-        with paused_gc(), shortcuts.in_modules(), filtered_warnings(config, None):
+        with shortcuts.in_modules(), filtered_warnings(config, None):
             for file, state in self._waiting.pop(name):
                 with _as_in_the_walk(state), self._surroundings.of(state):
                     items += session.genitems(file.node)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
+from types import BuiltinMethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pytest_skim.listing.static.reading import libraries, natives, objects, reflection, statements
+from pytest_skim.listing.static.reading import libraries, natives, objects, reflection, registries, statements
 from pytest_skim.listing.static.reading.expressions import evaluate
 from pytest_skim.listing.static.reading.modules import Module
 from pytest_skim.listing.static.reading.source import changes_to
@@ -50,6 +51,9 @@ class Call(NamedTuple):
 
 def call(machine: Machine, made: Call) -> Any:
     callee, arguments, keywords = made[:3]
+    for value in arguments if isinstance(callee, External | Class | Unknown) else ():
+        if isinstance(value, BuiltinMethodType) and value.__name__ in natives.MUTATORS:
+            machine.spoil(value.__self__, f"{made.name}() may change it")
     try:
         if isinstance(callee, Mark):
             return libraries.call_mark(machine, callee, arguments, keywords)
@@ -181,6 +185,8 @@ def _escape(machine: Machine, made: Call) -> None:
     why = f"{made.name}() may change it"
     callee = made.callee
     changes = made.for_effect or (isinstance(callee, External) and callee.name.startswith(_CHANGING_LISTS))
+    if isinstance(callee, Class):
+        registries.on_instance(machine, callee)
     if isinstance(callee, Class) and any(map(objects.is_container, made.arguments)):
         callee = machine.force(callee.lookup("__init__"))
     if isinstance(callee, Function):

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pytest_skim.listing.static.reading import natives, objects
+from pytest_skim.listing.static.reading import natives, objects, registries
 from pytest_skim.listing.static.reading.expressions import (
     assign,
     condition_at,
@@ -214,6 +214,7 @@ def _class(node: ast.ClassDef, frame: Frame) -> Class:
     body = (frame.outer if is_nested and frame.outer else frame).child(cls.attributes)
     body.closure = frame.closure
     run(node.body, body)
+    registries.on_class(frame.machine, cls)
     return cls
 
 
