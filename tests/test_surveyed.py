@@ -44,11 +44,12 @@ def test_it_is_not_scanned_again(surveyed):
         {"lib/bases/__init__.py": BASES.replace("def helper", "def test_inherited")},
         {"lib/bases.py": BASES + "def broken(:"},
         {"lib/bases.py": BASES + "def waits():\n    await unused()"},
+        {"lib/bases.py": BASES + "assert not unused()"},
         {"lib/bases.py": "import nowhere" + BASES},
         {"lib/__init__.py": "import nowhere"},
         {"test_helpers.py": HELPERS + "\ndef test_new(): pass"},
     ],
-    ids=["method", "decorator", "shadowed", "syntax", "compiler", "missing", "package", "itself"],
+    ids=["method", "decorator", "shadowed", "syntax", "compiler", "assert", "missing", "package", "itself"],
 )
 def test_an_edit_that_changes_its_answer(fruit, files, is_loaded):
     conftest = "try: import lib.bases\nexcept Exception: pass" * is_loaded

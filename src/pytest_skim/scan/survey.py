@@ -77,7 +77,7 @@ class Surveyor:
         self._resolver = Resolver(self._library, self._locator, self._is_installed)
         self._hazards = Hazards(self._resolver, self._naming.is_either)
         self._import_times: dict[Module, _ImportTime] = {}
-        self._compiling: set[Module] = set()  # with all that they import
+        self._sound: set[Module] = set()  # with all that they import
         self._closures: dict[Module, _Closure] = {}
 
     def survey(self, path: str, name: str, source: bytes) -> Survey:
@@ -356,20 +356,22 @@ class Surveyor:
         if whole.needs and not whole.may_skip:
             raise Unknown(f"it needs {whole.needs}, which cannot be found")
         if is_final:  # no run will ever import it, and perhaps none the modules behind it
-            self._check_compiling(own.imports)
+            self._check_soundness(own.imports)
         return whole.may_skip, whole.tops
 
-    def _check_compiling(self, imports: Iterable[Module]) -> None:
+    def _check_soundness(self, imports: Iterable[Module]) -> None:
         pending, seen = list(imports), set()
         for module in pending:
-            if module not in seen and module not in self._compiling:
+            if module not in seen and module not in self._sound:
                 seen.add(module)
+                if module.facts.raises:
+                    raise Unknown(f"it imports {module.name}, which asserts or raises at import")
                 path = module.location.file
                 source = read_source(path) if module.has_source else None
                 if source and not self._library.compiles(path, source, is_rewritten=False):
                     raise Unknown(f"it imports {module.name}, which does not compile cleanly")
                 pending += self._import_time(module).imports
-        self._compiling |= seen
+        self._sound |= seen
 
     def _closure(self, root: Module) -> _Closure:
         parts, pending, seen = [], [root], {root}
