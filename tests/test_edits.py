@@ -335,3 +335,13 @@ def test_edit_that_renames_an_object(fruit, cells, old, new):
 
 def test_new_import_of_a_module_that_is_missing(edited):
     assert edited("['x']", "KINDS =", "import nowhere\nKINDS =").agree("-k", "peel").exit_code == 2
+
+
+def test_looking_at_the_stack_does_not_depend_on_every_module(fruit):
+    fruit.write(test_early="import spare\ndef test_early(): pass", spare="")
+    fruit.write(test_stack="import inspect\ninspect.stack()\ndef test_stack(): pass")
+    fruit.skim()
+    fruit.delete("spare.py")
+    fruit.delete("test_early.py")
+
+    assert fruit.agree("-k", "peel").imported == {"test_apple.py"}

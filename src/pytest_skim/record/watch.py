@@ -222,6 +222,8 @@ class Watcher:
             self._depend(askers, (inputs.LONG_LISTING if wants_more else inputs.LISTING) + name)
 
     def _probed(self, frame: FrameType, path: object) -> None:
+        if _caller(frame) == "inspect":  # to find a frame's module, it looks at the path of every module
+            return
         if access := self._path_access(frame, path):
             askers, name = access
             if self._places.is_above_root(self._places.local(name)):
