@@ -88,6 +88,7 @@ class Review:
             problem = problem or self._division_problem()
         if skipper.fault is not None:
             overturned = skipper.skipped
+        problem = skipper.problem or problem
         influences = self._workspace.surroundings.influences
         if any(file.setting is None or file.setting.influences != influences for file in overturned):
             problem = problem or f"{overturned[0].name} is needed after all, and later files may affect it"
@@ -194,8 +195,9 @@ class Review:
                 return "a hook changed the selection during collection"
             if objection := self._item_hooks.against_selecting():
                 return objection
-            if shrunk := selfcheck.shrunk(self._workspace, skipper.files):
-                return f"{shrunk.name} has lost tests, perhaps for want of another file"
+            for file in skipper.files:
+                if file.is_imported and (loss := selfcheck.loss(self._workspace, file)):
+                    return loss
         return f"{self._differing[0].name} gave other tests than its record has" if self._differing else ""
 
     def _ask_gate(self, collected: Items, items: Items) -> str:

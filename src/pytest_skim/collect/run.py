@@ -164,7 +164,7 @@ class Run:
             self._idle_because = "skim cannot read the -k or -m expression"
             return
         skipper.between_files = self._pause.resume
-        skipper.may_spare = self._from_controller.get("may_restart", self._restart.is_possible)
+        skipper.may_restart = self._from_controller.get("may_restart", self._restart.is_possible)
         self._review = Review(skipper, self._start_again)
         for plugin in (skipper, self._review):
             config.pluginmanager.register(plugin)

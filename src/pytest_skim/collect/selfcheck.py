@@ -48,25 +48,18 @@ def differences(workspace: Workspace, files: Sequence[File]) -> list[File]:
     return [file for file in files if file.is_imported and _differs(workspace, file)]
 
 
-def shrunk(workspace: Workspace, files: Sequence[File]) -> File | None:
-    """An unchanged file with an outdated record, which gives less now that other files came before it."""
-    for file in files:
-        if (
-            file.tests is None
-            or file.record is not None
-            or file.key in workspace.lessons.about(lessons.RANDOM)
-        ):
-            continue
-        for earlier in workspace.book.records(file.key)[:1]:
-            if earlier.source != file.source_hash or earlier.is_surveyed:
-                continue
-            if earlier.predecessors == file.predecessors:
-                continue
-            if earlier.definers is None and (
-                len(file.items) < earlier.collected or (earlier.outcome == Outcome.PASSED and file.reports)
-            ):
-                return file
-    return None
+def loss(workspace: Workspace, file: File) -> str:
+    """Whether an unchanged file with an outdated record gives less, now that other files came before it."""
+    if not file.is_plain or file.record is not None or file.key in workspace.lessons.about(lessons.RANDOM):
+        return ""
+    for earlier in workspace.book.records(file.key)[:1]:
+        is_comparable = (
+            earlier.source == file.source_hash and earlier.definers is None and not earlier.is_surveyed
+        )
+        has_less = len(file.items) < earlier.collected or (earlier.outcome == Outcome.PASSED and file.reports)
+        if is_comparable and has_less and earlier.predecessors != file.predecessors:
+            return f"{file.name} has lost tests, perhaps for want of another file"
+    return ""
 
 
 def _differs(workspace: Workspace, file: File) -> bool:

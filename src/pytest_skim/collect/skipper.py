@@ -43,7 +43,9 @@ class Skipper:
         self.amend: Callable[[File], None] = lambda file: None  # may change a verdict
         self.also_needed: Callable[[list[File]], list[File]] = lambda files: []  # asked after the walk
         self.between_files: Callable[[], None] = lambda: None
-        self.may_spare = False  # only a run that can start again can take it back
+        self.may_restart = False
+        self.may_spare = True
+        self.problem = ""  # for which the run will start again
         self.selection = self.judge.selection = selection_of(session.config)
         self.objection = objection or objections.order_dependence(workspace, self.selection)
         workspace.plugins.note_first_conftests()
@@ -140,13 +142,22 @@ class Skipper:
         self.between_files()
         file.position = self._item_count
         self.files.append(file)
+        if self.problem:  # importing more would be wasted
+            return []
         if self.fault is None:
             with self.contained():
                 self._decide(file)
         if self.fault is not None or not file.verdict.skip:
             self.collect(file)
+            with self.contained():
+                self._notice_loss(file)
         self._item_count += len(file.items)
         return file.items
+
+    def _notice_loss(self, file: File) -> None:
+        if self.may_restart and self.gate is None and (loss := selfcheck.loss(self.workspace, file)):
+            has_skipped_tests = any(other.verdict.reason is Reason.NOT_SELECTED for other in self.skipped)
+            self.problem = loss * has_skipped_tests
 
     def _decide(self, file: File) -> None:
         workspace = self.workspace
@@ -171,7 +182,7 @@ class Skipper:
         workspace, record = self.workspace, file.record
         if (
             file.verdict.reason is not Reason.SELECTED
-            or not self.may_spare
+            or not (self.may_spare and self.may_restart)  # nothing else can take it back
             or self.gate is not None
             or self.selection.is_everything
             or record is None
