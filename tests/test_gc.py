@@ -22,6 +22,7 @@ def test_state():
         "gc.set_threshold(0)",
         "gc.set_threshold(gc.get_threshold()[0] * 2, 7)",
         "gc.freeze()",
+        "import attrs",
     ],
 )
 def test_tests_see_the_collector_as_without_skim(project, setup):

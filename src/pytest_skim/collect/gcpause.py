@@ -40,7 +40,7 @@ class Pause:
 
     def __init__(self) -> None:
         self._stock_get_threshold = gc.get_threshold
-        self._threshold = 0
+        self._threshold = self._middle_threshold = 0
         self._is_interrupted = False
 
     @contextlib.contextmanager
@@ -69,6 +69,9 @@ class Pause:
         """Call between files."""
         if self._is_interrupted:
             self._is_interrupted = False
+            first, second, _ = self._stock_get_threshold()
+            if second == _PAUSED:
+                gc.set_threshold(first, self._middle_threshold)
             if gc.isenabled():
                 gc.collect(1)
             self._pause()
@@ -84,7 +87,11 @@ class Pause:
         return notice
 
     def _interrupt(self) -> None:
-        self._is_interrupted = self._is_interrupted or self._unpause()
+        if self._unpause():
+            self._is_interrupted = True
+            # Young passes only: another could move a twin to the oldest generation just before it dies.
+            self._middle_threshold = self._stock_get_threshold()[1]
+            gc.set_threshold(self._threshold, _PAUSED)
 
     def _pause(self) -> None:
         self._threshold = self._stock_get_threshold()[0]
@@ -98,7 +105,11 @@ class Pause:
 
     def _get_threshold(self) -> tuple[int, int, int]:
         first, second, third = self._stock_get_threshold()
-        return self._threshold if first == _PAUSED else first, second, third
+        return (
+            self._threshold if first == _PAUSED else first,
+            self._middle_threshold if second == _PAUSED else second,
+            third,
+        )
 
 
 @functools.cache
