@@ -19,10 +19,10 @@ from pytest_skim.scan.locate import attributes, location_of
 from pytest_skim.scan.source import read_source, read_text
 
 
-def import_borrowed(workspace: Workspace, users: Iterable[File], skipped: Sequence[File]) -> None:
-    """Import those that a skipped file would have imported."""
+def import_borrowed(workspace: Workspace, users: Iterable[File], files: Sequence[File]) -> None:
+    """Import those that a skipped one of `files` would have imported."""
     for name, path in sorted({found for file in users for found in _missing(workspace, file)}):
-        if _is_imported_by_any(workspace, name, path, skipped):
+        if _is_imported_by_any(workspace, name, path, [file for file in files if not file.is_imported]):
             # Its failure or warning would have been the skipped file's.
             with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
                 importlib.import_module(name)

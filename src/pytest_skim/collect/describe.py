@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from pytest_skim.collect.selecting import plain_names
-from pytest_skim.compat.collection import has_wide_parameters, keywords_of
+from pytest_skim.compat.collection import keywords_of, may_join_other_files
 from pytest_skim.record.model import REMOVED, Group, Tests
 
 
@@ -42,7 +42,7 @@ def describe(
             if "[" in name:
                 keywords.discard(name)
             marks += [] if item in present else [REMOVED]
-            interleaves = interleaves or has_wide_parameters(item)
+            interleaves = interleaves or may_join_other_files(item)
             definition = place(*definition_of(item))
             prefix, whole_id = (likeness[5], "") if isinstance(likeness[5], str) else ("", node_id)
             groups.append(Group(prefix, plain_names(item), sorted(keywords), marks, [], definition, whole_id))

@@ -12,9 +12,6 @@ from pytest_skim.collect.files import File
 if TYPE_CHECKING:
     from pytest_skim.collect.skipper import Skipper
 
-if TYPE_CHECKING:
-    pass
-
 
 class Gate(Protocol):
     """A file that it turns away is skipped like any other, so `Review` can still bring it back."""

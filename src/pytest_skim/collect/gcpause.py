@@ -16,7 +16,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pytest_skim.compat.shortcuts import replaced
+from pytest_skim.compat.patching import replaced
 from pytest_skim.scan.locate import location_of
 
 # A high threshold and not `gc.disable`: it bounds the garbage, `gc.isenabled` stays the project's

@@ -165,7 +165,7 @@ class Review:
         arranged: dict[File | None, Items] = {file: [] for file in imported}
         for file, run in self.order:
             arranged.setdefault(file, []).extend(run)
-        is_untouched = not self.has_skipped_tests() and present == original
+        is_untouched = not self._skipper.has_skipped_tests() and present == original
         for file in imported:
             if (
                 is_untouched
@@ -190,7 +190,7 @@ class Review:
         if self._kept is not None and not self._kept.issuperset(items):
             self._item_hooks.saw_addition()
         self._differing = selfcheck.differences(self._workspace, skipper.files)
-        if self.has_skipped_tests():
+        if skipper.has_skipped_tests():
             if selection_of(self._config).text != skipper.selection.text:
                 return "a hook changed the selection during collection"
             if objection := self._item_hooks.against_selecting():
@@ -205,12 +205,6 @@ class Review:
             return ""
         accounted_for = {*items, *(self._rejected or ())}
         return self._skipper.gate.after_item_hooks(not accounted_for.issuperset(collected))
-
-    def has_skipped_tests(self) -> bool:
-        return any(
-            file.sparing or (file.verdict.reason is Reason.NOT_SELECTED and not file.is_imported)
-            for file in self._skipper.files
-        )
 
     def _give_up(self, problem: str) -> None:
         self._skipper.objection = problem
@@ -262,7 +256,7 @@ class Review:
         with skipper.contained():
             if not self._rejected.isdisjoint(skipper.session.items):
                 self._item_hooks.saw_addition()
-            elif not self.has_skipped_tests() and skipper.gate is None:
+            elif not skipper.has_skipped_tests() and skipper.gate is None:
                 self._item_hooks.saw_no_addition()
             confirms = skipper.gate is None or skipper.gate.wants_lasting_records
             recorder.record(skipper.files, self._hooks, self._differing, confirms)

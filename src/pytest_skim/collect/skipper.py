@@ -68,13 +68,19 @@ class Skipper:
     def divided(self) -> list[File]:
         return [file for file in self.files if file.sparing is not None]
 
+    def has_skipped_tests(self) -> bool:
+        return any(
+            file.sparing or (file.verdict.reason is Reason.NOT_SELECTED and not file.is_imported)
+            for file in self.files
+        )
+
     def stand_in_for_skipped(self, users: list[File]) -> None:
         """Call once these files are collected, and before their tests run."""
-        if skipped := self.skipped:
+        if not all(file.is_imported for file in self.files):
             from pytest_skim.collect.borrowed import import_borrowed
 
             with self.contained():
-                import_borrowed(self.workspace, users, skipped)
+                import_borrowed(self.workspace, users, self.files)
 
     def is_collecting_selected(self, path: str) -> bool:
         file = self._current
@@ -156,8 +162,7 @@ class Skipper:
 
     def _notice_loss(self, file: File) -> None:
         if self.may_restart and self.gate is None and (loss := selfcheck.loss(self.workspace, file)):
-            has_skipped_tests = any(other.verdict.reason is Reason.NOT_SELECTED for other in self.skipped)
-            self.problem = loss * has_skipped_tests
+            self.problem = loss * self.has_skipped_tests()
 
     def _decide(self, file: File) -> None:
         workspace = self.workspace

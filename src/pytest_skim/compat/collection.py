@@ -106,8 +106,8 @@ def parameter_scopes(item: pytest.Item) -> set[str]:
     return {scope.value for scope in getattr(getattr(item, "callspec", None), "_arg2scope", {}).values()}
 
 
-def has_wide_parameters(item: pytest.Item) -> bool:
-    """Whether pytest may group it with tests of other files."""
+def may_join_other_files(item: pytest.Item) -> bool:
+    """pytest groups the tests that share a parameter of a wide scope."""
     return not parameter_scopes(item).isdisjoint(("session", "package"))
 
 

@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pytest_skim.compat.patching import replaced
+
 _NAMES = ("_read_pyc", "_write_pyc", "_rewrite_test", "rewrite_asserts", "AssertionRewriter")
 
 
@@ -67,26 +69,22 @@ class Miss(NamedTuple):
 @contextlib.contextmanager
 def before_rewriting(config: object, supply: Callable[[Miss], types.CodeType | None]) -> Iterator[None]:
     """Let `supply` give a module's code. When it gives None pytest goes on, with no frame of ours."""
-    rewrite = _module()
-    stock = getattr(rewrite, "_read_pyc", None)
-    if stock is None:
-        yield
-        return
 
-    def read_pyc(path: Path, pyc: Path, *more: object) -> object:
-        code = stock(path, pyc, *more)
-        if code is None and is_active and (miss := _miss(sys._getframe(1), config, path, pyc)):
-            return supply(miss)
-        return code
+    def supplying(stock: Any) -> object:
+        def read_pyc(path: Path, pyc: Path, *more: object) -> object:
+            code = stock(path, pyc, *more)
+            if code is None and is_active and (miss := _miss(sys._getframe(1), config, path, pyc)):
+                return supply(miss)
+            return code
+
+        return read_pyc
 
     is_active = True
-    rewrite._read_pyc = read_pyc
     try:
-        yield
+        with replaced(_module(), "_read_pyc", supplying):
+            yield
     finally:
         is_active = False
-        if rewrite._read_pyc is read_pyc:
-            rewrite._read_pyc = stock
 
 
 def _miss(loading: types.FrameType, config: object, path: Path, pyc: Path) -> Miss | None:

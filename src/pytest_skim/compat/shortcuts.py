@@ -10,11 +10,13 @@ import marshal
 import os
 import sys
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
+
+from pytest_skim.compat.patching import replaced
 
 # Looking one of these up runs none of the project's code, and cannot give a fixture.
 _INERT_TYPES = frozenset(
@@ -27,24 +29,6 @@ _INERT_TYPES = frozenset(
 _MARKS_ONLY = {"pytestmark"}
 _TOO_MANY_TO_LEAVE = 3  # pytest does not reorder fewer tests
 _PLAIN_METACLASSES = (type, abc.ABCMeta)
-
-
-@contextlib.contextmanager
-def replaced(
-    home: object, name: str, make: Callable[[Any], object], default: object = None
-) -> Iterator[None]:
-    """Put `make(stock)` in the place of an attribute, if there is one."""
-    stock = getattr(home, name, default)
-    if stock is None:
-        yield
-        return
-    was_own, stand_in = name in vars(home), make(stock)
-    setattr(home, name, stand_in)
-    try:
-        yield
-    finally:
-        if vars(home).get(name) is stand_in:
-            setattr(home, name, stock) if was_own else delattr(home, name)
 
 
 @contextlib.contextmanager
@@ -77,9 +61,9 @@ def _reordering(stock: Any) -> object:
     def reorder(items: Sequence[pytest.Item]) -> object:
         kept: list[pytest.Item] = []
         followers: dict[pytest.Item, list[pytest.Item]] = {}
-        for is_wide, group in itertools.groupby(dict.fromkeys(items), _has_wide_parameter):
+        for may_move, group in itertools.groupby(dict.fromkeys(items), _may_move):
             run = list(group)
-            if not is_wide and len(run) > _TOO_MANY_TO_LEAVE:
+            if not may_move and len(run) > _TOO_MANY_TO_LEAVE:
                 followers[run[_TOO_MANY_TO_LEAVE - 1]] = run[_TOO_MANY_TO_LEAVE:]
                 del run[_TOO_MANY_TO_LEAVE:]
             kept += run
@@ -88,7 +72,7 @@ def _reordering(stock: Any) -> object:
     return reorder
 
 
-def _has_wide_parameter(item: pytest.Item) -> bool:
+def _may_move(item: pytest.Item) -> bool:
     callspec = getattr(item, "callspec", None)
     if callspec is None:
         return False

@@ -90,7 +90,7 @@ class Assembly:
         entries, seen = self._entries()
         walk = sorted(entries.values())
         listed = [entry for _, entry in walk]
-        if not self._collection.review.has_skipped_tests():
+        if not self._collection.skipper.has_skipped_tests():
             stretches: list[Stretch] | None = seen
         else:
             stretches = self._with_skipped(listed, seen, earlier)

@@ -16,7 +16,7 @@ from pytest_skim.compat.collection import named_paths
 from pytest_skim.listing.hooks import may_collect_any_file
 from pytest_skim.plan.verdict import Reason
 from pytest_skim.record import inputs
-from pytest_skim.record.edits import CHANGED_DURING_RUN, hash_in, module_value
+from pytest_skim.record.edits import CHANGED_DURING_RUN, hash_in
 from pytest_skim.record.places import Places
 
 
@@ -57,8 +57,9 @@ def conditions_of(
         return None
 
     read = {*(file.path for file in files), *other_files}
-    if any(file.record is None for file in files):
-        recorded |= set(_scanned_modules(skipper))
+    if any(file.record is None for file in files):  # they were skipped on their source
+        scanned = (entry for entry in skipper.static.consulted.items() if places.is_project(entry[0]))
+        recorded |= {workspace.freshness.edits.keep_scanned(path, lines) for path, lines in scanned}
     folders = {
         *walked,
         *(folder for folder in workspace.locator.listed if _holds_project_code(folder, places)),
@@ -71,7 +72,7 @@ def conditions_of(
         *(inputs.FILE + places.portable(path) for path in read),
         *((kind if folder in walked else inputs.SOURCES) + places.portable(folder) for folder in folders),
         *(
-            inputs.ENTRY + places.portable(os.path.join(folder, name))
+            workspace.inputs.entry_key(folder, name)
             for folder in folders.intersection(workspace.locator.search_path)
             for name in names.intersection(workspace.locator.listing(folder))
         ),
@@ -86,16 +87,6 @@ def conditions_of(
     }
     accepted = {key: value(key) for key in outdated}
     return Conditions(values, accepted, reads_docstrings, bool(options), import_roots - {os.curdir})
-
-
-def _scanned_modules(skipper: Skipper) -> Iterator[tuple[str, str]]:
-    """For files that were skipped on their source: a function that the scan read counts as having run."""
-    workspace = skipper.workspace
-    for path, lines in skipper.static.consulted.items():
-        if workspace.places.is_project(path):
-            key = inputs.MODULE + workspace.places.portable(path)
-            workspace.freshness.edits.keep_source(path, workspace.inputs.value(key))
-            yield key, module_value(workspace.inputs.value(key), lines)
 
 
 def _holds_project_code(folder: str, places: Places) -> bool:

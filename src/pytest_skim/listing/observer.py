@@ -80,7 +80,7 @@ class Observer:
             printed is None
             or not self._is_repeatable
             or not self._may_store()
-            or collection.review.has_skipped_tests()
+            or collection.skipper.has_skipped_tests()
         ):
             return
         from pytest_skim.listing.arguments import read_arguments

@@ -148,7 +148,7 @@ class Worker(Observer):
             self._reply = {"shares": sharing.shares(put_off, self._earlier)}
             return
         assembly = Assembly(collection, self._arguments, self._printer)
-        is_partial = collection.review.has_skipped_tests()
+        is_partial = collection.skipper.has_skipped_tests()
         is_by_name = (
             assembly.selects_by_names_alone
             and not (is_partial and self._mode is Mode.SELECT)
@@ -186,7 +186,7 @@ class Worker(Observer):
             return
         if self._answer is not None:
             self._give(self._answer, int(exitstatus))
-        elif self._collection and self._collection.review.has_skipped_tests():
+        elif self._collection and self._collection.skipper.has_skipped_tests():
             self._reply = {"mode": Mode.EVERYTHING}
         elif self._printer.items is not None:
             tests = described_without_records(self._printer.items, str(self._config.rootpath))

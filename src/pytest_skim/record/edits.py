@@ -62,6 +62,12 @@ class Edits:
             if source is not None and len(source) <= MAX_SOURCE_BYTES and digest(source) == content_hash:
                 self._store.put("source:" + content_hash, source)
 
+    def keep_scanned(self, path: str, lines_read: Iterable[int]) -> tuple[str, str]:
+        """The module as an input and its value. A function that the scan has read counts as having run."""
+        key = inputs.MODULE + self._inputs.places.portable(path)
+        self.keep_source(path, self._inputs.value(key))
+        return key, module_value(self._inputs.value(key), lines_read)
+
     def since(self, name: str, recorded: str) -> Edit:
         """`name` is a portable path, and `recorded` its `module_value` then."""
         old_hash, _, ran = recorded.partition(" ")

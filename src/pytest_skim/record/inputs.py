@@ -166,6 +166,9 @@ class Inputs:
             self._values[key] = self._readers[kind + colon](name)
         return self._values[key]
 
+    def entry_key(self, folder: str, module: str) -> str:
+        return ENTRY + self.places.portable(os.path.abspath(os.path.join(folder, module)))
+
     def _module(self, name: str) -> str:
         path = self.places.local(name)
         if not is_version_module(name):

@@ -90,8 +90,9 @@ class Linker:
             found.inputs.update(self._importing(parent).inputs)
             found.edges |= self._importing(parent).edges
             folders = self._locations[parent].folders if parent in self._locations else ()
-            paths = [os.path.join(folder, last) for folder in folders if self._places.is_project(folder)]
-            keys = [inputs.ENTRY + self._places.portable(os.path.abspath(path)) for path in paths]
+            keys = [
+                self._inputs.entry_key(folder, last) for folder in filter(self._places.is_project, folders)
+            ]
         elif name in self._graph.libraries:
             found.edges.add(self._graph.library(name))
         if name in self._locations or name in self._graph.attempted:
@@ -113,10 +114,7 @@ class Linker:
             node.reads_docstrings |= reads
 
     def add_scanned(self, node: Node, path: str, lines_read: Iterable[int]) -> None:
-        """A function that the scan has read counts as having run."""
-        key = inputs.MODULE + self._places.portable(path)
-        self._edits.keep_source(path, self._inputs.value(key))
-        value = module_value(self._inputs.value(key), lines_read)
+        key, value = self._edits.keep_scanned(path, lines_read)
         node.inputs[key] = CHANGED_DURING_RUN if self.has_changed_during_run(path) else value
 
     def has_changed_during_run(self, path: str) -> bool:

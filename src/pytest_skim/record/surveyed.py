@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Mapping
 
@@ -53,5 +52,5 @@ class SurveyGraph:
             node.inputs[inputs.TOP + name] = MISSING if found is None else where
         elif isinstance(parent, Module) and not parent.installed:
             for folder in parent.location.folders:
-                key = inputs.ENTRY + self._places.portable(os.path.abspath(os.path.join(folder, last)))
+                key = self._inputs.entry_key(folder, last)
                 node.inputs[key] = self._inputs.value(key)

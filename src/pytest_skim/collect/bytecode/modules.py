@@ -8,6 +8,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
+from pytest_skim.compat.patching import replaced
 from pytest_skim.scan.source import read_whole
 
 _METHOD = "source_to_code"
@@ -42,10 +43,5 @@ def before_compiling(supply: Callable[[str, bytes], CodeType | None]) -> Iterato
     if _METHOD in vars(SourceFileLoader):
         yield
         return
-    descriptor = SourceToCode()
-    setattr(SourceFileLoader, _METHOD, descriptor)
-    try:
+    with replaced(SourceFileLoader, _METHOD, lambda _: SourceToCode()):
         yield
-    finally:
-        if vars(SourceFileLoader).get(_METHOD) is descriptor:
-            delattr(SourceFileLoader, _METHOD)
