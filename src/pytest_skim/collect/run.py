@@ -14,7 +14,8 @@ import pytest
 from pytest_skim.collect import objections, report
 from pytest_skim.collect.bytecode.misses import Misses
 from pytest_skim.collect.context import neutral_option_reads
-from pytest_skim.collect.gcpause import Pause, hasten_exit, last_passes_matter, spare_second_pass
+from pytest_skim.collect.exiting import hasten_exit, last_passes_matter, spare_second_pass
+from pytest_skim.collect.gcpause import Pause
 from pytest_skim.collect.recorder import Recorder
 from pytest_skim.collect.restart import Restart
 from pytest_skim.collect.review import Abandoned, Review

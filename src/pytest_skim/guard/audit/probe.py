@@ -14,7 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from pytest_skim.collect.gcpause import Pause, hasten_exit
+from pytest_skim.collect.exiting import hasten_exit
+from pytest_skim.collect.gcpause import Pause
 from pytest_skim.compat import outcomes as compat
 from pytest_skim.compat.collection import is_doctest_module, named_paths
 from pytest_skim.compat.config import ini_settings
