@@ -264,9 +264,17 @@ def test_conftest_that_reads_the_selection(fruit):
         assert finds_new(fruit)
 
 
-def test_file_that_another_file_writes(fruit, reader):
+@pytest.mark.parametrize(
+    "look",
+    [
+        "pathlib.Path('made').read_text()",
+        "'old' * os.path.exists('made')",
+        "'old' * ('made' in os.listdir())",
+    ],
+)
+def test_file_that_another_file_writes(fruit, reader, look):
     fruit.write(test_pear="import pathlib\npathlib.Path('made').write_text('old')\ndef test_slice(): pass")
-    reader("import pathlib", "[pathlib.Path('made').read_text()]")
+    reader("import os, pathlib", f"[{look}]")
 
     assert "test_pear.py" in fruit.agree("-k", "old").imported
 

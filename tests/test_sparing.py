@@ -104,3 +104,46 @@ def test_under_xdist(project):
     project.skim()
 
     assert len(project.agree("-n", "2", "-k", "red").ran) == 2
+
+
+def test_a_file_that_is_imported_for_its_effect(project):
+    project.write(
+        test_first=MIXED + "import os\nos.environ['FLAVOUR'] = 'mint'",
+        test_second="""
+        import os, pytest
+        @pytest.mark.parametrize("x", [os.environ.get("FLAVOUR")])
+        def test_taste(x): pass
+        """,
+    )
+    project.skim()
+
+    expected, result = project.plain("-s", "-k", "mint"), project.skim("-s", "-k", "mint")
+
+    assert (result.answer, result.counts) == (expected.answer, expected.counts)
+    assert result.ran == ["test_second.py::test_taste[mint] passed"]
+    assert "NAMED" not in result.output
+
+
+@pytest.mark.parametrize(
+    "effect", ["os.environ['FLAVOUR'] = 'mint'", "sys.path.append('mint')", "open('made', 'w').close()"]
+)
+def test_an_effect_of_parametrizing(project, effect):
+    project.write(
+        test_first=f"""
+        import os, sys, pytest
+        def named(value):
+            {effect}
+        @pytest.mark.parametrize("x", [1], ids=named)
+        def test_first(x): pass
+        """,
+        test_second="""
+        import os, sys
+        was_made = os.path.exists("made")
+        def test_taste():
+            assert "FLAVOUR" in os.environ or "mint" in sys.path or was_made
+            if was_made: os.remove("made")
+        """,
+    )
+    project.skim()
+
+    assert project.agree("-k", "taste").exit_code == 0

@@ -63,6 +63,8 @@ class File:
         self.items: list[pytest.Item] = []
         self.reports: list[pytest.CollectReport] = []  # those that did not pass
         self.sparing: Sparing | None = None  # where some of its tests were not made
+        self.state_after_import: object = None
+        self.affects_only_by_import = False  # making its tests changed nothing for other files
         self.is_divisible = False
         self.interleaves = False
         self.collected = 0

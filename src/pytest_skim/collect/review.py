@@ -175,7 +175,9 @@ class Review:
                 continue
             own = arranged[file] + [item for item in file.items if item not in present]
             file.tests, file.interleaves = describe(own, present, functools.partial(self._place, file))
-            file.is_divisible = arranged[file] == file.items and is_divisible(file.items)
+            file.is_divisible = (
+                file.affects_only_by_import and arranged[file] == file.items and is_divisible(file.items)
+            )
             file.present = len(arranged[file])
             file.deselected = sum(item in present or item in self._deselected_early for item in own)
 

@@ -24,6 +24,7 @@ from pytest_skim.collect.workspace import Workspace
 from pytest_skim.compat.collection import is_doctest_module
 from pytest_skim.plan.verdict import Reason, Verdict
 from pytest_skim.record import inputs, lessons
+from pytest_skim.record.model import Outcome
 from pytest_skim.store.hashes import digest_text
 
 
@@ -106,8 +107,12 @@ class Skipper:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str) -> list[pytest.Item] | None:
-        sparing = self._current and self._current.sparing
-        return [] if sparing and sparing.spares(collector, name) else None
+        file = self._current
+        if file is None:
+            return None
+        if file.state_after_import is None:
+            file.state_after_import = self.workspace.surroundings.state()
+        return [] if file.sparing and file.sparing.spares(collector, name) else None
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if self._current is not None:
@@ -186,12 +191,13 @@ class Skipper:
     def _sparing(self, file: File) -> Sparing | None:
         workspace, record = self.workspace, file.record
         if (
-            file.verdict.reason is not Reason.SELECTED
+            file.verdict.reason not in (Reason.SELECTED, Reason.SIDE_EFFECT)
             or not (self.may_spare and self.may_restart)  # nothing else can take it back
             or self.gate is not None
             or self.selection.is_everything
             or record is None
             or not record.is_divisible
+            or record.outcome != Outcome.PASSED
             or file.outdated
             or workspace.lessons.about(lessons.WHOLE).get(file.key) == file.source_hash
             or workspace.plugins.unknown_hook(file.parent, ["pytest_pycollect_makeitem"])
@@ -227,7 +233,7 @@ class Skipper:
         last_module = next(reversed(sys.modules))
         with self.contained():
             workspace.surroundings.enter(workspace.graph.file(file.path))
-        self._current = file
+        self._current, file.state_after_import = file, None
         try:
             file.items = list(pytest.Session.genitems(self.session, file.node))
         finally:
@@ -238,6 +244,7 @@ class Skipper:
         if file.items:
             self._tested_predecessors = digest_text(self._tested_predecessors, file.key)
         with self.contained():
+            file.affects_only_by_import = file.state_after_import == workspace.surroundings.state()
             workspace.surroundings.leave()
             new = list(itertools.takewhile(last_module.__ne__, reversed(sys.modules)))
             tops = [name for name in new if "." not in name]

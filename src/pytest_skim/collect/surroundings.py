@@ -57,6 +57,10 @@ class Surroundings:
     def influences(self) -> int:
         return len(self._influences)
 
+    def state(self) -> object:
+        """Equal at two moments if nothing in between can have affected other files."""
+        return self._snapshot(), self._watcher.writes, self._plugins.registrations
+
     def is_influence(self, name: str) -> bool:
         return name in self._influences
 

@@ -66,6 +66,7 @@ class Watcher:
         self.fault: Exception | None = None
         # Variables that project code has set in this scope: their earlier value, and who set them.
         self.assigned: dict[str, tuple[str | None, str]] = {}
+        self.writes = 0  # to files and variables
         self.executed = Executed()
         self.before_module: Callable[[CodeType], None] = lambda code: None  # of the project
         self._graph = graph
@@ -157,6 +158,10 @@ class Watcher:
         for node in (*self._owners(askers), *libraries):
             node.inputs[key] = value
 
+    def _note_write(self, written: str) -> None:
+        self._graph.written[written] = self.scope
+        self.writes += 1
+
     def _follow_writer(self, askers: Askers, written: str, what: str) -> None:
         writer = self._graph.written.get(written)
         if writer is not None and writer is not self.scope and askers.project:
@@ -170,16 +175,15 @@ class Watcher:
             return None
         if not isinstance(path, str | bytes | os.PathLike):
             return None
+        given = os.fsdecode(path)
+        full = os.path.abspath(given)
+        if not self._places.is_project(full) or full.startswith(self._scratch + _SYSTEM_FOLDERS):
+            return None
         askers = self._askers(frame)
         if askers is None or not (askers.project or askers.libraries):
             return None
-        if not askers.project and _READS_ALL_MODULES[1] in askers.libraries:
-            return None
-        given = os.fsdecode(path)
-        full = os.path.abspath(given)
         if (
-            not self._places.is_project(full)
-            or full.startswith(self._scratch + _SYSTEM_FOLDERS)
+            (not askers.project and _READS_ALL_MODULES[1] in askers.libraries)
             or not (
                 inputs.TOOL_FOLDERS.isdisjoint(full.split(os.sep))
                 or (askers.project and _PYTEST_VALUES in full)
@@ -204,7 +208,7 @@ class Watcher:
         if access := self._path_access(frame, path):
             askers, name = access
             if flags & _WRITING:
-                self._graph.written[name] = self.scope
+                self._note_write(name)
             if not flags & (os.O_WRONLY | os.O_TRUNC):
                 self._read_file(askers, name)
 
@@ -217,6 +221,9 @@ class Watcher:
         path = "." if arguments[0] is None else arguments[0]
         if not _within_import(frame) and (access := self._path_access(frame, path)):
             askers, name = access
+            for written in list(self._graph.written):
+                if not written.startswith("$") and (os.path.dirname(written) or os.curdir) == name:
+                    self._follow_writer(askers, written, written)
             # An entry's own `stat` passes no tap.
             wants_more = any(_STAT_FIELD.search(read_text(file)) for file in set(askers.project))
             self._depend(askers, (inputs.LONG_LISTING if wants_more else inputs.LISTING) + name)
@@ -228,6 +235,7 @@ class Watcher:
             askers, name = access
             if self._places.is_above_root(self._places.local(name)):
                 return
+            self._follow_writer(askers, name, name)
             self._depend(askers, inputs.PROBE + name)
             # A cache checks that a file is still there, and then serves what it read earlier.
             if name in self._files_read or (askers.project and _wants_size(frame)):
@@ -275,7 +283,7 @@ class Watcher:
     def _wrote(self, frame: FrameType, name: str) -> None:
         askers = self._askers(frame)
         if askers is not None:
-            self._graph.written[f"${name}"] = self.scope
+            self._note_write(f"${name}")
             if askers.project and not self._inputs.is_ignored(name):
                 # Whether the assignment changes anything depends on the value before it.
                 self._depend(askers._replace(libraries=[]), inputs.VARIABLE + name)
