@@ -115,3 +115,4 @@ def test_classes_that_are_made_twice(project, decorator):
         0,
         ["test_first.py::test_first passed", "test_second.py::test_each[Click] passed"],
     )
+    assert "2 tests selected" in project.python("-m", "pytest_skim", "audit").output

@@ -18,6 +18,11 @@ _PAUSED = 10_000_019
 _REMAKING_CLASSES = frozenset({"attr", "attrs", "add_metaclass"})
 
 
+def _is_uninstalled(file: str) -> bool:
+    """Many libraries remake classes, and tests rarely look at the subclasses of theirs."""
+    return "-packages" not in file
+
+
 class Pause:
     """The collector rests, except while project code leaves classes behind as garbage.
 
@@ -48,8 +53,10 @@ class Pause:
                 gc.unfreeze()
             self._unpause()
 
-    def before_module(self, code: types.CodeType) -> None:
-        if not _REMAKING_CLASSES.isdisjoint(code.co_names):
+    def before_code(self, code: types.CodeType) -> None:
+        if not _REMAKING_CLASSES.isdisjoint(getattr(code, "co_names", ())) and _is_uninstalled(
+            code.co_filename
+        ):
             self._interrupt()
 
     def resume(self) -> None:
@@ -67,7 +74,7 @@ class Pause:
         def notice(cls: type, *arguments: object, **options: object) -> type:
             __tracebackhide__ = True
             file = location_of(sys.modules.get(cls.__module__)).file
-            if cls.__bases__ != (object,) and "-packages" not in file:
+            if cls.__bases__ != (object,) and _is_uninstalled(file):
                 self._interrupt()
             return add_slots(cls, *arguments, **options)
 

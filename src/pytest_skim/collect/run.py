@@ -89,7 +89,7 @@ class Run:
         if options.skim_name and options.skim is not False and not self._store.exists:
             self._static.scan_ahead()
         self._until_collected.callback(workspace.watcher.stop)
-        workspace.watcher.before_module = self._pause.before_module
+        workspace.watcher.before_module = self._pause.before_code
         workspace.watcher.start()
         self._workspace = workspace
 

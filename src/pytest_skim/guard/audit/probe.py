@@ -30,6 +30,7 @@ from pytest_skim.guard.audit.collection import (
     name_of,
 )
 from pytest_skim.guard.narrowing import Origin, narrowings, options_by_origin
+from pytest_skim.record.taps import audit_events
 
 _SETTINGS = ("testpaths", "python_files", "python_classes", "python_functions", "norecursedirs")
 
@@ -43,17 +44,20 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     __tracebackhide__ = True
     # Taken out, or a pytest that the project starts would see them too.
     report, with_marks = os.environ.pop(REPORT_VARIABLE), os.environ.pop(MARKS_VARIABLE, "")
-    early_config.pluginmanager.register(Probe(early_config, Path(report), bool(with_marks)))
+    pause = Pause()
+    early_config.pluginmanager.register(Probe(early_config, Path(report), bool(with_marks), pause))
     early_config.known_args_namespace.no_cov = True  # the last real run's data must stay
     hasten_exit()
     until_the_end = contextlib.ExitStack()
-    until_the_end.enter_context(Pause().holding())
+    until_the_end.enter_context(pause.holding())
+    until_the_end.enter_context(audit_events({"exec": lambda _, arguments: pause.before_code(arguments[0])}))
     early_config.add_cleanup(until_the_end.close)
     return (yield)
 
 
 class Probe:
-    def __init__(self, config: pytest.Config, report: Path, with_marks: bool) -> None:
+    def __init__(self, config: pytest.Config, report: Path, with_marks: bool, pause: Pause) -> None:
+        self._pause = pause
         self._config = config
         self._report = report
         self._with_marks = with_marks
@@ -94,6 +98,7 @@ class Probe:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         __tracebackhide__ = True
+        self._pause.resume()
         report = yield
         seen = self._seen
         file = seen.relative(collector.path)
