@@ -150,4 +150,7 @@ def balance(suite: Suite, rounds: int) -> Row:
             if odd := [finding["cause"] for finding in findings if finding["code"] != "not-passed"]:
                 raise Disagreement(f"the shards do not add up: {odd}")
             row[f"slowest and mean, by {plan}"] = f"{max(seconds):.1f} s, {statistics.mean(seconds):.1f} s"
-    return row
+        longest, seconds_taken = max(
+            json.loads(durations.read_text())["tests"].items(), key=lambda test: test[1]
+        )
+    return row | {"longest test": f"{seconds_taken:.1f} s, {longest.rpartition('::')[2]}"}
