@@ -9,6 +9,8 @@ import gc
 import io
 import itertools
 import opcode
+import os
+import sys
 import types
 import warnings
 import weakref
@@ -17,7 +19,7 @@ from typing import Any
 
 # All that `del self.name` and `pass` compile to.
 _FORGETTING = ("RESUME", "NOP", "CACHE", "LOAD_FAST", "LOAD_CONST", "LOAD_COMMON", "DELETE_ATTR", "RETURN_")
-_ONLY_NEED_FLUSHING = (
+_FILES = (
     io.TextIOWrapper, io.BufferedWriter, io.BufferedReader, io.BufferedRandom,
     io.FileIO, io.BytesIO, io.StringIO,
 )  # fmt: skip
@@ -27,7 +29,9 @@ _frozen_files: list[Callable[[], Any]] = []  # weak references
 @functools.cache
 def hasten_exit() -> None:
     """Call early: exit handlers run last to first."""
-    atexit.register(_abandon_objects)
+    atexit.register(
+        _abandon_objects, {number for number, is_inherited in _descriptors().items() if is_inherited}
+    )
 
 
 def last_passes_matter(failure: type[Warning]) -> bool:
@@ -47,15 +51,33 @@ def spare_second_pass() -> None:
     _freeze_unless_noticed(is_exiting=False)
 
 
-def _abandon_objects() -> None:
+def _abandon_objects(inherited: set[int]) -> None:
     """Keep the interpreter from taking every object apart on its way out."""
-    if not _freeze_unless_noticed(is_exiting=True):
-        if _frozen_files:
-            gc.unfreeze()
-        return
+    if _freeze_unless_noticed(is_exiting=True) and _knows_every_descriptor(inherited):
+        for reference in _frozen_files:
+            with contextlib.suppress(Exception):
+                reference().flush()
+    elif _frozen_files:
+        gc.unfreeze()
+
+
+def _knows_every_descriptor(inherited: set[int]) -> bool:
+    """C code shows no finaliser, but a database or a stream that it has yet to close has a descriptor."""
+    known = set(inherited)
     for reference in _frozen_files:
         with contextlib.suppress(Exception):
-            reference().flush()
+            known.add(reference().fileno())
+    return bool(descriptors := _descriptors()) and known.issuperset(descriptors)
+
+
+def _descriptors() -> dict[int, bool]:
+    """Each open one, and whether a child would inherit it. None are found on Windows."""
+    found = {}
+    with contextlib.suppress(OSError, ValueError):
+        for number in map(int, os.listdir("/dev/fd")):
+            with contextlib.suppress(OSError):  # the listing's own is closed by now
+                found[number] = os.get_inheritable(number)
+    return found
 
 
 def _freeze_unless_noticed(is_exiting: bool) -> bool:
@@ -63,20 +85,41 @@ def _freeze_unless_noticed(is_exiting: bool) -> bool:
     objects = gc.get_objects()
     kinds = list(map(type, objects))  # visiting the objects is what takes the time
     try:
-        finalised = set(filter(_has_finaliser, set(kinds)))
+        notable = {kind for kind in set(kinds) if issubclass(kind, weakref.ref) or _has_finaliser(kind)}
     except Exception:  # a metaclass can make its classes unhashable
         return False
     files = []
-    for candidate in itertools.compress(objects, map(finalised.__contains__, kinds)):
-        if issubclass(type(candidate), _ONLY_NEED_FLUSHING):
+    for candidate in itertools.compress(objects, map(notable.__contains__, kinds)):
+        kind = type(candidate)
+        if issubclass(kind, weakref.ref):
+            if candidate.__callback__ is not None and _has_work(candidate.__callback__):
+                return False
+        elif _only_needs_flushing(kind):
             files.append(weakref.ref(candidate))
-        elif not isinstance(candidate, types.GeneratorType) or (
+        elif kind is not types.GeneratorType or (
             _cleans_up(candidate) and (is_exiting or not _is_about_to_finish(candidate))
         ):
             return False
     _frozen_files.extend(files)
     gc.freeze()
     return True
+
+
+def _has_work(callback: object) -> bool:
+    """The callbacks of libraries' weak references tidy their own tables."""
+    if type(callback) is weakref.finalize:
+        return not callback.atexit
+    function = callback.__func__ if type(callback) is types.MethodType else callback
+    if type(function) is not types.FunctionType:
+        return type(function) is not types.BuiltinFunctionType
+    is_stock = str(function.__module__).partition(".")[0] in sys.stdlib_module_names
+    return not is_stock and "-packages" not in function.__code__.co_filename
+
+
+def _only_needs_flushing(kind: Any) -> bool:
+    return any(
+        kind.close is file.close and kind.__del__ is file.__del__ for file in _FILES if issubclass(kind, file)
+    )
 
 
 def _cleans_up(generator: types.GeneratorType[Any, Any, Any]) -> bool:
