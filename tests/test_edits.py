@@ -316,6 +316,12 @@ def test_objects_as_parameters_outlast_new_names(fruit):
         ("[getattr(library, 'n' + 'ew', None)]", "DEFAULT =", "def new(): pass\nDEFAULT ="),
         ("[library.Ripe.YES]", "    YES = 1", "    new = 1\n    YES = 1"),
         ("[library.handler('n' + 'ew')]", "def latest", "@register\nclass New: pass\ndef latest"),
+        ("[library.handler('a')]", "def latest", "import extra\ndef latest"),
+        (
+            "[library.handler('a')]",
+            "def latest",
+            "@lambda f: HANDLERS.update(a=f())\ndef a(): return 'new'\ndef latest",
+        ),
         ("[library.DEFAULT]", "DEFAULT = Press", "class New: pass\nDEFAULT = New"),
         ("[library.default()]", "DEFAULT = Press", "DEFAULT = 'new'.lower"),
         ("[library.make()]", "kind=Press", "kind='new'.lower"),
@@ -327,6 +333,7 @@ def test_objects_as_parameters_outlast_new_names(fruit):
 )
 def test_edit_that_renames_an_object(fruit, cells, old, new):
     fruit.write(library=OBJECTS, test_reader=READER.format(cells))
+    fruit.write(extra="import library\nlibrary.HANDLERS['a'] = 'new'")
     fruit.skim()
     fruit.write(library=OBJECTS.replace(old, new, 1))
 

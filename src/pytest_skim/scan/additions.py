@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import sys
 from collections.abc import Collection, Sequence
 
 from pytest_skim.scan.toplevel import Function, bound_by
@@ -21,6 +22,8 @@ def names_added(
     for scope, node in added:
         if scope and scope[:-1] not in taken:  # within a new class
             continue
+        if _may_load_project_code(node):  # which may register something under an old name
+            return None
         earlier = next((pair for pair in waiting if pair[0] == scope and _extends(node, pair[1])), None)
         if earlier is not None:
             waiting.remove(earlier)
@@ -36,6 +39,13 @@ def names_added(
             return None
         names |= new
     return None if waiting else names
+
+
+def _may_load_project_code(node: ast.stmt) -> bool:
+    if isinstance(node, ast.ImportFrom):
+        return bool(node.level) or str(node.module).partition(".")[0] not in sys.stdlib_module_names
+    modules = node.names if isinstance(node, ast.Import) else []
+    return any(alias.name.partition(".")[0] not in sys.stdlib_module_names for alias in modules)
 
 
 def _all_bound_by(node: ast.stmt) -> list[str]:

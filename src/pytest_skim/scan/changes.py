@@ -51,7 +51,7 @@ def compare(old_source: bytes, new_source: bytes) -> Change:
             adds_functions=bool(added) and is_only_adding,
             adds_names=not is_only_adding and new_names is not None,
             top_level=not is_only_adding and new_names is None,
-            words=sorted({word for statement in added for word in _words(statement.node)}),
+            words=sorted({word for statement in added for word in new.words_of(statement.node)}),
             rebound=sorted(rebound | (new_names or set())),
             needs=sorted({name for statement in added for name in _needed(statement.node)}),
             bodies=[(a.line, sorted(b.words() - a.words())) for a, b in edited],
@@ -137,6 +137,12 @@ class _Fingerprint:
         is_generator = any("yield" in line for line in body.text) and any(map(_yields, body.statements))
         function.body = [ast.copy_location(ast.Pass(), function) for _ in range(1 + is_generator)]
 
+    def words_of(self, node: ast.stmt) -> Iterator[str]:
+        """A decorator may call a function, or hand it to others, so its body counts too."""
+        yield from _words(node)
+        if isinstance(node, Function) and not _is_plainly_decorated(node):
+            yield from next(body for body in self.functions.values() if body.function is node).words()
+
     def can_gain(self, statement: _Statement) -> bool:
         """Whether the statement is a new function that it is safe to define in this module."""
         node = statement.node
@@ -146,11 +152,15 @@ class _Fingerprint:
             return False
         evaluated = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
         evaluated += [] if self._has_lazy_annotations else [node.args, *filter(None, [node.returns])]  # type: ignore[list-item]
-        return all(ast.unparse(decorator) in _PLAIN_DECORATORS for decorator in node.decorator_list) and all(
+        return _is_plainly_decorated(node) and all(
             hasattr(builtins, part.id) if isinstance(part, ast.Name) else not _may_fail(part)
             for root in evaluated
             for part in ast.walk(root)
         )
+
+
+def _is_plainly_decorated(function: Function) -> bool:
+    return all(ast.unparse(decorator) in _PLAIN_DECORATORS for decorator in function.decorator_list)
 
 
 def _needed(node: ast.stmt) -> list[str]:
