@@ -246,26 +246,3 @@ def test_installed_but_off_loads_two_modules(fruit):
     )
 
     assert installed - without <= {"pytest_skim", "pytest_skim.plugin", "csv", "_csv"}
-
-
-@pytest.mark.parametrize(
-    ("used", "other"),
-    [
-        ("shop.till", "import shop.till"),
-        ("shop.till", "import shop.door"),
-        ("wsgiref.util", "from wsgiref import util"),
-        ("shop.till", "def helper(): import shop.till"),
-    ],
-)
-def test_submodule_that_only_a_skipped_file_imports(project, used, other):
-    project.write({"shop/__init__.py": "", "shop/till.py": "", "shop/door.py": "from . import till"})
-    project.write(
-        test_user=f"import {used.partition('.')[0]}\ndef test_uses(): assert {used}",
-        test_zone=f"{other}\ndef test_other(): pass",
-    )
-    project.skim("--co")
-
-    result = project.agree("-k", "uses")
-
-    assert "test_zone.py" not in result.imported
-    assert result.exit_code == other.startswith("def")

@@ -147,3 +147,13 @@ def test_an_effect_of_parametrizing(project, effect):
     project.skim()
 
     assert project.agree("-k", "taste").exit_code == 0
+
+
+@pytest.mark.parametrize("home", ["conftest", "test_it"])
+def test_values_that_a_hook_draws_for_each_function(project, home):
+    hook = "import itertools\nserial = itertools.count()\ndef pytest_generate_tests(metafunc): metafunc.parametrize('x', [[next(serial)]])\n"
+    files = {"conftest": "", "test_it": "def test_first(x): pass\ndef test_kept(x): assert x == [1]\n"}
+    project.write(**files | {home: files[home] + hook})
+    project.skim()
+
+    assert project.agree("-k", "kept").exit_code == 0

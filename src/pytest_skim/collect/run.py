@@ -216,6 +216,19 @@ class Run:
         self._store.close()
         self._workspace = None
 
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """Here and not in `Skipper`, as workers import files after collection too."""
+        __tracebackhide__ = True
+        report = yield
+        if report.failed and self._skipper is not None and isinstance(collector, pytest.Module):
+            error = compat.error_of(report)
+            if isinstance(error, AttributeError) and self._skipper.has_mended(collector, error):
+                report = collector.ihook.pytest_make_collect_report(collector=collector)
+        return report
+
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         if self._skipper is None:

@@ -83,6 +83,17 @@ class Skipper:
             with self.contained():
                 import_borrowed(self.workspace, users, self.files)
 
+    def has_mended(self, module: pytest.Module, error: AttributeError) -> bool:
+        """Whether a failed import is worth another try, as a skipped file before it has been made up for."""
+        from pytest_skim.collect.borrowed import mend_import
+
+        with self.contained():
+            earlier = list(itertools.takewhile(lambda file: file.path != str(module.path), self.files))
+            if len(earlier) < len(self.files) and mend_import(self.workspace, error, earlier):
+                sys.modules.pop(self.files[len(earlier)].module_name, None)
+                return True
+        return False
+
     def is_collecting_selected(self, path: str) -> bool:
         file = self._current
         return file is not None and file.path == path and file.verdict.reason is Reason.SELECTED
@@ -200,7 +211,9 @@ class Skipper:
             or record.outcome != Outcome.PASSED
             or file.outdated
             or workspace.lessons.about(lessons.WHOLE).get(file.key) == file.source_hash
-            or workspace.plugins.unknown_hook(file.parent, ["pytest_pycollect_makeitem"])
+            or workspace.plugins.unknown_hook(
+                file.parent, ["pytest_pycollect_makeitem", "pytest_generate_tests"]
+            )
             or self._against_selecting()
         ):
             return None

@@ -19,6 +19,8 @@ def is_divisible(items: Sequence[pytest.Item]) -> bool:
         first = next(run)
         if not isinstance(first, pytest.Function) or parameter_scopes(first) - {"function"}:
             return False
+        if any(hasattr(home, "pytest_generate_tests") for home in (first.module, first.cls)):
+            return False
         for mark in first.iter_markers("parametrize"):
             # One function's values may decide what is left for the next.
             if any(isinstance(value, Iterator) for value in (*mark.args, *mark.kwargs.values())):

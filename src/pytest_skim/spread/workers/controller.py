@@ -139,7 +139,5 @@ class Controller:
             line = f"skim: --skim-dist falls back to stock xdist, as {self.objection}"
             terminalreporter.write_line(printable(line))
         elif self._started < self._wanted:
-            line = (
-                f"skim: started {self._started} of {self._wanted} workers, as the selection can use no more"
-            )
+            line = f"skim: started {self._started} of {self._wanted} workers, as the tests are too few"
             terminalreporter.write_line(line)

@@ -1,0 +1,70 @@
+"""Submodules that one test file uses as attributes, and only another imports."""
+
+import pytest
+
+DECORATED = "import wsgiref, pytest\n@pytest.mark.parametrize('x', [wsgiref.util.request_uri])\ndef test_uses(x): pass"
+
+
+@pytest.mark.parametrize(
+    ("used", "other"),
+    [
+        ("shop.till", "import shop.till"),
+        ("shop.till", "import shop.door"),
+        ("shop.back.room", "import shop.back.room"),
+        ("wsgiref.util", "import helper"),
+        ("unittest.mock", "from unittest import mock"),
+        ("wsgiref.util", "from wsgiref import util"),
+        ("shop.till", "def helper(): import shop.till"),
+    ],
+)
+def test_submodule_that_only_a_skipped_file_imports(project, used, other):
+    project.write({"shop/__init__.py": "", "shop/till.py": "", "shop/door.py": "from . import till"})
+    project.write({"shop/back/__init__.py": "", "shop/back/room.py": ""}, helper="import wsgiref.util")
+    project.write(
+        test_user=f"import {used.partition('.')[0]}\ndef test_uses(): assert {used}",
+        test_zone=f"{other}\ndef test_other(): pass",
+    )
+    project.skim("--co")
+
+    result = project.agree("-k", "uses")
+
+    assert "test_zone.py" not in result.imported
+    assert result.exit_code == other.startswith("def")
+
+
+@pytest.mark.parametrize(
+    "user",
+    [
+        "def test_uses():\n    import wsgiref\n    assert wsgiref.util",
+        "from contracts import Base\nclass TestIt(Base): pass",
+    ],
+)
+def test_used_elsewhere_than_at_the_top(project, user):
+    project.write(contracts="import wsgiref\nclass Base:\n    def test_uses(self): assert wsgiref.util")
+    project.write(
+        conftest="import wsgiref", test_user=user, test_zone="import wsgiref.util\ndef test_other(): pass"
+    )
+    project.skim("--co")
+
+    assert project.agree("-k", "uses").exit_code == 0
+
+
+@pytest.mark.parametrize(("lender", "exit_code"), [("test_early", 0), ("test_zone", 2)])
+def test_used_at_import_by_a_new_file(project, lender, exit_code):
+    project.write(**{lender: "import wsgiref.util\ndef test_other(): pass"})
+    project.skim("--co")
+    project.write(test_user=DECORATED)
+
+    for _ in range(2):
+        result = project.agree("-k", "uses")
+        assert (result.exit_code, result.restarted) == (exit_code, False)
+
+
+def test_used_at_import_in_another_shard_or_worker(project):
+    project.use("pytest-xdist")
+    project.write(test_early="import wsgiref.util\ndef test_other(): pass", test_user=DECORATED)
+
+    shards = [project.skim(f"--skim-shard={number}/2") for number in (1, 2)]
+
+    assert sorted(test for shard in shards for test in shard.ran) == project.plain().ran
+    assert project.skim("-n2", "--skim-dist").exit_code == 0
