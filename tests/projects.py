@@ -70,6 +70,7 @@ class Project:
         (self.home / "plugins").mkdir(parents=True)
         shutil.copy(Path(__file__).with_name("probe.py"), self.home / "plugins")
         self.write({"pytest.ini": "[pytest]\n"})
+        (home / "reports").mkdir()
 
     def write(self, files=None, /, **modules):
         for name, text in {**(files or {}), **{f"{name}.py": text for name, text in modules.items()}}.items():
@@ -149,7 +150,7 @@ class Project:
         return result
 
     def skim_list(self, *arguments, env=None, cwd=".", stderr=subprocess.PIPE):
-        seen = self.home / "plugins" / "seen"
+        seen = self.home / "reports" / "seen"  # not on sys.path, where a change would count as an input
         seen.unlink(missing_ok=True)
         done = subprocess.run(
             [sys.executable, "-m", "pytest_skim", "list", "-p", "probe", *self.options, *arguments],
