@@ -255,6 +255,24 @@ INDIRECT = {
         "conftest": "def pytest_configure(): pytest.kinds = library.KINDS",
         "test_reader": USE.format("pytest.kinds"),
     },
+    "environment variable": {
+        "conftest": "import os\nos.environ.setdefault('KINDS', ','.join(library.KINDS))",
+        "test_reader": "import os" + USE.format("os.environ['KINDS'].split(',')"),
+    },
+    "attribute of a helper": {
+        "testing": "KINDS = ()",
+        "conftest": "import testing\ndef pytest_configure(): testing.KINDS = library.KINDS",
+        "test_reader": "from testing import KINDS" + USE.format("KINDS"),
+    },
+    "attribute of a helper's class": {
+        "testing": "class Settings:\n  kinds = ()",
+        "conftest": "import testing\nsetattr(testing.Settings, 'kinds', library.KINDS)",
+        "test_reader": "import testing" + USE.format("testing.Settings.kinds"),
+    },
+    "attribute of sys": {
+        "conftest": "import sys\nsys.kinds = library.KINDS",
+        "test_reader": "import sys" + USE.format("sys.kinds"),
+    },
     "version": {
         "test_reader": "def test_it(): pass\nif library.__version__ == 'new':\n  def test_new(): pass"
     },

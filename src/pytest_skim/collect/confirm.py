@@ -8,8 +8,8 @@ import inspect
 import re
 import sys
 import unittest
-from collections.abc import Callable, Iterator
-from types import FunctionType
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import pytest
@@ -18,11 +18,12 @@ from pytest_skim.collect.files import File
 from pytest_skim.collect.workspace import Workspace
 from pytest_skim.compat.collection import fixtures_of, hooks_within
 from pytest_skim.scan.imports import absolute
-from pytest_skim.scan.independence import Independence
+from pytest_skim.scan.independence import Assigned, Independence
 from pytest_skim.scan.item_hooks import live_part
 from pytest_skim.scan.locate import attributes, is_lazy_import
 from pytest_skim.scan.naming import supports_tests
 from pytest_skim.scan.shape import Shape
+from pytest_skim.scan.stores import attributes_stored
 from pytest_skim.scan.toplevel import Dependent, Source
 
 # They can make anything of any object.
@@ -56,16 +57,25 @@ class Confirmed(NamedTuple):
 
 
 class Confirmer:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, ran: Mapping[str, Sequence[CodeType]]) -> None:
         self._workspace = workspace
         self._naming = workspace.naming()
-        places = workspace.places
-        self._project_path = lambda path: places.owner(path)[1] if places.is_project(path) else ""
-        self._independence = Independence(self._project_path, self._is_helper)
+        self._assigned = Assigned(self._attributes_stored(ran), workspace.watcher.read_assigned)
+        self._independence = Independence(self._project_path, self._is_helper, self._assigned)
         self._known: dict[object, Any] = {}
+
+    def _project_path(self, path: str) -> str:
+        places = self._workspace.places
+        return places.owner(path)[1] if places.is_project(path) else ""
 
     def _is_helper(self, path: str) -> bool:
         return supports_tests(self._workspace.places.portable(path))
+
+    def _attributes_stored(self, ran: Mapping[str, Sequence[CodeType]]) -> set[str]:
+        plugins = {plugin.path for plugin in self._workspace.plugins.relevant}
+        paths = {file: path for file in ran if (path := self._project_path(file))}
+        test_code = (ran[file] for file, path in paths.items() if path in plugins or self._is_helper(path))
+        return {name for codes in test_code for code in codes for name in attributes_stored(code)}
 
     def confirm(self, file: File) -> Confirmed | None:
         """None if its tests may depend on any file that it reaches."""
@@ -81,7 +91,7 @@ class Confirmer:
 
     def is_sealed(self, file: File) -> bool:
         """Whether a confirmed file's tests stand whatever its own subprocesses and connections give."""
-        sealed = Independence(self._project_path, self._is_helper, is_sealed=True)
+        sealed = Independence(self._project_path, self._is_helper, self._assigned, is_sealed=True)
         try:
             (own, classes), *others = self._homes(file.node.obj).items()
             shape = Shape(own, sealed, self._naming)

@@ -67,7 +67,7 @@ class Recorder:
         from pytest_skim.collect.confirm import Confirmer
 
         workspace = self._workspace
-        confirmer = Confirmer(workspace)
+        confirmer = Confirmer(workspace, self._ran)
         for file in new:
             assert file.setting is not None and file.tests is not None
             node = workspace.graph.file(file.path)
@@ -133,11 +133,12 @@ class Recorder:
             workspace = self._workspace
             workspace.locator.follow_sys_path()
             workspace.watcher.settle()
+            self._ran = workspace.watcher.executed.by_file()
             linker = self._linker = Linker(
                 workspace.graph,
                 workspace.inputs,
                 workspace.freshness.edits,
-                workspace.watcher.executed.by_file(),
+                self._ran,
                 workspace.started_ns,
                 {file.path for file in files},
             )

@@ -66,6 +66,7 @@ class Watcher:
         self.fault: Exception | None = None
         # Variables that project code has set in this scope: their earlier value, and who set them.
         self.assigned: dict[str, tuple[str | None, str]] = {}
+        self.read_assigned: set[str] = set()  # project files that read a variable which the project has set
         self.writes = 0  # to files and variables
         self.executed = Executed()
         self.before_module: Callable[[CodeType], None] = lambda code: None  # of the project
@@ -73,6 +74,7 @@ class Watcher:
         self._inputs = values
         self._places = values.places
         self._files_read: set[str] = set()
+        self._ever_assigned: set[str] = set()
         self._met: set[tuple[object, ...]] = set()
         self._listings: set[tuple[Any, ...]] = set()  # of the environment: path, line, scope and askers
         self._scratch: tuple[str, ...] = ()
@@ -252,12 +254,14 @@ class Watcher:
             return
         if name is None:
             if askers.project and "subprocess" not in askers.modules:
+                self.read_assigned.update(askers.project if self._ever_assigned else ())
                 self._note_listing(frame, askers)
         elif not self._inputs.is_ignored(name):
             # The standard library reads these to find programs, temporary folders and the terminal.
             on_own_account = not askers.project or not set(askers.modules) <= _ENVIRON_HELPERS
             if not (on_own_account and inputs.INCIDENTAL_VARIABLE.fullmatch(name)):
                 self._follow_writer(askers, f"${name}", f"the environment variable {name}")
+                self.read_assigned.update(askers.project if name in self._ever_assigned else ())
                 self._depend(askers, inputs.VARIABLE + name)
 
     def _note_listing(self, frame: FrameType, askers: Askers) -> None:
@@ -284,6 +288,7 @@ class Watcher:
         askers = self._askers(frame)
         if askers is not None:
             self._note_write(f"${name}")
+            self._ever_assigned.update([name] if askers.project else ())
             if askers.project and not self._inputs.is_ignored(name):
                 # Whether the assignment changes anything depends on the value before it.
                 self._depend(askers._replace(libraries=[]), inputs.VARIABLE + name)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Set
+from typing import NamedTuple
 
 from pytest_skim.scan.extract import dotted
 from pytest_skim.scan.imports import absolute, imports_in
@@ -45,6 +46,7 @@ _REFLECTIVE = re.compile(
     r"(?:^|\.)(?:eval|exec|globals|locals|vars|__import__|__subclasses__|modules|import_module|entry_points"
     r"|pkgutil|runpy|gc|pickle|logging|_getframe|currentframe|stack|importorskip|reload|singledispatch\w*)(?:\.|$)"
 )
+_ENVIRONMENT = re.compile(r"environ|getenv")
 _LATER_ATTRIBUTE = re.compile(r"[)\]](\.\w+)")
 _MAX_DEFINITIONS = 200
 
@@ -52,11 +54,22 @@ _MAX_DEFINITIONS = 200
 Step = tuple[Source, str, bool]  # a name to follow, and whether it may end in any library
 
 
+class Assigned(NamedTuple):
+    """What test code was seen to set, perhaps to a value of the code under test."""
+
+    attributes: Set[str]
+    variable_readers: Container[str]  # the files that read such an environment variable
+
+
 class Independence:
     """Each check raises Dependent, or returns the project files whose definitions it relied on."""
 
     def __init__(
-        self, project_path: Callable[[str], str], is_helper: Callable[[str], bool], is_sealed: bool = False
+        self,
+        project_path: Callable[[str], str],
+        is_helper: Callable[[str], bool],
+        assigned: Assigned,
+        is_sealed: bool = False,
     ) -> None:
         """`project_path` normalises the path of a project file, and gives nothing for any other.
 
@@ -66,6 +79,7 @@ class Independence:
         `is_sealed` asks for more: that nothing outside the process has a say either.
         """
         self._is_helper = is_helper
+        self._assigned = assigned
         self._is_sealed = is_sealed
         self._project_path = project_path
         self._sources: dict[str, Source] = {}
@@ -130,6 +144,8 @@ class Independence:
             raise Dependent
         if (self._is_sealed and first in ("open", "input")) or first in source.assigned_in_functions:
             raise Dependent
+        if source.path in self._assigned.variable_readers and _ENVIRONMENT.search(name):
+            raise Dependent
         for node, guards in source.names.get(first, ()):
             for guard in guards:
                 yield from self._mentions(source, guard)
@@ -140,6 +156,8 @@ class Independence:
             if optional := _optional_import(node):
                 yield from self._across(f"{optional}.{rest}".rstrip("."), any_library)
                 continue
+            if not self._assigned.attributes.isdisjoint(name.split(".")[is_home:]):
+                raise Dependent
             if (is_container(node) and not is_home) or (is_mutable(node) and source.may_change(first)):
                 raise Dependent
             value = getattr(node, "value", None)
@@ -172,7 +190,10 @@ class Independence:
             is_pure = parts[0] in _PURE_LIBRARIES or bool(_PURE_STANDARD.fullmatch(parts[0]))
             if self._is_sealed:
                 is_pure, any_library = parts[0] in _SEALED_LIBRARIES, False
-            if parts[0] == "pytest" and not _PYTEST_NAMES.match(name):  # conftests park values there
+            # Conftests park values there.
+            if parts[0] == "pytest" and not _PYTEST_NAMES.match(name):
+                raise Dependent
+            if not self._assigned.attributes.isdisjoint(parts[1:2]):
                 raise Dependent
             if _REFLECTIVE.search(name) or not (is_pure or any_library):
                 raise Dependent
