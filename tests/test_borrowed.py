@@ -36,13 +36,16 @@ def test_submodule_that_only_a_skipped_file_imports(project, used, other):
     "user",
     [
         "def test_uses():\n    import wsgiref\n    assert wsgiref.util",
+        "def test_uses(address): pass",
         "from contracts import Base\nclass TestIt(Base): pass",
     ],
 )
 def test_used_elsewhere_than_at_the_top(project, user):
     project.write(contracts="import wsgiref\nclass Base:\n    def test_uses(self): assert wsgiref.util")
     project.write(
-        conftest="import wsgiref", test_user=user, test_zone="import wsgiref.util\ndef test_other(): pass"
+        conftest="import wsgiref, pytest\n@pytest.fixture\ndef address(): return wsgiref.util",
+        test_user=user,
+        test_zone="import wsgiref.util\ndef test_other(): pass",
     )
     project.skim("--co")
 
@@ -50,10 +53,12 @@ def test_used_elsewhere_than_at_the_top(project, user):
 
 
 @pytest.mark.parametrize(("lender", "exit_code"), [("test_early", 0), ("test_zone", 2)])
-def test_used_at_import_by_a_new_file(project, lender, exit_code):
-    project.write(**{lender: "import wsgiref.util\ndef test_other(): pass"})
+@pytest.mark.parametrize("package", ["wsgiref", "shop"])
+def test_used_at_import_by_a_new_file(project, package, lender, exit_code):
+    project.write({"shop/__init__.py": "", "shop/util.py": "def request_uri(): pass"})
+    project.write(**{lender: f"import {package}.util\ndef test_other(): pass"})
     project.skim("--co")
-    project.write(test_user=DECORATED)
+    project.write(test_user=DECORATED.replace("wsgiref", package))
 
     for _ in range(2):
         result = project.agree("-k", "uses")

@@ -8,10 +8,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import itertools
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import FunctionType
 
 from pytest_skim.collect.files import File
@@ -22,33 +23,47 @@ from pytest_skim.scan.locate import attributes, location_of
 from pytest_skim.scan.naming import supports_tests
 from pytest_skim.scan.source import read_source, read_text
 
-_LOCAL_IMPORT = re.compile(r"    import (\w+)")
+_PLAIN_IMPORT = re.compile(r"import (\w+)(?: as (\w+))?")
 
 
-def import_borrowed(workspace: Workspace, users: Iterable[File], files: Sequence[File]) -> None:
-    """Import those that a skipped one of `files` would have imported."""
-    modules = {id(home): home for file in users for home in _test_code(workspace, file)}.values()
+def import_borrowed_early(workspace: Workspace, user: File, files: Sequence[File]) -> None:
+    """Before a file's import: those that a skipped one of the files before it would have imported."""
+    text = read_text(user.path)
+    _lend_all(
+        workspace,
+        lambda: (found for found in _missing(workspace, text, {}) if f"import {found[0]}" not in text),
+        lambda: itertools.takewhile(lambda file: file is not user, files),
+    )
+
+
+def import_borrowed(
+    workspace: Workspace, users: Iterable[File], plugins: Iterable[object], files: Sequence[File]
+) -> None:
+    """Before their tests run: those that a skipped one of `files` would have imported."""
+    modules = (*plugins, *(home for file in users for home in _test_code(workspace, file)))
+    for path, module in {location_of(module).file: module for module in modules}.items():
+        if path and workspace.places.is_project(path):
+            missing = functools.partial(_missing, workspace, read_text(path), attributes(module))
+            _lend_all(workspace, missing, lambda: files)
+
+
+def _lend_all(
+    workspace: Workspace,
+    missing: Callable[[], Iterable[tuple[str, str]]],
+    files: Callable[[], Iterable[File]],
+) -> None:
     tried: set[tuple[str, str]] = set()
     # Importing one may show that the next part of a dotted name is missing too.
-    while missing := {found for module in modules for found in _missing(workspace, module)} - tried:
-        tried |= missing
-        if not sum(_lend(workspace, name, path, files) for name, path in sorted(missing)):
+    while wanted := set(missing()) - tried:
+        tried |= wanted
+        skipped = [file for file in files() if not file.is_imported]
+        lent = [name for name, path in sorted(wanted) if _is_imported_by_any(workspace, name, path, skipped)]
+        if not lent:
             return
-
-
-def mend_import(workspace: Workspace, error: AttributeError, earlier: Sequence[File]) -> bool:
-    """Whether a file's import failed for want of a submodule, which is loaded now."""
-    wanted = _submodule(workspace, error.obj, error.name or "")
-    return any(name not in sys.modules and _lend(workspace, name, path, earlier) for name, path in wanted)
-
-
-def _lend(workspace: Workspace, name: str, path: str, files: Sequence[File]) -> bool:
-    if not _is_imported_by_any(workspace, name, path, [file for file in files if not file.is_imported]):
-        return False
-    # Its failure or warning would have been the skipped file's.
-    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-        importlib.import_module(name)
-    return name in sys.modules
+        for name in lent:
+            # Its failure or warning would have been the skipped file's.
+            with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+                importlib.import_module(name)
 
 
 def _test_code(workspace: Workspace, file: File) -> Iterator[object]:
@@ -62,33 +77,51 @@ def _test_code(workspace: Workspace, file: File) -> Iterator[object]:
         elif issubclass(type(value), type) and vars(value).get("__module__") == file.module_name:
             bases.update(str(vars(base).get("__module__")) for base in value.__mro__)
     for name in bases | helpers:
-        path = location_of(module := sys.modules.get(name)).file
-        is_project = path and workspace.places.is_project(path)
-        if is_project and (name in bases or supports_tests(workspace.places.portable(path))):
+        module = sys.modules.get(name)
+        if name in bases or supports_tests(workspace.places.portable(location_of(module).file)):
             yield module
 
 
-def _missing(workspace: Workspace, module: object) -> Iterator[tuple[str, str]]:
-    """Each with its file."""
-    text = read_text(location_of(module).file)
-    local = {name: sys.modules.get(name) for name in _LOCAL_IMPORT.findall(text)}
-    for first, package in (local | attributes(module)).items():
-        if "__path__" not in attributes(package):
-            continue
+def _missing(workspace: Workspace, text: str, namespace: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    """The submodules that a source uses and that are not loaded, each with its file."""
+    packages = {
+        key: str(attributes(value).get("__name__"))
+        for key, value in namespace.items()
+        if "__path__" in attributes(value)
+    }
+    for match in _PLAIN_IMPORT.finditer(text):
+        if not text[text.rfind("\n", 0, match.start()) + 1 : match.start()].strip():
+            packages.setdefault(match[2] or match[1], match[1])
+    for first, name in packages.items():
         for rest in set(re.findall(rf"{re.escape(first)}\.([\w.]+)", text)):
-            parent = package
-            for part in rest.split("."):
-                if part not in attributes(parent):
-                    if not _loads_lazily(workspace, parent):
-                        yield from _submodule(workspace, parent, part)
-                    break
-                parent = attributes(parent)[part]
+            yield from _first_missing(workspace, name, rest.split("."))
 
 
-def _submodule(workspace: Workspace, package: object, name: str) -> Iterator[tuple[str, str]]:
-    found = workspace.locator.search(name, location_of(package).folders)
-    if found is not None and found.file:
-        yield f"{attributes(package).get('__name__')}.{name}", found.file
+def _first_missing(workspace: Workspace, package: str, parts: list[str]) -> Iterator[tuple[str, str]]:
+    module = sys.modules.get(package)
+    if parts[0] in attributes(module):
+        inner = attributes(attributes(module)[parts[0]])
+        if parts[1:] and "__path__" in inner:
+            yield from _first_missing(workspace, str(inner.get("__name__")), parts[1:])
+        return
+    if _loads_lazily(workspace, module):
+        return
+    where = workspace.locator.top(package) if module is None and "." not in package else location_of(module)
+    found = workspace.locator.search(parts[0], where.folders) if where else None
+    if (
+        where
+        and found
+        and found.file
+        and (module is not None or not _may_load(where.file, package, parts[0]))
+    ):
+        yield f"{package}.{parts[0]}", found.file
+
+
+def _may_load(init: str, package: str, submodule: str) -> bool:
+    """Whether importing the package is likely to bring it. Searching the skipped files costs far more."""
+    if package in sys.stdlib_module_names:
+        return _imports(init, package, f"{package}.{submodule}")
+    return re.search(rf"\b{submodule}\b", read_text(init)) is not None
 
 
 def _loads_lazily(workspace: Workspace, package: object) -> bool:

@@ -204,7 +204,8 @@ class Run:
                 with skipper.contained():
                     self._onlooker.end(self._collection)
             if is_complete and not vars(self._config.option)["collectonly"]:
-                skipper.stand_in_for_skipped([file for file in skipper.files if file.is_imported])
+                imported = [file for file in skipper.files if file.is_imported]
+                skipper.stand_in_for_skipped(imported, self._config.pluginmanager.get_plugins())
             if self._is_spokesman or "restart" in self._outcome:
                 self._recorder.note_errors(skipper.files)
                 workspace.lessons.save()
@@ -215,19 +216,6 @@ class Run:
                 self._note_fault(fault)
         self._store.close()
         self._workspace = None
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_make_collect_report(
-        self, collector: pytest.Collector
-    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        """Here and not in `Skipper`, as workers import files after collection too."""
-        __tracebackhide__ = True
-        report = yield
-        if report.failed and self._skipper is not None and isinstance(collector, pytest.Module):
-            error = compat.error_of(report)
-            if isinstance(error, AttributeError) and self._skipper.has_mended(collector, error):
-                report = collector.ihook.pytest_make_collect_report(collector=collector)
-        return report
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:

@@ -55,6 +55,7 @@ class Skipper:
         self._candidates: set[pytest.Collector] = set()
         self._current: File | None = None
         self._item_count = 0
+        self._has_skipped = False
         self._predecessors = self._tested_predecessors = ""
         self._hook_objection = (-1, "")
         self._names_can_clash = session.config.getoption("importmode") != "importlib"
@@ -75,24 +76,21 @@ class Skipper:
             for file in self.files
         )
 
-    def stand_in_for_skipped(self, users: list[File]) -> None:
+    def stand_in_for_skipped(self, users: list[File], plugins: Iterable[object] = ()) -> None:
         """Call once these files are collected, and before their tests run."""
-        if not all(file.is_imported for file in self.files):
+        if self._has_skipped:
             from pytest_skim.collect.borrowed import import_borrowed
 
             with self.contained():
-                import_borrowed(self.workspace, users, self.files)
+                import_borrowed(self.workspace, users, plugins, self.files)
 
-    def has_mended(self, module: pytest.Module, error: AttributeError) -> bool:
-        """Whether a failed import is worth another try, as a skipped file before it has been made up for."""
-        from pytest_skim.collect.borrowed import mend_import
+    def stand_in_for_earlier(self, user: File) -> None:
+        """Call just before the file is imported."""
+        if self._has_skipped:
+            from pytest_skim.collect.borrowed import import_borrowed_early
 
-        with self.contained():
-            earlier = list(itertools.takewhile(lambda file: file.path != str(module.path), self.files))
-            if len(earlier) < len(self.files) and mend_import(self.workspace, error, earlier):
-                sys.modules.pop(self.files[len(earlier)].module_name, None)
-                return True
-        return False
+            with self.contained():
+                import_borrowed_early(self.workspace, user, self.files)
 
     def is_collecting_selected(self, path: str) -> bool:
         file = self._current
@@ -173,6 +171,7 @@ class Skipper:
             self.collect(file)
             with self.contained():
                 self._notice_loss(file)
+        self._has_skipped |= not file.is_imported
         self._item_count += len(file.items)
         return file.items
 
@@ -246,6 +245,7 @@ class Skipper:
         last_module = next(reversed(sys.modules))
         with self.contained():
             workspace.surroundings.enter(workspace.graph.file(file.path))
+        self.stand_in_for_earlier(file)
         self._current, file.state_after_import = file, None
         try:
             file.items = list(pytest.Session.genitems(self.session, file.node))

@@ -76,11 +76,6 @@ def collect_one_node(
         del node.collect
 
 
-def error_of(report: pytest.CollectReport) -> BaseException | None:
-    """Only while the report is being made."""
-    return getattr(getattr(getattr(report, "call", None), "excinfo", None), "value", None)
-
-
 def folder_entries(folder: Path, init_first: bool) -> list[os.DirEntry[str]]:
     from _pytest.pathlib import scandir
 

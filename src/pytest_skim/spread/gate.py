@@ -34,6 +34,7 @@ class Gate:
     def __init__(self, skipper: Skipper, share: Share, queues: bool) -> None:
         workspace = skipper.workspace
         self._skipper = skipper
+        self.stand_in_for_earlier = skipper.stand_in_for_earlier
         self.stand_in_for_skipped = skipper.stand_in_for_skipped
         self._share = share
         self._queues = queues

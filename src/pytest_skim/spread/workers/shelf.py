@@ -54,9 +54,10 @@ class Shelf:
         with shortcuts.in_modules(), filtered_warnings(config, None):
             for file, state in self._waiting.pop(name):
                 with _as_in_the_walk(state), self._surroundings.of(state):
+                    assert self._gate is not None  # it has passed these over
+                    self._gate.stand_in_for_earlier(file)
                     items += session.genitems(file.node)
-                    if self._gate is not None:
-                        self._gate.stand_in_for_skipped([file])
+                    self._gate.stand_in_for_skipped([file])
             earlier, session.items = session.items, items  # some hooks look there
             try:
                 with self._surroundings.of(state):
