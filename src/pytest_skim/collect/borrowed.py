@@ -23,6 +23,8 @@ from pytest_skim.scan.locate import attributes, location_of
 from pytest_skim.scan.naming import supports_tests
 from pytest_skim.scan.source import read_source, read_text
 
+_DOTTED = re.compile(r"[\w.]+")
+_NO_USE_FOLLOWS = re.compile(r"""(?:[\w.'"`]|from |import )\Z""")
 _PLAIN_IMPORT = re.compile(r"import (\w+)(?: as (\w+))?")
 
 
@@ -93,8 +95,17 @@ def _missing(workspace: Workspace, text: str, namespace: Mapping[str, object]) -
         if not text[text.rfind("\n", 0, match.start()) + 1 : match.start()].strip():
             packages.setdefault(match[2] or match[1], match[1])
     for first, name in packages.items():
-        for rest in set(re.findall(rf"{re.escape(first)}\.([\w.]+)", text)):
+        for rest in set(_attributes_used(text, first)):
             yield from _first_missing(workspace, name, rest.split("."))
+
+
+def _attributes_used(text: str, name: str) -> Iterator[str]:
+    """What follows the name and a dot, except in an import statement or at the start of a string."""
+    at = -1
+    while (at := text.find(name + ".", at + 1)) >= 0:
+        rest = _DOTTED.match(text, at + len(name) + 1)
+        if rest and not _NO_USE_FOLLOWS.search(text, max(at - len("import "), 0), at):
+            yield rest[0]
 
 
 def _first_missing(workspace: Workspace, package: str, parts: list[str]) -> Iterator[tuple[str, str]]:
@@ -108,12 +119,9 @@ def _first_missing(workspace: Workspace, package: str, parts: list[str]) -> Iter
         return
     where = workspace.locator.top(package) if module is None and "." not in package else location_of(module)
     found = workspace.locator.search(parts[0], where.folders) if where else None
-    if (
-        where
-        and found
-        and found.file
-        and (module is not None or not _may_load(where.file, package, parts[0]))
-    ):
+    if not (where and found and found.file):
+        return
+    if module is not None or not _may_load(where.file, package, parts[0]):
         yield f"{package}.{parts[0]}", found.file
 
 
