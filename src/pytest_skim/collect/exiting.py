@@ -108,7 +108,8 @@ def _freeze_unless_noticed(is_exiting: bool) -> bool:
 def _has_work(callback: object) -> bool:
     """The callbacks of libraries' weak references tidy their own tables."""
     if type(callback) is weakref.finalize:
-        return not callback.atexit
+        pending = callback.peek()
+        return pending is not None and not callback.atexit and _has_work(pending[1])
     function = callback.__func__ if type(callback) is types.MethodType else callback
     if type(function) is not types.FunctionType:
         return type(function) is not types.BuiltinFunctionType

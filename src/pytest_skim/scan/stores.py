@@ -10,11 +10,20 @@ _STORE, _EXTEND = dis.opmap["STORE_ATTR"], dis.EXTENDED_ARG
 
 
 def attributes_stored(code: CodeType) -> Iterator[str]:
-    """Any string counts where `setattr` is used. A constructor's own attributes do not."""
+    """A constructor's own do not count."""
     if code.co_name == "__init__":
         return
     if "setattr" in code.co_names:
-        yield from (constant for constant in code.co_consts if isinstance(constant, str))
+        yield from _given_to_setattr(code)
     operations, operands, at = code.co_code[::2], code.co_code[1::2], -1
     while (at := operations.find(_STORE, at + 1)) >= 0:
         yield code.co_names[operands[at] | (operands[at - 1] << 8 if operations[at - 1] == _EXTEND else 0)]
+
+
+def _given_to_setattr(code: CodeType) -> Iterator[str]:
+    is_in_call = False
+    for instruction in dis.get_instructions(code):
+        if instruction.argval == "setattr" or instruction.opname == "POP_TOP":
+            is_in_call = instruction.argval == "setattr"
+        elif is_in_call and instruction.opname == "LOAD_CONST" and isinstance(instruction.argval, str):
+            yield instruction.argval.rpartition(".")[2]  # monkeypatch takes a dotted name
