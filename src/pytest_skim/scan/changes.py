@@ -128,8 +128,8 @@ class _Fingerprint:
                     self._strip(child, inner)
 
     def _set_body_aside(self, function: Function, scope: str) -> None:
-        first = function.body[0].lineno if function.body else function.lineno
-        body = _Body(function, function.body, self._lines[first - 1 : function.end_lineno])
+        # With the signature: a first statement's own line leaves out its decorators.
+        body = _Body(function, function.body, self._lines[function.lineno - 1 : function.end_lineno])
         index = 0
         while (scope + function.name, index) in self.functions:
             index += 1
