@@ -69,6 +69,23 @@ def test_edit_that_reaches_parameters_spares_confirmed_files(edited, expression,
     assert "test_pear.py" not in result.imported
 
 
+@pytest.mark.parametrize("docstring", ["", '"""For each kind."""'])
+def test_edit_to_the_decorator_of_a_first_statement(fruit, docstring):
+    helper = f"""
+import pytest
+def each_kind(test):
+    {docstring}
+    @pytest.mark.parametrize("x", ["old"])
+    def wrapper(x): pass
+    return wrapper
+"""
+    fruit.write(testing=helper, test_reader="import testing\n@testing.each_kind\ndef test_it(x): pass")
+    fruit.skim()
+    fruit.write(testing=helper.replace("old", "new"))
+
+    assert fruit.agree("-k", "new").ran
+
+
 def test_docstrings_count_under_doctests(fruit):
     fruit.write(library=LIBRARY)
     fruit.skim("--doctest-modules")
@@ -273,6 +290,42 @@ INDIRECT = {
         "conftest": "import sys\nsys.kinds = library.KINDS",
         "test_reader": "import sys" + USE.format("sys.kinds"),
     },
+    "container in a helper's class": {
+        "testing": "class Registry:\n  kinds = []\ndef kinds(registry=Registry): return registry.kinds",
+        "conftest": "import testing\ntesting.Registry.kinds.extend(library.KINDS)",
+        "test_reader": "from testing import kinds" + USE.format("kinds()"),
+    },
+    "attribute that a method reads": {
+        "testing": "class Settings:\n  def get(self): return self.kinds",
+        "conftest": "import testing\ntesting.Settings.kinds = library.KINDS",
+        "test_reader": "from testing import Settings" + USE.format("Settings().get()"),
+    },
+    "attribute with a computed name": {
+        "testing": "class Settings:\n  kinds = ()",
+        "conftest": "import testing\nfor name in ['kinds']: setattr(testing.Settings, name, library.KINDS)",
+        "test_reader": "from testing import Settings" + USE.format("Settings.kinds"),
+    },
+    "attribute that getattr reads": {
+        "conftest": "import sys\nsys.kinds = library.KINDS",
+        "test_reader": "import sys" + USE.format("getattr(sys, 'kinds', ())"),
+    },
+    "attribute that a constructor sets": {
+        "testing": "KINDS = ()",
+        "conftest": "import testing\nclass Setup:\n  def __init__(self): testing.KINDS = library.KINDS\nSetup()",
+        "test_reader": "import testing" + USE.format("testing.KINDS"),
+    },
+    "builtin": {
+        "conftest": "import builtins\nbuiltins.kinds = library.KINDS",
+        "test_reader": USE.format("kinds"),
+    },
+    "environment under another name": {
+        "conftest": "import os\nos.environ['KIND'] = library.KINDS[0]",
+        "test_reader": "from os import environ as env" + USE.format("[env['KIND']]"),
+    },
+    "expanded variable": {
+        "conftest": "import os\nos.environ['KIND'] = library.KINDS[0]",
+        "test_reader": "import os" + USE.format("[os.path.expandvars('$KIND')]"),
+    },
     "version": {
         "test_reader": "def test_it(): pass\nif library.__version__ == 'new':\n  def test_new(): pass"
     },
@@ -299,6 +352,9 @@ class Press:
     def run(self, speed=1): pass
 class Ripe(enum.Enum):
     YES = 1
+class Shade(enum.Enum):
+    RED = 1
+    def __str__(self): return getattr(self, "label", str)()
 def press(): pass
 def make(kind=Press): return kind()
 def named(function): return function
@@ -333,6 +389,7 @@ def test_objects_as_parameters_outlast_new_names(fruit):
         ("[library.latest()]", "DEFAULT =", "class New(Press): pass\nDEFAULT ="),
         ("[getattr(library, 'n' + 'ew', None)]", "DEFAULT =", "def new(): pass\nDEFAULT ="),
         ("[library.Ripe.YES]", "    YES = 1", "    new = 1\n    YES = 1"),
+        ("[library.Shade.RED]", "    RED = 1", "    RED = 1\n    def label(self): return 'wen'[::-1]"),
         ("[library.handler('n' + 'ew')]", "def latest", "@register\nclass New: pass\ndef latest"),
         ("[library.handler('a')]", "def latest", "import extra\ndef latest"),
         (

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import enum
 import re
 import sys
 from collections.abc import Callable, Container, Iterable, Iterator, Set
@@ -15,6 +17,7 @@ from pytest_skim.scan.toplevel import (
     Dependent,
     Function,
     Source,
+    definitions,
     interpolated_in,
     is_container,
     is_mutable,
@@ -46,8 +49,10 @@ _REFLECTIVE = re.compile(
     r"(?:^|\.)(?:eval|exec|globals|locals|vars|__import__|__subclasses__|modules|import_module|entry_points"
     r"|pkgutil|runpy|gc|pickle|logging|_getframe|currentframe|stack|importorskip|reload|singledispatch\w*)(?:\.|$)"
 )
-_ENVIRONMENT = re.compile(r"environ|getenv")
+_ENVIRONMENT = re.compile(r"environ|getenv|expand(?:vars|user)")
+_BY_STRING = re.compile(r"""(?:get|has)attr\(\s*([\w.]+),\s*["'](\w+)""")
 _LATER_ATTRIBUTE = re.compile(r"[)\]](\.\w+)")
+_ATTRIBUTE = re.compile(r"\.(\w+)")
 _MAX_DEFINITIONS = 200
 
 
@@ -144,6 +149,8 @@ class Independence:
             raise Dependent
         if (self._is_sealed and first in ("open", "input")) or first in source.assigned_in_functions:
             raise Dependent
+        if first in self._assigned.attributes and first in vars(builtins) and first not in source.names:
+            raise Dependent
         if source.path in self._assigned.variable_readers and _ENVIRONMENT.search(name):
             raise Dependent
         for node, guards in source.names.get(first, ()):
@@ -151,7 +158,7 @@ class Independence:
                 yield from self._mentions(source, guard)
             if isinstance(node, ast.Import | ast.ImportFrom):
                 for target in _imported_as(node, first, source.package):
-                    yield from self._across(f"{target}.{rest}".rstrip("."), any_library)
+                    yield from self._imported(source, f"{target}.{rest}".rstrip("."), any_library)
                 continue
             if optional := _optional_import(node):
                 yield from self._across(f"{optional}.{rest}".rstrip("."), any_library)
@@ -160,11 +167,31 @@ class Independence:
                 raise Dependent
             if (is_container(node) and not is_home) or (is_mutable(node) and source.may_change(first)):
                 raise Dependent
+            if isinstance(node, ast.ClassDef) and not any_library:
+                self._check_holds_no_state(source, node, is_read_from_afar=bool(rest) and not is_home)
             value = getattr(node, "value", None)
             if isinstance(value, ast.Name | ast.Attribute) and (alias := dotted(value)):
                 yield source, f"{alias}.{rest}".rstrip("."), any_library
             else:
                 yield from self._mentions(source, node)
+
+    def _check_holds_no_state(self, source: Source, cls: ast.ClassDef, is_read_from_afar: bool) -> None:
+        """Other code may fill a class's containers, or assign what its methods read."""
+        if issubclass(type(source.namespace.get(cls.name)), enum.EnumType):
+            return
+        members = [member for member, _ in definitions(cls.body)]
+        read = _ATTRIBUTE.findall(source.text_of(cls))
+        if (
+            is_read_from_afar
+            or any(map(is_container, members))
+            or not self._assigned.attributes.isdisjoint(read)
+        ):
+            raise Dependent
+
+    def _imported(self, source: Source, name: str, any_library: bool) -> Iterator[Step]:
+        if source.path in self._assigned.variable_readers and _ENVIRONMENT.search(name):
+            raise Dependent
+        return self._across(name, any_library)
 
     def _mentions(self, source: Source, node: ast.AST) -> Iterator[Step]:
         any_library = isinstance(
@@ -173,12 +200,15 @@ class Independence:
         if isinstance(node, Function | ast.ClassDef):
             text = source.text_of(node)
             code = without_prose(text)
-            names: Iterable[str] = [*names_in(code), *interpolated_in(text), *_LATER_ATTRIBUTE.findall(code)]
+            names = [*names_in(code), *interpolated_in(text), *_LATER_ATTRIBUTE.findall(code)]
         else:
             code = ast.unparse(node) if isinstance(node, ast.stmt) and type(node) is not ast.Assign else ""
-            names = mentioned_in(node)
+            names = list(mentioned_in(node))
+        if "getattr" in names or "hasattr" in names:
+            names += map(".".join, _BY_STRING.findall(code or ast.unparse(node)))
         for module, member, _ in imports_in(code):
-            yield from self._across(f"{absolute(module, source.package)}.{member}".rstrip("."), any_library)
+            target = f"{absolute(module, source.package)}.{member}".rstrip(".")
+            yield from self._imported(source, target, any_library)
         yield from ((source, name, False) for name in names)
 
     def _across(self, name: str, any_library: bool) -> Iterator[Step]:

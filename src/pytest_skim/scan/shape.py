@@ -320,7 +320,9 @@ class Shape:
         for part in rest:
             value = inspect.getattr_static(value, part, None)
         if issubclass(type(value), enum.Enum):
-            return not isinstance(value, str | int | float | bytes) and value.name == (rest or [first])[-1]  # type: ignore[attr-defined]
+            has_plain_id = type(value).__str__ is enum.Enum.__str__  # another may call any new method
+            is_scalar = isinstance(value, str | int | float | bytes)
+            return has_plain_id and not is_scalar and value.name == (rest or [first])[-1]  # type: ignore[attr-defined]
         is_definition = type(value) is types.FunctionType or issubclass(type(value), type)
         return is_definition and value.__name__ == (rest or [first])[-1]  # type: ignore[attr-defined]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import itertools
 from collections.abc import Iterator
 from types import CodeType
 
@@ -11,13 +12,22 @@ _STORE, _EXTEND = dis.opmap["STORE_ATTR"], dis.EXTENDED_ARG
 
 def attributes_stored(code: CodeType) -> Iterator[str]:
     """A constructor's own do not count."""
-    if code.co_name == "__init__":
-        return
     if "setattr" in code.co_names:
         yield from _given_to_setattr(code)
+    if code.co_name == "__init__":
+        yield from _stored_elsewhere(code)
+        return
     operations, operands, at = code.co_code[::2], code.co_code[1::2], -1
     while (at := operations.find(_STORE, at + 1)) >= 0:
         yield code.co_names[operands[at] | (operands[at - 1] << 8 if operations[at - 1] == _EXTEND else 0)]
+
+
+def _stored_elsewhere(constructor: CodeType) -> Iterator[str]:
+    for owner, store in itertools.pairwise(dis.get_instructions(constructor)):
+        # One instruction may load two locals.
+        local = owner.argval[-1:] if isinstance(owner.argval, tuple) else (owner.argval,)
+        if store.opcode == _STORE and local != constructor.co_varnames[:1]:
+            yield store.argval
 
 
 def _given_to_setattr(code: CodeType) -> Iterator[str]:
