@@ -13,39 +13,46 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from types import FunctionType
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pytest_skim.collect.files import File
 from pytest_skim.collect.workspace import Workspace
 from pytest_skim.record import inputs
 from pytest_skim.record.places import Owner
+from pytest_skim.scan.imports import absolute, imports_in
 from pytest_skim.scan.locate import attributes, location_of
 from pytest_skim.scan.naming import supports_tests
 from pytest_skim.scan.source import read_source, read_text
 
+if TYPE_CHECKING:
+    from pytest_skim.scan.facts import Facts
+
+_NO_ATTRIBUTE = re.compile(r"AttributeError: module '([\w.]+)' has no attribute '(\w+)'")
 _DOTTED = re.compile(r"[\w.]+")
 _NO_USE_FOLLOWS = re.compile(r"""(?:[\w.'"`]|from |import )\Z""")
-_PLAIN_IMPORT = re.compile(r"import (\w+)(?: as (\w+))?")
 
 
 def import_borrowed_early(workspace: Workspace, user: File, files: Sequence[File]) -> None:
     """Before a file's import: those that a skipped one of the files before it would have imported."""
-    text = read_text(user.path)
+    text, package = read_text(user.path), user.module_name.rpartition(".")[0]
     _lend_all(
         workspace,
-        lambda: (found for found in _missing(workspace, text, {}) if f"import {found[0]}" not in text),
+        functools.partial(_missing, workspace, text, package, None),
         lambda: itertools.takewhile(lambda file: file is not user, files),
     )
 
 
 def import_borrowed(
-    workspace: Workspace, users: Iterable[File], plugins: Iterable[object], files: Sequence[File]
+    workspace: Workspace, users: Iterable[File], files: Sequence[File], done: set[str]
 ) -> None:
-    """Before their tests run: those that a skipped one of `files` would have imported."""
-    modules = (*plugins, *(home for file in users for home in _test_code(workspace, file)))
-    for path, module in {location_of(module).file: module for module in modules}.items():
-        if path and workspace.places.is_project(path):
-            missing = functools.partial(_missing, workspace, read_text(path), attributes(module))
+    """Before their tests run: those that a skipped one of `files` would have imported. `done` gains paths."""
+    for module in (*workspace.config.pluginmanager.get_plugins(), *_test_code(workspace, users)):
+        path, namespace = location_of(module).file, attributes(module)
+        if path and path not in done and workspace.places.is_project(path):
+            done.add(path)
+            package = str(namespace.get("__package__") or "")
+            missing = functools.partial(_missing, workspace, read_text(path), package, namespace)
             _lend_all(workspace, missing, lambda: files)
 
 
@@ -68,35 +75,45 @@ def _lend_all(
                 importlib.import_module(name)
 
 
-def _test_code(workspace: Workspace, file: File) -> Iterator[object]:
-    """The file's module, those of its classes' bases, and the helper modules that it takes functions from."""
-    yield (own := sys.modules.get(file.module_name))
-    bases: set[str] = set()
-    helpers: set[str] = set()
-    for value in list(attributes(own).values()):
-        if type(value) is FunctionType:
-            helpers.add(value.__module__)
-        elif issubclass(type(value), type) and vars(value).get("__module__") == file.module_name:
-            bases.update(str(vars(base).get("__module__")) for base in value.__mro__)
-    for name in bases | helpers:
-        module = sys.modules.get(name)
-        if name in bases or supports_tests(workspace.places.portable(location_of(module).file)):
-            yield module
+def _test_code(workspace: Workspace, users: Iterable[File]) -> Iterator[object]:
+    """Their modules, those of their classes' bases, and every loaded helper."""
+    for file in users:
+        yield (own := sys.modules.get(file.module_name))
+        for value in list(attributes(own).values()):
+            if issubclass(type(value), type) and vars(value).get("__module__") == file.module_name:
+                yield from (sys.modules.get(str(vars(base).get("__module__"))) for base in value.__mro__)
+    places = workspace.places
+    for module in list(sys.modules.values()):
+        path = attributes(module).get("__file__")
+        if isinstance(path, str) and "test" in path.lower() and places.is_project(path):
+            yield from [module] * supports_tests(places.portable(path))
 
 
-def _missing(workspace: Workspace, text: str, namespace: Mapping[str, object]) -> Iterator[tuple[str, str]]:
-    """The submodules that a source uses and that are not loaded, each with its file."""
+def _missing(
+    workspace: Workspace, text: str, package: str, namespace: Mapping[str, object] | None
+) -> Iterator[tuple[str, str]]:
+    """The submodules that a source uses and that are not loaded, each with its file.
+
+    There is no `namespace` before the source has run.
+    """
     packages = {
         key: str(attributes(value).get("__name__"))
-        for key, value in namespace.items()
+        for key, value in (namespace or {}).items()
         if "__path__" in attributes(value)
     }
-    for match in _PLAIN_IMPORT.finditer(text):
-        if not text[text.rfind("\n", 0, match.start()) + 1 : match.start()].strip():
-            packages.setdefault(match[2] or match[1], match[1])
+    about_to_load = set()
+    for module, member, alias in imports_in(text):
+        target = f"{absolute(module, package)}.{member}".rstrip(".")
+        top = target.partition(".")[0]
+        packages.setdefault(alias or member or top, target if alias or member else top)
+        about_to_load |= _with_parents(target) if namespace is None else set()
     for first, name in packages.items():
         for rest in set(_attributes_used(text, first)):
-            yield from _first_missing(workspace, name, rest.split("."))
+            yield from _first_missing(workspace, f"{name}.{rest}", about_to_load | _with_parents(name))
+
+
+def _with_parents(name: str) -> set[str]:
+    return set(itertools.accumulate(name.split("."), "{}.{}".format))
 
 
 def _attributes_used(text: str, name: str) -> Iterator[str]:
@@ -108,21 +125,24 @@ def _attributes_used(text: str, name: str) -> Iterator[str]:
             yield rest[0]
 
 
-def _first_missing(workspace: Workspace, package: str, parts: list[str]) -> Iterator[tuple[str, str]]:
-    module = sys.modules.get(package)
-    if parts[0] in attributes(module):
-        inner = attributes(attributes(module)[parts[0]])
-        if parts[1:] and "__path__" in inner:
-            yield from _first_missing(workspace, str(inner.get("__name__")), parts[1:])
-        return
-    if _loads_lazily(workspace, module):
-        return
-    where = workspace.locator.top(package) if module is None and "." not in package else location_of(module)
-    found = workspace.locator.search(parts[0], where.folders) if where else None
-    if not (where and found and found.file):
-        return
-    if module is not None or not _may_load(where.file, package, parts[0]):
-        yield f"{package}.{parts[0]}", found.file
+def _first_missing(workspace: Workspace, used: str, imported: set[str]) -> Iterator[tuple[str, str]]:
+    """Along a dotted name. The source itself sees to those that are `imported`."""
+    package, *parts = used.split(".")
+    module: object = sys.modules.get(package)
+    where = workspace.locator.top(package) if package else None
+    for part in parts:
+        if part in attributes(module):
+            module = attributes(module)[part]
+            package, where = str(attributes(module).get("__name__")), location_of(module)
+            continue
+        if where is None or not where.folders or _loads_lazily(workspace, module):
+            return
+        name, found = f"{package}.{part}", workspace.locator.search(part, where.folders)
+        if found and found.file and name not in imported:
+            if module is not None or not _may_load(where.file, package, part):
+                yield name, found.file
+            return
+        package, module, where = name, None, found
 
 
 def _may_load(init: str, package: str, submodule: str) -> bool:
@@ -138,7 +158,7 @@ def _loads_lazily(workspace: Workspace, package: object) -> bool:
 
 
 def _is_imported_by_any(workspace: Workspace, name: str, path: str, files: Sequence[File]) -> bool:
-    """By itself, or through a project module that its record knows of."""
+    """By itself, or through project modules."""
     places = workspace.places
     own_key = inputs.MODULE + places.portable(path) if places.is_project(path) else None
 
@@ -149,20 +169,56 @@ def _is_imported_by_any(workspace: Workspace, name: str, path: str, files: Seque
         return _imports(places.local(key.removeprefix(inputs.MODULE)), "", name)
 
     roots = {file.key: file.record.inputs for file in files if file.record is not None}
-    return any(_imports(file.path, file.module_name.rpartition(".")[0], name) for file in files) or bool(
-        workspace.freshness.leading_to(roots, lambda _, own: any(map(loads_it, own)))
+    return (
+        any(_imports(file.path, file.module_name.rpartition(".")[0], name) for file in files)
+        or bool(workspace.freshness.leading_to(roots, lambda _, own: any(map(loads_it, own))))
+        or name in _beyond_records(workspace, files)
     )
+
+
+def _beyond_records(workspace: Workspace, files: Sequence[File]) -> Iterator[str]:
+    """What files without a record import, and modules that were edited since a record was made."""
+    from pytest_skim.scan.library import Library
+
+    edited = {name for file in files if file.outdated for name in file.outdated.modules}
+    pending = [(path, _package_of(path)) for path in map(workspace.places.local, edited)]
+    pending += [(file.path, file.module_name.rpartition(".")[0]) for file in files if file.record is None]
+    library, seen = Library(workspace.store, "", tuple), set(sys.modules)
+    for path, package in pending:
+        for name in _imported_by(library.facts(read_source(path) or b""), package) - seen:
+            seen.add(name)
+            yield name
+            file = _locate(workspace, name)
+            if file and workspace.places.is_project(file):
+                pending.append((file, name if file.endswith("__init__.py") else name.rpartition(".")[0]))
+
+
+def _package_of(path: str) -> str:
+    folders = itertools.takewhile(lambda folder: (folder / "__init__.py").exists(), Path(path).parents)
+    return ".".join(reversed([folder.name for folder in folders]))
+
+
+def lacks_submodule(workspace: Workspace, error: str) -> bool:
+    """Whether the text of an error shows that a submodule exists, and was used without an import."""
+    return any(_locate(workspace, f"{package}.{part}") for package, part in _NO_ATTRIBUTE.findall(error))
+
+
+def _locate(workspace: Workspace, name: str) -> str:
+    top, *parts = name.split(".")
+    where = workspace.locator.top(top) if top else None
+    for part in parts:
+        where = where and workspace.locator.search(part, where.folders)
+    return where.file if where else ""
 
 
 def _imports(path: str, package: str, name: str) -> bool:
     from pytest_skim.scan.extract import extract
-    from pytest_skim.scan.imports import absolute
 
     source = read_source(path) or b""
-    if name.rpartition(".")[2].encode() not in source:
-        return False
-    facts = extract(source)
+    return name.rpartition(".")[2].encode() in source and name in _imported_by(extract(source), package)
+
+
+def _imported_by(facts: Facts, package: str) -> set[str]:
     targets = (target.partition(":") for target in (*facts.required, *facts.optional))
-    return any(
-        f"{absolute(module, package)}.{member}.".startswith(name + ".") for module, _, member in targets
-    )
+    names = (f"{absolute(module, package)}.{member}".rstrip(".") for module, _, member in targets)
+    return set().union(*map(_with_parents, names))

@@ -204,8 +204,7 @@ class Run:
                 with skipper.contained():
                     self._onlooker.end(self._collection)
             if is_complete and not vars(self._config.option)["collectonly"]:
-                imported = [file for file in skipper.files if file.is_imported]
-                skipper.stand_in_for_skipped(imported, self._config.pluginmanager.get_plugins())
+                skipper.stand_in_for_skipped([file for file in skipper.files if file.is_imported])
             if self._is_spokesman or "restart" in self._outcome:
                 self._recorder.note_errors(skipper.files)
                 workspace.lessons.save()

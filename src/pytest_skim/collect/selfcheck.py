@@ -49,7 +49,12 @@ def differences(workspace: Workspace, files: Sequence[File]) -> list[File]:
 
 
 def loss(workspace: Workspace, file: File) -> str:
-    """Whether an unchanged file with an outdated record gives less, now that other files came before it."""
+    """Whether a file without a valid record seems to miss a file that would have come before it."""
+    if file.record is None and outcome_of(file) is Outcome.FAILED:
+        from pytest_skim.collect.borrowed import lacks_submodule
+
+        if any(lacks_submodule(workspace, report.longreprtext) for report in file.reports):
+            return f"{file.name} uses a submodule that it does not import"
     if not file.is_plain or file.record is not None or file.key in workspace.lessons.about(lessons.RANDOM):
         return ""
     for earlier in workspace.book.records(file.key)[:1]:

@@ -56,6 +56,7 @@ class Skipper:
         self._current: File | None = None
         self._item_count = 0
         self._has_skipped = False
+        self._stood_in_for: set[str] = set()
         self._predecessors = self._tested_predecessors = ""
         self._hook_objection = (-1, "")
         self._names_can_clash = session.config.getoption("importmode") != "importlib"
@@ -76,13 +77,13 @@ class Skipper:
             for file in self.files
         )
 
-    def stand_in_for_skipped(self, users: list[File], plugins: Iterable[object] = ()) -> None:
+    def stand_in_for_skipped(self, users: list[File]) -> None:
         """Call once these files are collected, and before their tests run."""
         if self._has_skipped:
             from pytest_skim.collect.borrowed import import_borrowed
 
             with self.contained():
-                import_borrowed(self.workspace, users, plugins, self.files)
+                import_borrowed(self.workspace, users, self.files, self._stood_in_for)
 
     def stand_in_for_earlier(self, user: File) -> None:
         """Call just before the file is imported."""
