@@ -314,6 +314,10 @@ INDIRECT = {
         "conftest": "import testing\nclass Setup:\n  def __init__(self): testing.KINDS = library.KINDS\nSetup()",
         "test_reader": "import testing" + USE.format("testing.KINDS"),
     },
+    "constant that is assigned on a condition": {
+        "conftest": "import sys\nif 'new' in library.KINDS: sys.kind = 'new'",
+        "test_reader": "import sys" + USE.format("[getattr(sys, 'kind', '')]"),
+    },
     "builtin": {
         "conftest": "import builtins\nbuiltins.kinds = library.KINDS",
         "test_reader": USE.format("kinds"),
@@ -342,6 +346,15 @@ def test_value_that_comes_by_a_detour(project, way):
     project.write(library=text.format("new"))
 
     assert project.agree("-k", "new").ran
+
+
+def test_flag_that_a_conftest_always_sets_leaves_facts_confirmed(fruit):
+    reader = "import sys, library\nif getattr(sys, 'is_tested', False):\n  def test_it(): pass"
+    fruit.write(library=LIBRARY, conftest="import sys\nsys.is_tested = True", test_reader=reader)
+    fruit.skim()
+    fruit.write(library=LIBRARY.replace(*NEW_FUNCTION))
+
+    assert "test_reader.py" not in fruit.agree("-k", "peel").imported
 
 
 OBJECTS = """

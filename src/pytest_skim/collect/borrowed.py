@@ -105,11 +105,18 @@ def _missing(
     for module, member, alias in imports_in(text):
         target = f"{absolute(module, package)}.{member}".rstrip(".")
         top = target.partition(".")[0]
-        packages.setdefault(alias or member or top, target if alias or member else top)
+        if not _is_known_as_no_package(target if alias or member else top):
+            packages.setdefault(alias or member or top, target if alias or member else top)
         about_to_load |= _with_parents(target) if namespace is None else set()
     for first, name in packages.items():
         for rest in set(_attributes_used(text, first)):
             yield from _first_missing(workspace, f"{name}.{rest}", about_to_load | _with_parents(name))
+
+
+def _is_known_as_no_package(name: str) -> bool:
+    parent, _, last = name.rpartition(".")
+    holder = attributes(sys.modules.get(parent)) if parent else sys.modules
+    return last in holder and "__path__" not in attributes(holder[last])
 
 
 def _with_parents(name: str) -> set[str]:
