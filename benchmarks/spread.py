@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import collections
+import functools
 import json
 import re
 import statistics
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import peers
@@ -129,7 +129,7 @@ def xdist_run(suite: Suite, rounds: int) -> Row:
 
 
 def balance(suite: Suite, rounds: int) -> Row:
-    """All 8 shards really run, two at a time: planned by size, then by the durations of that run."""
+    """All 8 shards really run, one at a time: planned by size, then by the durations of that run."""
     row: Row = {}
     with tempfile.TemporaryDirectory() as scratch:
         durations = Path(scratch, "durations")
@@ -138,13 +138,13 @@ def balance(suite: Suite, rounds: int) -> Row:
         )
         receipts = {number: f"{scratch}/{number}.json" for number in SHARDS}
 
-        def seconds_of(number: int) -> float:
+        def whole(number: int) -> Run:
             options = _shard(number), f"--skim-durations={durations}", f"--skim-receipt={receipts[number]}"
-            return run(suite, *suite.paths, "-q", *options, env=_empty_cache_in(scratch)).seconds
+            return run(suite, *suite.paths, "-q", *options, env=_empty_cache_in(scratch))
 
-        for plan in ("size", "durations"):
-            with ThreadPoolExecutor(2) as pool:
-                seconds = list(pool.map(seconds_of, SHARDS))
+        shards = {_shard(number): functools.partial(whole, number) for number in SHARDS}
+        for plan, times in (("size", 1), ("durations", rounds)):
+            seconds = [result.seconds for result in interleaved(times, shards).values()]
             arguments = [*receipts.values(), "--json", f"--save-durations={durations}"]
             findings = json.loads(run(suite, "receipts", *arguments, module="pytest_skim").output)["findings"]
             if odd := [finding["cause"] for finding in findings if finding["code"] != "not-passed"]:
