@@ -6,6 +6,7 @@ statements are read, and those that name a loaded module become edges.
 
 from __future__ import annotations
 
+import functools
 import inspect
 import os
 import re
@@ -20,10 +21,11 @@ from pytest_skim.record.inputs import Inputs
 from pytest_skim.record.places import Owner
 from pytest_skim.scan.docstrings import reads_docstrings
 from pytest_skim.scan.imports import absolute, imports_in
-from pytest_skim.scan.locate import location_of
+from pytest_skim.scan.locate import attributes, location_of
 from pytest_skim.scan.source import read_text
 
-_COMPUTED_IMPORT = re.compile(r"""__import__\((?!\s*["'][\w.]+["']\s*[,)])""")
+_COMPUTED_IMPORT = re.compile(r"""__import__\((?!\s*["'][\w.]+["']\s*\))""")
+_READING_MODULES = re.compile(r"(?:pathlib|os|posix|nt|glob|genericpath|pkgutil|importlib|runpy)\b")
 _FIELD = re.compile(r"(?m)^ +(\w+): ")
 _PREFIX = re.compile(r"""prefix\s*=\s*["'](\w+)["']""")
 _FLAG = re.compile(r"""["'](--?\w[\w-]*)""")
@@ -44,7 +46,9 @@ class Linker:
         test_files: Collection[str],
     ) -> None:
         self._edits = edits
-        self._ran = {values.places.owner(file)[1]: codes for file, codes in ran.items()}
+        self._ran: dict[str, list[CodeType]] = {}
+        for file, codes in ran.items():  # one module may be loaded under two spellings of its path
+            self._ran.setdefault(values.places.owner(file)[1], []).extend(codes)
         self._modules: dict[str, tuple[str, bool]] = {}
         self._graph = graph
         self._inputs = values
@@ -148,11 +152,31 @@ class Linker:
             names.add(f"{name}.{member}" if member not in ("", "*") else name)
         if "__import__" in text and _COMPUTED_IMPORT.search(text):
             node.edges.add(self._any_module)
+        if "cache" in text and node.path in self._keepers:
+            node.edges.add(self._any_reading)
         if ("sys.argv" in text or "invocation_params" in text) and self._may_read_command_line(node.path):
             self._add_command_line(node, _MAIN_BLOCK.sub("", text))
         if node.lists_environment:
             self.add_named_variables(node, text)
         return names
+
+    @functools.cached_property
+    def _keepers(self) -> set[str]:
+        """Modules with a cache directly around a function of the standard library: it leaves no frame."""
+        cached, found = type(functools.cache(len)), set()
+        for module in list(sys.modules.values()):
+            file = location_of(module).file
+            for value in list(attributes(module).values()) if file and self._places.is_project(file) else ():
+                if type(value) is cached and _READING_MODULES.match(str(value.__module__)):
+                    found.add(self._places.owner(file)[1])
+        return found
+
+    @functools.cached_property
+    def _any_reading(self) -> Node:
+        found = Node()
+        for node in self._graph.files.values():
+            found.inputs.update(pair for pair in node.inputs.items() if not pair[0].startswith(inputs.MODULE))
+        return found
 
     def _may_read_command_line(self, path: str) -> bool:
         names = (name for code in self._ran.get(path, ()) for name in code.co_names)
