@@ -170,6 +170,7 @@ def test_every_way_in_plain_sight_leads_to_its_test_and_no_other(shop):
     tests = {
         "by_fixture": "def test_it(tool): pass",
         "by_helper": "from helpers import start as go\ndef test_it(): go()",
+        "by_package": "from support import start\ndef test_it(): start()",
         "popen": "import os\ndef test_it(): assert 'LIMIT = 3' in os.popen('git grep -h ^LIMIT').read()",
         "top_patch": "def test_it(monkeypatch): monkeypatch.setattr('settings.LIMIT', 1)",
         "star": "from shop import *\ndef test_it(): assert limits.LIMIT == 3",
@@ -188,6 +189,8 @@ def test_every_way_in_plain_sight_leads_to_its_test_and_no_other(shop):
             "settings.py": "from shop.limits import *",
             "shop/__init__.py": "__all__ = ['limits']",
             "tests/helpers.py": f"import subprocess, sys\ndef start(): {run}",
+            "support/__init__.py": "from .running import start",
+            "support/running.py": f"import subprocess, sys\ndef start(): {run}",
             "tests/conftest.py": "import helpers, pytest\n@pytest.fixture(name='tool')\ndef _tool(): helpers.start()",
         }
     )

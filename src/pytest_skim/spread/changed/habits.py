@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pytest_skim.spread.changed.graph import Graph
 
 _TEST_FOLDER = re.compile(r"(?:^|[/_])test(?:s|ing|_?utils?)?[/_.]")
+_HELPER_FOLDER = re.compile(r"(?:^|[/_])(?:helpers?|support|fixtures|harness|e2e|integration)/")
 _UNASKED = re.compile(r"autouse=(?!False)|def pytest_(?!report_header|addoption)")
 
 
@@ -26,9 +27,10 @@ class Habits:
         self._graph = graph
         own = graph.tests | graph.plugins | set(filter(is_conftest, graph.files))
         own.update(file for file in graph.files if _TEST_FOLDER.search(file))
-        by_product = {other for file in graph.files - own for other in graph.imports[file]}
+        helpers = set(filter(_HELPER_FOLDER.search, graph.files))
+        by_product = {other for file in graph.files - own - helpers for other in graph.imports[file]}
         by_tests = {other for file in own for other in graph.imports[file]}
-        self._test_code = sorted(own | (by_tests - by_product))
+        self._test_code = sorted(own | ((by_tests | helpers) - by_product))
 
     def files(self, sign: re.Pattern[str], applies: Callable[[str], object] = bool) -> set[str]:
         """Those that show the sign in a text that it applies to, or use a definition that does."""
