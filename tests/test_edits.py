@@ -86,6 +86,30 @@ def each_kind(test):
     assert fruit.agree("-k", "new").ran
 
 
+def test_helper_that_is_loaded_under_two_names(project):
+    project.write({"checks/testing.py": "def kinds(): return ['old']"})
+    project.write(conftest="import os, sys\nsys.path[:0] = [os.getcwd() + '/checks/../checks']")
+    project.write(test_one="import pytest, testing" + USE.format("testing.kinds()"))
+    project.write(test_two="import checks.testing\ndef test_it(): pass")
+    project.skim()
+    project.write({"checks/testing.py": "def kinds(): return ['new']"})
+
+    assert project.agree("-k", "new").ran
+
+
+def test_file_read_through_a_cache_around_the_standard_library(project):
+    reader = "import pytest, testing" + USE.format("[testing.read(testing.KINDS)]")
+    project.write({"kinds.txt": "old"}, test_one=reader, test_two=reader)
+    project.write(
+        testing="import functools, pathlib\nread = functools.cache(pathlib.Path.read_text)\n"
+        "KINDS = pathlib.Path('kinds.txt')"
+    )
+    project.skim()
+    project.write({"kinds.txt": "new"})
+
+    assert project.agree("-k", "new and two").ran
+
+
 def test_docstrings_count_under_doctests(fruit):
     fruit.write(library=LIBRARY)
     fruit.skim("--doctest-modules")
@@ -228,6 +252,9 @@ USE = "\n@pytest.mark.parametrize('x', {})\ndef test_it(x): pass"
 FROM_HOOK = (
     "\ndef pytest_generate_tests(metafunc):\n  if 'x' in metafunc.fixturenames: metafunc.parametrize('x', {})"
 )
+TWO_FIXTURES = (
+    "@pytest.fixture(params=['old'])\ndef old(): pass\n@pytest.fixture(params=['new'])\ndef new(): pass"
+)
 # Ways for a value of the code under test to reach a test unseen.
 INDIRECT = {
     "class registry": {
@@ -330,6 +357,67 @@ INDIRECT = {
         "conftest": "import os\nos.environ['KIND'] = library.KINDS[0]",
         "test_reader": "import os" + USE.format("[os.path.expandvars('$KIND')]"),
     },
+    "hook that calls a helper": {
+        "testing": "def expand(metafunc): metafunc.parametrize('x', metafunc.module.CASES)",
+        "conftest": "import testing\ndef pytest_generate_tests(metafunc): testing.expand(metafunc)",
+        "test_reader": "CASES = library.KINDS\ndef test_it(x): pass",
+    },
+    "hook that uses getattr": {
+        "conftest": FROM_HOOK.format("getattr(metafunc, 'module').CASES"),
+        "test_reader": "CASES = library.KINDS\ndef test_it(x): pass",
+    },
+    "fixture that a conftest chooses": {
+        "testing": TWO_FIXTURES,
+        "conftest": "import testing\nx = testing.new if 'new' in library.KINDS else testing.old",
+        "test_reader": "def test_it(x): pass",
+    },
+    "fixture that is imported on a condition": {
+        "testing": "@pytest.fixture(params=['new'], autouse=True)\ndef x(): pass",
+        "test_reader": "if 'new' in library.KINDS:\n  from testing import x\ndef test_it(): pass",
+    },
+    "fixture whose import fails": {
+        "testing": "library.KINDS.index('new')\n@pytest.fixture(params=['new'], autouse=True)\ndef x(): pass",
+        "conftest": "try:\n  from testing import x\nexcept ValueError:\n  pass",
+        "test_reader": "def test_it(): pass",
+    },
+    "helper's autouse fixture": {
+        "testing": "@pytest.fixture(params=['new'], autouse='new' in library.KINDS)\ndef x(): pass",
+        "conftest": "from testing import *",
+        "test_reader": "def test_it(): pass",
+    },
+    "own fixture decorator": {
+        "conftest": "def each_fixture(values): return pytest.fixture(params=values)\n"
+        "@each_fixture(library.KINDS)\ndef x(): pass",
+        "test_reader": "def test_it(x): pass",
+    },
+    "imported pytestmark": {
+        "testing": "pytestmark = getattr(pytest.mark, library.KINDS[0])",
+        "test_reader": "from testing import pytestmark\ndef test_it(): pass",
+    },
+    "test class that a helper chooses": {
+        "contracts": "class A:\n  def test_old(self): pass\nclass B:\n  def test_new(self): pass",
+        "testing": "import contracts\nTestIt = contracts.B if 'new' in library.KINDS else contracts.A",
+        "test_reader": "from testing import TestIt",
+    },
+    "helper's __all__": {
+        "testing": "__all__ = ['test_old']\nif 'new' in library.KINDS: __all__.append('test_new')\n"
+        "def test_old(): pass\ndef test_new(): pass",
+        "test_reader": "from testing import *",
+    },
+    "decorator that reads its class": {
+        "testing": "def tagged(cls): return getattr(pytest.mark, cls.kinds[0])(cls)",
+        "test_reader": "import testing\n@testing.tagged\nclass TestIt:\n  kinds = library.KINDS\n  def test_it(self): pass",
+    },
+    "else of a script's block": {
+        "test_reader": "N = ['old']\nif __name__ == '__main__': pass\nelse: N = library.KINDS"
+        + USE.format("N")
+    },
+    "fromlist": {
+        "test_early": "import shop.stock\ndef test_it(): pass",
+        "shop/__init__": "",
+        "shop/stock": "KINDS = library.KINDS",
+        "test_reader": USE.format("__import__('shop', fromlist=['stock']).stock.KINDS"),
+    },
     "version": {
         "test_reader": "def test_it(): pass\nif library.__version__ == 'new':\n  def test_new(): pass"
     },
@@ -341,7 +429,7 @@ def test_value_that_comes_by_a_detour(project, way):
     text = "__version__ = '{0}'" if way == "version" else "KINDS = ['{0}']"
     project.write(library=text.format("old"))
     for name, source in INDIRECT[way].items():
-        project.write({f"{name}.py": f"import pytest{', library' * (name != 'base')}\n{source}"})
+        project.write({f"{name}.py": f"import pytest{', library' * ('library' in source)}\n{source}"})
     assert project.skim().exit_code == 0
     project.write(library=text.format("new"))
 

@@ -195,7 +195,7 @@ def _beyond_records(workspace: Workspace, files: Sequence[File]) -> Iterator[str
         for name in _imported_by(library.facts(read_source(path) or b""), package) - seen:
             seen.add(name)
             yield name
-            file = _locate(workspace, name)
+            file = workspace.locator.file_of(name)
             if file and workspace.places.is_project(file):
                 pending.append((file, name if file.endswith("__init__.py") else name.rpartition(".")[0]))
 
@@ -207,15 +207,9 @@ def _package_of(path: str) -> str:
 
 def lacks_submodule(workspace: Workspace, error: str) -> bool:
     """Whether the text of an error shows that a submodule exists, and was used without an import."""
-    return any(_locate(workspace, f"{package}.{part}") for package, part in _NO_ATTRIBUTE.findall(error))
-
-
-def _locate(workspace: Workspace, name: str) -> str:
-    top, *parts = name.split(".")
-    where = workspace.locator.top(top) if top else None
-    for part in parts:
-        where = where and workspace.locator.search(part, where.folders)
-    return where.file if where else ""
+    return any(
+        workspace.locator.file_of(f"{package}.{part}") for package, part in _NO_ATTRIBUTE.findall(error)
+    )
 
 
 def _imports(path: str, package: str, name: str) -> bool:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from pytest_skim.collect.files import File
+from pytest_skim.collect.offers import Offers
 from pytest_skim.collect.workspace import Workspace
 from pytest_skim.compat.collection import fixtures_of, hooks_within
 from pytest_skim.scan.imports import absolute
@@ -37,9 +38,9 @@ def _own_fixtures(file: File) -> set[tuple[str, object]]:
     return {(function.__name__, function) for function in functions}
 
 
-def _check_imports_resolved(module: object) -> None:
+def _check_imports_resolved(namespace: Mapping[str, object]) -> None:
     """pytest resolves lazy imports and ignores those that fail. An edit anywhere may mend one."""
-    if any(map(is_lazy_import, attributes(module).values())):
+    if any(map(is_lazy_import, namespace.values())):
         raise Dependent
 
 
@@ -62,6 +63,7 @@ class Confirmer:
         self._naming = workspace.naming()
         self._assigned = Assigned(self._attributes_stored(ran), workspace.watcher.read_assigned)
         self._independence = Independence(self._project_path, self._is_helper, self._assigned)
+        self._offers = Offers(self._independence, self._new_shape, workspace.locator, self._is_project_helper)
         self._known: dict[object, Any] = {}
 
     def _project_path(self, path: str) -> str:
@@ -70,6 +72,9 @@ class Confirmer:
 
     def _is_helper(self, path: str) -> bool:
         return supports_tests(self._workspace.places.portable(path))
+
+    def _is_project_helper(self, path: str) -> bool:
+        return path.endswith(".py") and bool(self._project_path(path)) and self._is_helper(path)
 
     def _attributes_stored(self, ran: Mapping[str, Sequence[CodeType]]) -> set[str]:
         plugins = {plugin.path for plugin in self._workspace.plugins.relevant}
@@ -105,7 +110,10 @@ class Confirmer:
 
     def _definers(self, file: File) -> tuple[set[str], set[Shape]]:
         found: set[str] = set(self._once(file.parent, functools.partial(self._of_plugins, file.parent)))
-        shapes = {self._shape_of(module, classes) for module, classes in self._homes(file.node.obj).items()}
+        homes = self._homes(file.node.obj)
+        shapes = {self._shape_of(module, classes) for module, classes in homes.items()}
+        own, requested = next(iter(homes)), set[str]()
+        found |= self._offers.check(own)
         functions = {name for shape in shapes for name in shape.functions}
         parameters = {pair for shape in shapes for pair in shape.parameters}
         has_generating_hook = bool(self._workspace.plugins.unknown_hook(file.parent, _READABLE_HOOKS[:1]))
@@ -121,13 +129,23 @@ class Confirmer:
             if previous == (previous := (item.parent, item.originalname)):
                 continue
             fixtures = fixtures_of(item)
+            requested.update(filter(fixtures.get, fixtures))
             for function in (function for functions_ in fixtures.values() for function in functions_):
                 shapes.update(self._once(function, functools.partial(self._of_fixture, function)))
             for name in getattr(getattr(item, "callspec", None), "params", ()):
                 is_shown = not parameters.isdisjoint([("", name), (item.originalname, name)])
                 if not (is_shown or fixtures.get(name) or has_generating_hook):
                     raise Dependent
+        for source in (own, *self._plugins):
+            for name in requested.intersection(source.names):
+                choice = functools.partial(self._independence.check_choice, source, name)
+                found |= self._once((name, source), choice)
         return found, shapes
+
+    @functools.cached_property
+    def _plugins(self) -> list[Source]:
+        plugins = self._workspace.config.pluginmanager.get_plugins()
+        return list(filter(None, map(self._independence.source_of, plugins)))
 
     def _once(self, key: object, find: Callable[[], Any]) -> Any:
         if key not in self._known:
@@ -148,7 +166,7 @@ class Confirmer:
         own = self._independence.source_of(module)
         if own is None:
             raise Dependent
-        _check_imports_resolved(module)
+        _check_imports_resolved(own.namespace)
         homes: dict[Source, set[str]] = {own: set()}
         for value in self._test_like(attributes(module)):
             for part in value.__mro__ if isinstance(value, type) else [inspect.unwrap(value)]:
@@ -218,21 +236,14 @@ class Confirmer:
         return found
 
     def _of_every_plugin(self) -> set[str]:
-        found = set()
-        for plugin in self._workspace.config.pluginmanager.get_plugins():
-            if (source := self._independence.source_of(plugin)) is not None:
-                _check_imports_resolved(plugin)
-                shape = self._new_shape(source)
-                shape.check_plugin()
-                found |= shape.definers
-        return found
+        for source in self._plugins:
+            _check_imports_resolved(source.namespace)
+        return set().union(*map(self._offers.check, self._plugins))
 
     def _of_hook(self, source: Source, function: Callable[..., object]) -> set[str]:
         shape = self._new_shape(source)
         shape.check_hook(function.__name__, lambda tree: live_part(tree, self._workspace.config))
-        for plugin in self._workspace.config.pluginmanager.get_plugins():
-            if (other := self._independence.source_of(plugin)) is not None:
-                settings = self._new_shape(other)
-                settings.check_settings(shape.attributes_read)
-                shape.definers |= settings.definers
+        for settings in map(self._new_shape, self._plugins):
+            settings.check_settings(shape.attributes_read)
+            shape.definers |= settings.definers
         return shape.definers

@@ -102,6 +102,35 @@ class Independence:
         """`any_library` is for a decorator or base, whose effect on the tests is seen in the record."""
         return self._check(source, [(source, name, any_library) for name in names])
 
+    def check_choice(self, source: Source, name: str) -> set[str]:
+        """That the code under test has no say in which function or class the name leads to."""
+        found, pending = set(), [(source, name)]
+        for step, (source, name) in enumerate(pending):
+            first, _, rest = name.partition(".")
+            if step > _MAX_DEFINITIONS or first in source.assigned_in_functions:
+                raise Dependent
+            stars = source.names.get("*", ()) if source.may_come_from_star(first) else ()
+            for node, guards in (*source.names.get(first, ()), *stars):
+                found |= self.check_guards(source, guards)
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    for target in _imported_as(node, first, source.package):
+                        pending += self._defining(f"{target}.{rest}".rstrip("."))
+                elif isinstance(node, ast.Assign) and dotted(node.value):
+                    pending.append((source, f"{dotted(node.value)}.{rest}".rstrip(".")))
+                elif not isinstance(node, Function | ast.ClassDef):
+                    found |= self.check_node(source, node)
+        return found
+
+    def check_guards(self, source: Source, guards: Iterable[ast.AST]) -> set[str]:
+        return set().union(*(self.check_node(source, guard) for guard in guards))
+
+    def _defining(self, name: str) -> list[tuple[Source, str]]:
+        """The project module that an absolute dotted name leads into, with the rest of the name."""
+        parts = name.split(".")
+        length = max((n for n in range(1, len(parts) + 1) if ".".join(parts[:n]) in sys.modules), default=0)
+        source = self.source_of(sys.modules.get(".".join(parts[:length]))) if length < len(parts) else None
+        return [(source, ".".join(parts[length:]))] if source else []
+
     def check_base(self, source: Source, name: str) -> set[str]:
         """That the name leads to one class, through nothing but imports and aliases."""
         found = set()
@@ -116,7 +145,7 @@ class Independence:
                 raise Dependent
             found.add(source.path)
             for node, guards in source.names.get(first, ()):
-                found = found.union(*(self.check_node(source, guard) for guard in guards))
+                found |= self.check_guards(source, guards)
                 if isinstance(node, ast.Import | ast.ImportFrom):
                     for target in _imported_as(node, first, source.package):
                         pending += self._across(f"{target}.{rest}".rstrip("."), any_library=True)
@@ -129,7 +158,16 @@ class Independence:
     def check_node(self, source: Source, node: ast.AST) -> set[str]:
         return self._check(source, list(self._mentions(source, node)))
 
+    def code_behind(self, source: Source, node: ast.AST) -> Iterator[str]:
+        """Checks the node, and gives the text of each function and class that it reaches."""
+        for home, name, _ in self._reached(source, list(self._mentions(source, node))):
+            nodes = (definition.node for definition in home.names.get(name.partition(".")[0], ()))
+            yield from (home.text_of(part) for part in nodes if isinstance(part, Function | ast.ClassDef))
+
     def _check(self, source: Source, pending: list[Step]) -> set[str]:
+        return {home.path for home, _, _ in self._reached(source, pending)}
+
+    def _reached(self, source: Source, pending: list[Step]) -> set[Step]:
         seen: set[Step] = set()
         while pending:
             step = pending.pop()
@@ -141,7 +179,7 @@ class Independence:
                 if key not in self._next_steps:
                     self._next_steps[key] = list(self._follow(*step, is_home=key[1]))
                 pending += self._next_steps[key]
-        return {source.path for source, _, _ in seen}
+        return seen
 
     def _follow(self, source: Source, name: str, any_library: bool, is_home: bool) -> Iterator[Step]:
         first, _, rest = name.partition(".")
@@ -228,19 +266,18 @@ class Independence:
             if _REFLECTIVE.search(name) or not (is_pure or any_library):
                 raise Dependent
             return
-        length = max(n for n in range(1, len(parts) + 1) if ".".join(parts[:n]) in sys.modules)
-        source = self.source_of(sys.modules[".".join(parts[:length])])
-        if source is None or length == len(parts) or parts[length] not in source.names:
-            raise Dependent
-        if not (any_library or self._is_helper(source.path)):
-            raise Dependent
-        yield source, ".".join(parts[length:]), any_library
+        for source, rest in self._defining(name):
+            if rest.partition(".")[0] in source.names and (any_library or self._is_helper(source.path)):
+                yield source, rest, any_library
+                return
+        raise Dependent
 
 
 def _imported_as(node: ast.Import | ast.ImportFrom, name: str, package: str) -> Iterator[str]:
     for alias in node.names:
-        if isinstance(node, ast.ImportFrom) and (alias.asname or alias.name) == name:
-            yield f"{absolute('.' * node.level + (node.module or ''), package)}.{alias.name}"
+        if isinstance(node, ast.ImportFrom) and (alias.asname or alias.name) in (name, "*"):
+            member = name if alias.name == "*" else alias.name
+            yield f"{absolute('.' * node.level + (node.module or ''), package)}.{member}"
         elif isinstance(node, ast.Import) and (alias.asname or alias.name.partition(".")[0]) == name:
             yield alias.name if alias.asname else name
 

@@ -132,6 +132,14 @@ class Locator:
             self._answers[name] = self._find(name)
         return self._answers[name]
 
+    def file_of(self, dotted_name: str) -> str:
+        """Empty if there is no such module, or it has no file."""
+        top, *parts = dotted_name.split(".")
+        where = self.top(top) if top else None
+        for part in parts:
+            where = where and self.search(part, where.folders)
+        return where.file if where else ""
+
     def _find(self, name: str) -> Location | None:
         if name in sys.builtin_module_names:
             return Location("")

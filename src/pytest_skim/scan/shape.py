@@ -41,7 +41,9 @@ _DEFINED_NAME = re.compile(r"def (\w+)")
 _PARAMETRIZE = re.compile(r"(?:pytest\.)?mark\.parametrize")
 # pytest makes their ids from the argument's name and position, whatever they hold.
 _NAMELESS = (ast.List, ast.Tuple, ast.Set, ast.Dict, ast.ListComp, ast.SetComp, ast.DictComp, ast.Lambda)
-_ITEM_INSIDES = re.compile(r"\.(?:module|cls|function|obj|instance|definition|callspec|args|kwargs)\b")
+_ITEM_INSIDES = re.compile(
+    r"""(?:\.|getattr\([\w.]+,\s*["'])(?:module|cls|function|obj|instance|definition|callspec|args|kwargs)\b"""
+)
 
 
 class Shape:
@@ -83,10 +85,17 @@ class Shape:
         return code
 
     def check_plugin(self) -> None:
-        """Which fixtures and hooks a conftest or plugin has."""
+        """Which fixtures and hooks a conftest, plugin or helper has."""
         for node, guards in self._source.definitions:
             if any(name.startswith("pytest_") for name in bound_by(node)) or _is_fixture(node):
                 self._require(*guards, *_keywords(node, "autouse", "name"))
+
+    def check_exports(self) -> None:
+        for node, guards in self._source.definitions if "__all__" in self._source.names else ():
+            is_definition = isinstance(node, Function | ast.ClassDef)
+            if not is_definition and any(dotted(part) == "__all__" for part in ast.walk(node)):
+                self._require(*guards, *([] if isinstance(node, ast.Expr) else [node]))
+                self._require(*getattr(getattr(node, "value", None), "args", ()))
 
     def check_fixture(self, name: str) -> None:
         found = list(_functions(self._source.definitions, name))
@@ -98,22 +107,30 @@ class Shape:
             with self._inside(members):
                 for decorator in node.decorator_list:
                     self._require_names(_callee(decorator), any_library=True)
+                    if isinstance(decorator, ast.Call) and not self._is_from_library(_callee(decorator)):
+                        self._require(*decorator.args, *decorator.keywords)
                 self._require(*_keywords(node, "scope", "autouse", "name"))
                 for values in _keywords(node, "params"):
                     self._values(values, True, next(iter(_keywords(node, "ids")), None))
 
     def check_hook(self, name: str, live_part: Callable[[ast.AST], ast.AST]) -> None:
         found = [node for node, _ in _functions(self._source.definitions, name)]
-        if not found or _ITEM_INSIDES.search(text := self._hook_text(found)):
+        if not found:
             raise Dependent
-        self.attributes_read.update(
-            re.findall(r"\.(\w+)", text),
-            re.findall(r"""getattr\(.*?["'](\w+)""", "".join(map(self._source.text_of, found))),
-        )
+        texts = list(map(self._source.text_of, found))
         for node in found:
             body = live_part(self._with_body(node))
             assert isinstance(body, Function)
             self._require(*body.body)
+            # Whatever it calls may be handed an item.
+            for statement in body.body:
+                texts += self._independence.code_behind(self._source, statement)
+        text = without_prose("".join(texts))
+        if _ITEM_INSIDES.search(text):
+            raise Dependent
+        self.attributes_read.update(
+            re.findall(r"\.(\w+)", text), re.findall(r"""getattr\(.*?["'](\w+)""", text)
+        )
 
     def check_settings(self, attributes: Collection[str]) -> None:
         """What its hooks leave for other hooks: options' defaults, and these attributes of `config`."""
@@ -126,15 +143,6 @@ class Shape:
             return ast.parse(textwrap.dedent(self._source.text_of(node))).body[0]
         except SyntaxError:
             raise Dependent from None
-
-    def _hook_text(self, hooks: Sequence[Function]) -> str:
-        """With the functions that they call, which may be handed an item."""
-        texts = [self._source.text_of(hook) for hook in hooks]
-        for text in texts:
-            for name in set(re.findall(r"(\w+)\(", text)):
-                called = (d.node for d in self._source.names.get(name, ()) if isinstance(d.node, Function))
-                texts += [new for new in map(self._source.text_of, called) if new not in texts]
-        return without_prose("".join(texts))
 
     def _is_special(self, name: str) -> bool:
         return (
@@ -153,11 +161,18 @@ class Shape:
                 self._function(node, guards, bool(special))
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 self._require(*(guards if special or node.names[0].name == "*" else ()))
+                self._imported(special if isinstance(node, ast.ImportFrom) else ())
             elif special:
                 self._require(*guards)
                 self._assignment(node, special)
             else:
                 self._other(node)
+
+    def _imported(self, special_names: Iterable[str]) -> None:
+        for name in special_names:
+            if name in ("pytestmark", "__test__", "pytest_generate_tests"):
+                raise Dependent
+            self.definers |= self._independence.check_choice(self._source, name)
 
     def _class(self, node: ast.ClassDef, guards: Sequence[ast.AST]) -> None:
         members = list(definitions(node.body))
@@ -228,6 +243,11 @@ class Shape:
     def _decorators(self, node: Function | ast.ClassDef, function: str) -> None:
         for decorator in node.decorator_list:
             self._decorator(decorator, function)
+        parts = list(_open_to_decorators(node)) if node.decorator_list else []
+        if parts and not all(self._is_from_library(_callee(d)) for d in node.decorator_list):
+            self._require(
+                *(part for part in parts if not (dotted(part) and self._is_from_library(dotted(part))))
+            )
 
     def _decorator(self, node: ast.expr, function: str) -> None:
         name = _callee(node)
@@ -339,6 +359,15 @@ class Shape:
 
 def _is_fixture(node: ast.stmt) -> bool:
     return any(_callee(decorator).endswith("fixture") for decorator in getattr(node, "decorator_list", ()))
+
+
+def _open_to_decorators(node: Function | ast.ClassDef) -> Iterator[ast.AST]:
+    """The values that a decorator can read from what it is given."""
+    if isinstance(node, ast.ClassDef):
+        yield from node.bases
+        yield from (member for member in node.body if not isinstance(member, Function))
+    else:
+        yield from filter(None, (*node.args.defaults, *node.args.kw_defaults))
 
 
 def _callee(decorator: ast.expr) -> str:

@@ -43,7 +43,9 @@ def definitions(body: Iterable[ast.AST], guards: Sequence[ast.AST] = ()) -> Iter
     """The simple statements, functions and classes of one scope."""
     for node in body:
         if isinstance(node, ast.If | ast.While):
-            if "__main__" not in ast.dump(node.test):
+            if _is_for_scripts(node.test):
+                yield from definitions(node.orelse, guards)
+            else:
                 yield from definitions([*node.body, *node.orelse], [*guards, node.test])
         elif isinstance(node, ast.Try | ast.TryStar):
             handling = [statement for handler in node.handlers for statement in handler.body]
@@ -58,6 +60,10 @@ def definitions(body: Iterable[ast.AST], guards: Sequence[ast.AST] = ()) -> Iter
             )
         elif isinstance(node, ast.stmt):
             yield Definition(node, guards)
+
+
+def _is_for_scripts(test: ast.expr) -> bool:
+    return isinstance(test, ast.Compare) and type(test.ops[0]) is ast.Eq and "'__main__'" in ast.dump(test)
 
 
 def bound_by(node: ast.stmt) -> list[str]:
