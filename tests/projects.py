@@ -175,7 +175,8 @@ class Project:
             self.plain("--co", "-q", *arguments, **keywords),
             self.skim_list(*arguments, **keywords),
         )
-        ids = [line for line in expected.output.split("\n\n")[0].splitlines() if "::" in line]
+        lines = expected.output.split("\n\n")[0].splitlines()
+        ids = [line for line in lines if "::" in line and not line.startswith("ERROR: ")]
         assert listed.answer == (expected.exit_code, ids), listed.errors
         return listed
 

@@ -147,7 +147,12 @@ def test_same_answer_through_edits(project, seed):
 
     for _ in range(8):
         mutator.edit()
-        result = project.agree(*mutator.selection())
+        selection = mutator.selection()
+        expected, result = project.plain(*selection), project.skim(*selection)
+        # pytest groups the users of a session fixture's parameter among the files that are imported.
+        arranged = sorted if "'session'" in (project.root / "conftest.py").read_text() else list
+        assert result.exit_code == expected.exit_code, result.output
+        assert arranged(result.ran) == arranged(expected.ran), result.output
         skipped_something |= not result.imported.issuperset(mutator.files)
 
     assert skipped_something

@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass
 
 CALL = "import sys; from pytest_skim.cli import main; sys.exit(main())"
+USAGE_ERROR = 4
 ORACLE = """
 import json, os
 
@@ -68,10 +69,12 @@ def function_of(node_id):
 
 def sound(project, *arguments, **keywords):
     """What is called complete is right, and each of pytest's ids is listed or has a marked entry above it."""
-    result, (_, expected) = (
+    result, (exit_code, expected) = (
         listed(project, *arguments, **keywords),
         collected(project, *arguments, **keywords),
     )
+    if result.exit_code == exit_code == USAGE_ERROR:
+        return result
     assert not (wrong := set(result.complete) - set(expected)), (wrong, arguments)
     for test in result.tests:
         assert not test["complete"] or set(test["marks"]) <= set(expected[test["id"]])
