@@ -362,6 +362,12 @@ INDIRECT = {
         "conftest": "import testing\ndef pytest_generate_tests(metafunc): testing.expand(metafunc)",
         "test_reader": "CASES = library.KINDS\ndef test_it(x): pass",
     },
+    "hook that calls its own method": {
+        "conftest": "class Plugin:\n  def kinds(self): return library.KINDS\n"
+        "  def pytest_generate_tests(self, metafunc): metafunc.parametrize('x', self.kinds())\n"
+        "def pytest_configure(config): config.pluginmanager.register(Plugin())",
+        "test_reader": "def test_it(x): pass",
+    },
     "hook that uses getattr": {
         "conftest": FROM_HOOK.format("getattr(metafunc, 'module').CASES"),
         "test_reader": "CASES = library.KINDS\ndef test_it(x): pass",

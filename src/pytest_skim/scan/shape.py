@@ -122,6 +122,10 @@ class Shape:
             body = live_part(self._with_body(node))
             assert isinstance(body, Function)
             self._require(*body.body)
+            if any(
+                name.partition(".")[0] in ("self", "cls") for part in body.body for name in mentioned_in(part)
+            ):
+                raise Dependent  # a plugin object's methods and state are not followed
             # Whatever it calls may be handed an item.
             for statement in body.body:
                 texts += self._independence.code_behind(self._source, statement)
