@@ -105,8 +105,9 @@ def _missing(
     for module, member, alias in imports_in(text):
         target = f"{absolute(module, package)}.{member}".rstrip(".")
         top = target.partition(".")[0]
-        if not _is_known_as_no_package(target if alias or member else top):
-            packages.setdefault(alias or member or top, target if alias or member else top)
+        bound = target if alias or member else top
+        if not _is_known_as_no_package(bound):
+            packages.setdefault(alias or member or top, bound)
         about_to_load |= _with_parents(target) if namespace is None else set()
     for first, name in packages.items():
         for rest in set(_attributes_used(text, first)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from pytest_skim.scan.imports import absolute
 from pytest_skim.scan.independence import Independence
@@ -35,7 +35,7 @@ class Offers:
                 self._steps[module] = self._step(module)
             definers, helpers = self._steps[module]
             found |= definers
-            pending += [helper for helper in dict.fromkeys(helpers) if helper not in pending]
+            pending += [helper for helper in helpers if helper not in pending]
         return found
 
     def _step(self, source: Source) -> tuple[set[str], list[Source]]:
@@ -43,21 +43,19 @@ class Offers:
         helpers: list[Source] = []
         shape.check_plugin()
         for node, guards in source.definitions:
-            for name in self._helper_in(node, source):
-                is_tried = any(guard is node for guard in guards)
-                helper = self._independence.source_of(sys.modules.get(name))
-                if helper is None and is_tried:  # an edit anywhere may mend its import
-                    raise Dependent
-                shape.definers |= self._independence.check_guards(source, guards)
-                if helper is not None:
-                    helpers.append(helper)
-                    if "*" in source.names:
-                        (exports := self._new_shape(helper)).check_exports()
-                        shape.definers |= exports.definers
-        return shape.definers, helpers
-
-    def _helper_in(self, node: ast.stmt, source: Source) -> Iterator[str]:
-        if isinstance(node, ast.ImportFrom):
+            if not isinstance(node, ast.ImportFrom):
+                continue
             name = absolute("." * node.level + (node.module or ""), source.package)
-            if self._is_helper(self._locator.file_of(name)):
-                yield name
+            if not self._is_helper(self._locator.file_of(name)):
+                continue
+            helper = self._independence.source_of(sys.modules.get(name))
+            is_tried = any(guard is node for guard in guards)
+            if helper is None and is_tried:  # an edit anywhere may mend its import
+                raise Dependent
+            shape.definers |= self._independence.check_guards(source, guards)
+            if helper is not None and helper not in helpers:
+                helpers.append(helper)
+        for exports in map(self._new_shape, helpers if "*" in source.names else ()):
+            exports.check_exports()
+            shape.definers |= exports.definers
+        return shape.definers, helpers

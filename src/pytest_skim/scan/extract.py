@@ -287,10 +287,17 @@ class _Extractor:
         self._lines[first - 1 : last] = [""] * (last - first + 1)
 
 
+def is_for_scripts(test: ast.expr) -> bool:
+    spellings = "__name__ == '__main__'", "'__main__' == __name__"
+    return isinstance(test, ast.Compare) and ast.unparse(test) in spellings
+
+
 def _is_never_true(test: ast.expr) -> bool:
-    if isinstance(test, ast.Compare):
-        return ast.unparse(test) in ("__name__ == '__main__'", "'__main__' == __name__")
-    return dotted(test) in ("TYPE_CHECKING", "typing.TYPE_CHECKING", "t.TYPE_CHECKING")
+    return is_for_scripts(test) or dotted(test) in (
+        "TYPE_CHECKING",
+        "typing.TYPE_CHECKING",
+        "t.TYPE_CHECKING",
+    )
 
 
 def _literal_exports(tree: ast.Module) -> list[str] | None:

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pytest_skim.scan.extract import PARSE_ERRORS, dotted
+from pytest_skim.scan.extract import PARSE_ERRORS, dotted, is_for_scripts
 from pytest_skim.scan.skeleton import strip_bodies
 from pytest_skim.scan.source import MAX_SOURCE_BYTES, read_text
 
@@ -43,7 +43,7 @@ def definitions(body: Iterable[ast.AST], guards: Sequence[ast.AST] = ()) -> Iter
     """The simple statements, functions and classes of one scope."""
     for node in body:
         if isinstance(node, ast.If | ast.While):
-            if _is_for_scripts(node.test):
+            if is_for_scripts(node.test):
                 yield from definitions(node.orelse, guards)
             else:
                 yield from definitions([*node.body, *node.orelse], [*guards, node.test])
@@ -60,10 +60,6 @@ def definitions(body: Iterable[ast.AST], guards: Sequence[ast.AST] = ()) -> Iter
             )
         elif isinstance(node, ast.stmt):
             yield Definition(node, guards)
-
-
-def _is_for_scripts(test: ast.expr) -> bool:
-    return isinstance(test, ast.Compare) and type(test.ops[0]) is ast.Eq and "'__main__'" in ast.dump(test)
 
 
 def bound_by(node: ast.stmt) -> list[str]:
