@@ -1,4 +1,4 @@
-"""The quick exit loses nothing that plain pytest's exit does."""
+"""A run with skim ends as plain pytest's does."""
 
 import pytest
 
@@ -23,19 +23,21 @@ def test_finalisers_still_run_at_exit(project, holder):
     assert (project.root / "left").read_text().strip() == "done"
 
 
-def test_the_exit_is_quick_despite_finalisers_that_do_nothing(project):
+def test_a_buffered_log_is_written(project):
     project.write(
-        sitecustomize="import atexit, gc\natexit.register(lambda: print('FROZEN', gc.get_freeze_count() > 1000))",
         test_it="""
-        class Client:
-            def __del__(self): del self.connection
-        kept = [Client(), (number for number in range(3))]
-        kept[0].connection = next(kept[1])
-        def test_it(): pass
-        """,
+        import logging, logging.handlers
+        class Buffer(logging.handlers.BufferingHandler):
+            file = open("left", "w")
+            def flush(self): self.file.writelines(self.buffer.pop().msg for _ in self.buffer[:])
+        logging.getLogger("orchard").addHandler(Buffer(9))
+        def test_it(): logging.getLogger("orchard").error("done")
+        """
     )
 
-    assert "FROZEN True" in project.skim("-k", "it", env={"PYTHONPATH": str(project.root)}).output
+    project.skim()
+
+    assert (project.root / "left").read_text() == "done"
 
 
 @pytest.mark.parametrize("filters", [[], ["-Werror"], ["-Wdefault"]])

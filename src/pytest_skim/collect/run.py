@@ -14,7 +14,6 @@ import pytest
 from pytest_skim.collect import objections, report
 from pytest_skim.collect.bytecode.misses import Misses
 from pytest_skim.collect.context import neutral_option_reads
-from pytest_skim.collect.exiting import hasten_exit, last_passes_matter, spare_second_pass
 from pytest_skim.collect.gcpause import Pause
 from pytest_skim.collect.recorder import Recorder
 from pytest_skim.collect.restart import Restart
@@ -26,11 +25,6 @@ from pytest_skim.collect.static import StaticScan
 from pytest_skim.collect.workspace import Workspace
 from pytest_skim.compat import collection as compat
 from pytest_skim.compat import shortcuts
-from pytest_skim.compat.config import (
-    collects_garbage_twice,
-    is_started_from_command_line,
-    omit_last_gc_passes,
-)
 from pytest_skim.plan.expression import ExpressionError
 from pytest_skim.text import printable
 
@@ -66,8 +60,6 @@ class Run:
         self._idle_because = "" if in_time else "skim was loaded after the first conftest"
         self._until_collected = contextlib.ExitStack()
         self._misses = Misses(config, self._store, self._note_fault)
-        self._owns_process = is_started_from_command_line()
-        hasten_exit()
         config.add_cleanup(self._store.close)
         config.add_cleanup(self._misses.close)
         config.add_cleanup(self._until_collected.close)
@@ -248,17 +240,6 @@ class Run:
         self._outcome = {**outcome, **self._outcome}
         if "restart" in outcome:
             self._restart.request(outcome["restart"])
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_unconfigure(self, config: pytest.Config) -> Generator[None, object, object]:
-        __tracebackhide__ = True
-        passes_matter = last_passes_matter(pytest.PytestUnraisableExceptionWarning)
-        if self._owns_process and not passes_matter:
-            omit_last_gc_passes(config)
-        result = yield
-        if self._owns_process and passes_matter and collects_garbage_twice():
-            spare_second_pass()
-        return result
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._outcome.get("explanation"):

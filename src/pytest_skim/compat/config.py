@@ -117,16 +117,6 @@ def has_own_test_loop(config: pytest.Config) -> bool:
     }
 
 
-def collects_garbage_twice() -> bool:
-    """Whether pytest makes a full pass in `pytest_unconfigure`, besides the one in its cleanup."""
-    return hasattr(sys.modules.get("_pytest.unraisableexception"), "pytest_unconfigure")
-
-
-def omit_last_gc_passes(config: pytest.Config) -> None:
-    if key := getattr(sys.modules.get("_pytest.unraisableexception"), "gc_collect_iterations_key", None):
-        config.stash[key] = 0
-
-
 def is_started_from_command_line() -> bool:
     """Whether this process exists only to run pytest, as opposed to a call of `pytest.main`."""
     frame: Any = sys._getframe()

@@ -14,7 +14,6 @@ from pathlib import Path
 
 import pytest
 
-from pytest_skim.collect.exiting import hasten_exit
 from pytest_skim.collect.gcpause import Pause
 from pytest_skim.compat import outcomes as compat
 from pytest_skim.compat.collection import is_doctest_module, named_paths
@@ -47,7 +46,6 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     pause = Pause()
     early_config.pluginmanager.register(Probe(early_config, Path(report), bool(with_marks), pause))
     early_config.known_args_namespace.no_cov = True  # the last real run's data must stay
-    hasten_exit()
     until_the_end = contextlib.ExitStack()
     until_the_end.enter_context(pause.holding())
     until_the_end.enter_context(audit_events({"exec": lambda _, arguments: pause.before_code(arguments[0])}))
