@@ -157,3 +157,19 @@ def test_values_that_a_hook_draws_for_each_function(project, home):
     project.skim()
 
     assert project.agree("-k", "kept").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "hook",
+    [
+        "def pytest_itemcollected(item): SEEN.append(item)",
+        "def pytest_collection_modifyitems(items): SEEN.extend(items)",
+        "def pytest_collectreport(report): SEEN.extend(n for n in report.result if '::' in n.nodeid)",
+    ],
+)
+def test_a_hook_sees_every_test_of_an_imported_file(project, hook):
+    finish = "def pytest_sessionfinish(): print('SEEN', [item.name for item in SEEN])"
+    project.write(conftest=f"SEEN = []\n{hook}\n{finish}", test_it="def test_one(): 0\ndef test_two(): 0")
+    project.skim()
+
+    assert "SEEN ['test_one', 'test_two']" in project.agree("-k", "one").output

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pluggy
 import pytest
 
-from pytest_skim.compat.collection import defines_fixtures, hooks_within, split_item_hooks
+from pytest_skim.compat.collection import defines_fixtures, hooks_of, hooks_within, split_item_hooks
 from pytest_skim.record.places import Owner, Places
 from pytest_skim.scan.locate import location_of
 
@@ -30,6 +30,16 @@ _UNDERSTOOD = _BYSTANDERS | {
 # A conftest with one of these reaches beyond its own folder.
 _RESHAPING_HOOKS = frozenset({"pytest_configure", "pytest_make_parametrize_id", "pytest_plugin_registered"})
 _ITEM_HOOK = "pytest_collection_modifyitems"
+# These are handed tests, or their functions, before deselection.
+_HOOKS_THAT_SEE_TESTS = (
+    _ITEM_HOOK,
+    "pytest_pycollect_makeitem",
+    "pytest_generate_tests",
+    "pytest_make_collect_report",
+    "pytest_itemcollected",
+    "pytest_collectreport",
+    "pytest_deselected",
+)
 _REPORTING_HOOKS = (
     "pytest_runtest",
     "pytest_report",
@@ -111,6 +121,11 @@ class Plugins:
             found = ((name, hook) for name in names for hook in self.unknown(hooks_within(folder, name)))
             self._unknown_hooks[key] = next((f"{name} in {self.describe(hook)}" for name, hook in found), "")
         return self._unknown_hooks[key]
+
+    def has_hook_that_sees_tests(self) -> bool:
+        """One that is not pytest's own."""
+        hooks = (hook for name in _HOOKS_THAT_SEE_TESTS for hook in hooks_of(self._config.hook, name))
+        return bool(self.active(hooks))
 
     def conftest_values(self, name: str) -> list[Any]:
         return [value for _, conftest in self._conftests if (value := getattr(conftest, name, None))]

@@ -127,7 +127,7 @@ class Review:
         return ""
 
     def _division_problem(self) -> str:
-        objection = self._skipper.divided and self._item_hooks.against_selecting()
+        objection = self._workspace.plugins.has_hook_that_sees_tests()
         for file in self._skipper.divided:
             if file.record is None or not file.record.holds_under(self._hooks) or objection:
                 return f"a later conftest needs all tests of {file.name}"

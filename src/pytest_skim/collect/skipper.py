@@ -211,10 +211,7 @@ class Skipper:
             or record.outcome != Outcome.PASSED
             or file.outdated
             or workspace.lessons.about(lessons.WHOLE).get(file.key) == file.source_hash
-            or workspace.plugins.unknown_hook(
-                file.parent, ["pytest_pycollect_makeitem", "pytest_generate_tests"]
-            )
-            or self._against_selecting()
+            or workspace.plugins.has_hook_that_sees_tests()
         ):
             return None
         recorded = workspace.book.tests(record.tests)
