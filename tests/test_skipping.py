@@ -50,19 +50,14 @@ def test_mark_arguments_are_left_to_pytest(project):
     assert project.agree("-m", "not size(n=2)").counts == {"passed": 2, "deselected": 1}
 
 
-def test_recorded_module_skip_is_reported_without_an_import(fruit):
+def test_file_that_skipped_itself_is_imported_again(fruit):
     fruit.write(
-        test_plum="import pytest\nopen('imports', 'a').close()\npytest.importorskip('absent')\ndef test_x(): 0"
+        test_plum="import ctypes, pytest\nif ctypes.CDLL(None).getenv(b'RIPE') == 0:\n"
+        "  pytest.skip(allow_module_level=True)\ndef test_x(): 1 / 0"
     )
-    expected = fruit.plain("-rs", "-k", "peel")
-    fruit.skim()
-    fruit.delete("imports")
+    assert fruit.skim().exit_code == 0
 
-    result = fruit.skim("-rs", "-k", "peel")
-
-    assert result.counts == expected.counts
-    assert next(line for line in expected.output.splitlines() if line.startswith("SKIPPED")) in result.output
-    assert not (fruit.root / "imports").exists()
+    assert fruit.agree(env={"RIPE": "1"}).exit_code == 1
 
 
 def test_error_seen_by_plain_pytest_is_reported(fruit):

@@ -59,7 +59,7 @@ def from_record(record: Record, load: Callable[[str], Tests | None], selection: 
     if record.must_import:
         return Verdict(Reason.SIDE_EFFECT, record.must_import)
     if record.outcome == Outcome.SKIPPED:
-        return Verdict(Reason.SKIPS_ITSELF, "its record says that it skips itself")
+        return Verdict(Reason.UNWATCHABLE, "it skipped itself, for a reason that may have passed")
     if not record.collected:
         return (
             _NO_TEST_IN_SOURCE if record.is_surveyed else Verdict(Reason.NO_TESTS, "its record has no test")
