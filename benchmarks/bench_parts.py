@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from pytest_skim.cache.database import Store
 from pytest_skim.plan.selection import Selection
 from pytest_skim.plan.verdict import from_record
-from pytest_skim.record.model import Group, Outcome, Record, Tests
+from pytest_skim.records.model import Group, Outcome, Record, Tests
 from pytest_skim.scan.changes import compare
 from pytest_skim.scan.extract import extract
-from pytest_skim.store.database import Store
 
 SOURCE = Path(argparse.__file__).read_bytes()
 

@@ -11,12 +11,12 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks import suites
+from pytest_skim.cache.source import MAX_SOURCE_BYTES
 from pytest_skim.scan.changes import compare
 from pytest_skim.scan.extract import extract
 from pytest_skim.scan.independence import Independence
 from pytest_skim.scan.naming import Naming
 from pytest_skim.scan.shape import Shape
-from pytest_skim.scan.source import MAX_SOURCE_BYTES
 from pytest_skim.scan.toplevel import Dependent, Source
 
 

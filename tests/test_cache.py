@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pytest_skim.store import upkeep
-from pytest_skim.store.database import Store
+from pytest_skim.cache import upkeep
+from pytest_skim.cache.database import Store
 
 PEELED = (0, ["test_apple.py::test_peel passed"])
 
@@ -106,7 +106,7 @@ def test_read_only_cache_is_still_read(tmp_path):
     store.flush()
     script = """if True:
         import os, pathlib, sys
-        from pytest_skim.store import database, writer
+        from pytest_skim.cache import database, writer
         os.chdir(sys.argv[1]); database.build_id()
         if os.geteuid() == 0:  # root may write anywhere
             os.chroot("."); os.seteuid(65534)
@@ -161,7 +161,7 @@ def test_run_killed_while_it_writes(fruit):
         conftest="""
         import os, signal
         if os.getenv("SKIM_TEST_KILL"):
-            from pytest_skim.store.writer import RawDisk
+            from pytest_skim.cache.writer import RawDisk
             stock, calls = RawDisk.store, []
             def store(*arguments, **keywords):
                 calls.append(1)

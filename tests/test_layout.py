@@ -14,18 +14,22 @@ LAYERS = [
     "plugin",
     "profile",
     "guard",
+    "changed",
+    "sharding",
     "listing",
-    "spread",
-    "collect",
-    "plan",
-    "record",
+    "session",
+    "speedups",
     "scan",
-    "store",
+    "plan",
+    "observe",
+    "records",
+    "cache",
     "compat",
+    "userfiles",
     "text",
     "__init__",
 ]
-WITHOUT_PYTEST = {"plan", "record", "scan", "store"}
+WITHOUT_PYTEST = {"scan", "plan", "observe", "records", "cache"}
 MODULES = sorted(PACKAGE.rglob("*.py"))
 
 

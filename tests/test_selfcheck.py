@@ -206,11 +206,11 @@ def test_files_with_visible_effects_are_imported(project, effect):
 @pytest.mark.parametrize(
     "target",
     [
-        "collect.judge:Judge.verdict",
-        "collect.review:describe",
-        "collect.recorder:Recorder.record",
-        "collect.workspace:Workspace.open_records",
-        "record.watch:Watcher._askers",
+        "session.judge:Judge.verdict",
+        "session.review:describe",
+        "session.recorder:Recorder.record",
+        "session.workspace:Workspace.open_records",
+        "observe.watch:Watcher._askers",
     ],
 )
 def test_internal_fault_costs_one_warning_and_no_test(fruit, target):

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
+from pytest_skim.cache.database import Store
 from pytest_skim.cli import main
 from pytest_skim.guard.audit.inventory import Inventory
 from pytest_skim.plan.expression import ExpressionError
 from pytest_skim.plan.selection import Selection
-from pytest_skim.store.database import Store
-from pytest_skim.store.text import Problem
+from pytest_skim.userfiles import Problem
 
 STORED = Path(__file__).with_name("stored")
 ODD_VALUES = [

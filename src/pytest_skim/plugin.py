@@ -112,14 +112,14 @@ def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
         plugins.register(guards, "skim-guards")
     if not plugins.has_plugin("skim-run") and _wants_skipping(config, options):
         _import_without_rewriting(config)
-        from pytest_skim.collect.run import Run
         from pytest_skim.listing.observer import observer_for
+        from pytest_skim.session.run import Run
 
         observer = observer_for(config)
         plugins.register(Run(config, options, in_time, observer), "skim-run")
         plugins.register(observer, "skim-list-job" if is_listing else "skim-listing")
     if not plugins.has_plugin("skim-portion") and _wants_spreading(options):
-        from pytest_skim.spread.portion import Portion
+        from pytest_skim.sharding.portion import Portion
 
         plugins.register(Portion(config), "skim-portion")
     if guards is not None:
@@ -147,6 +147,6 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
     run: Any = config.pluginmanager.get_plugin("skim-run")
     if run is None or not config.option.skim_verify or config.option.help:
         return None
-    from pytest_skim.collect.verify import verify
+    from pytest_skim.session.verify import verify
 
     return verify(config, run.environment)

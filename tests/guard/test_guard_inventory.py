@@ -6,7 +6,7 @@ import pytest
 from guarding import SAVED_AS, THREE, audit, skim
 
 from pytest_skim.guard.audit.inventory import Inventory
-from pytest_skim.store.text import Problem
+from pytest_skim.userfiles import Problem
 
 SAVE, CHECK = ("--save", "tests.json"), ("--check", "tests.json")
 

@@ -16,7 +16,7 @@ from pytest_skim.guard.audit.config_files import encoding_hint
 from pytest_skim.guard.audit.inventory import Inventory
 from pytest_skim.guard.audit.losses import Comparison, compare
 from pytest_skim.guard.findings import Code, Finding
-from pytest_skim.store.text import Problem, counted
+from pytest_skim.userfiles import Problem, counted
 
 _SHOWN = 20
 

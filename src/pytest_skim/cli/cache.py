@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import pytest
 
+from pytest_skim.cache import upkeep
 from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
-from pytest_skim.collect.settings import open_store
 from pytest_skim.compat.config import settings_only
 from pytest_skim.plugin import pytest_addoption
-from pytest_skim.store import upkeep
+from pytest_skim.session.settings import open_store
 from pytest_skim.text import printable
 
 JSON_VERSION = 1

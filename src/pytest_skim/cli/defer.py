@@ -11,8 +11,8 @@ from pytest_skim.cli import OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
 from pytest_skim.profile import files
 from pytest_skim.profile.errors import ProfileError, require_extra, tell
-from pytest_skim.store.text import counted
 from pytest_skim.text import printable
+from pytest_skim.userfiles import counted
 
 JSON_VERSION = 1
 

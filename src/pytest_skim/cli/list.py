@@ -55,7 +55,7 @@ def _exact(words: list[str], as_json: bool) -> int:
     from pytest_skim.listing.child import collect
     from pytest_skim.text import printable
 
-    output, exit_code, messages = collect(words, recalled.shelf, recalled.has_pinned, as_json)
+    output, exit_code, messages = collect(words, recalled.listings, recalled.has_pinned, as_json)
     _write(output)
     for line in messages.splitlines():
         print(printable(line), file=sys.stderr)

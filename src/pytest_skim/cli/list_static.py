@@ -11,13 +11,13 @@ from collections.abc import Iterator
 
 import pytest
 
-from pytest_skim.collect.settings import flush_store, open_store
 from pytest_skim.compat.config import settings_only
 from pytest_skim.listing.static.lister import Answer, Lister
 from pytest_skim.listing.static.model import Entry
 from pytest_skim.listing.static.options import Options
 from pytest_skim.listing.static.workers import RECURSION_LIMIT
 from pytest_skim.plugin import pytest_addoption
+from pytest_skim.session.settings import flush_store, open_store
 from pytest_skim.text import printable
 
 JSON_VERSION = 1

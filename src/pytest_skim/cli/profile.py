@@ -13,13 +13,13 @@ from pathlib import Path
 
 from pytest_skim.cli import CHECK_FAILED, INTERRUPTED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
-from pytest_skim.collect.gcpause import Pause
 from pytest_skim.profile import files, tools
 from pytest_skim.profile.baselines import DEFAULT_STORAGE, Storage
 from pytest_skim.profile.errors import ProfileError, require_extra, tell
 from pytest_skim.profile.gates import Gate
 from pytest_skim.profile.measure import Command, PytestFailed
 from pytest_skim.profile.report import Report, take
+from pytest_skim.speedups.gcpause import Pause
 from pytest_skim.text import printable
 
 _ROUNDS_FOR_BASELINES = 5

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from pytest_skim import userfiles
 from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
 from pytest_skim.guard import output, vetting
@@ -15,7 +16,6 @@ from pytest_skim.guard.findings import Finding
 from pytest_skim.guard.measured import save_durations
 from pytest_skim.guard.receipt import Receipt
 from pytest_skim.guard.shards import Shards
-from pytest_skim.store import text
 
 
 def _parser() -> Parser:
@@ -42,7 +42,7 @@ def main(arguments: Sequence[str]) -> int:
     try:
         commit = None if options.commit is None else vetting.resolve_commit(options.commit)
         claim = None if options.claim is None else _read_claim(options.claim)
-    except text.Problem as problem:
+    except userfiles.Problem as problem:
         output.complain(problem)
         return USAGE_ERROR
     receipts: dict[str, Receipt] = {}
@@ -59,17 +59,17 @@ def main(arguments: Sequence[str]) -> int:
     notes = []
     if shards and not findings:
         shown = {
-            kind: text.counted(count, kind.removesuffix("s")) for kind, count in shards.summary().items()
+            kind: userfiles.counted(count, kind.removesuffix("s")) for kind, count in shards.summary().items()
         }
         verb = "adds" if shards.summary()["shards"] == 1 else "add"
         notes.append(f"{shown['shards']} {verb} up: {shown['tests']} of {shown['files']}, each exactly once")
     if options.save_durations is not None and receipts:
         try:
             count = save_durations(options.save_durations, list(receipts.values()), all_is_well=not findings)
-        except text.Problem as problem:
+        except userfiles.Problem as problem:
             output.complain(problem)
             return USAGE_ERROR
-        notes.append(f"saved the durations of {text.counted(count, 'test')} in {options.save_durations}")
+        notes.append(f"saved the durations of {userfiles.counted(count, 'test')} in {options.save_durations}")
     if claim is not None:
         findings += vetting.vet_claims(options.claim, claim, list(receipts.values()))
     if options.json:
@@ -88,7 +88,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _read_claim(file: str) -> str:
-    return text.decode(sys.stdin.buffer.read()) if file == "-" else text.read(Path(file))
+    return userfiles.decode(sys.stdin.buffer.read()) if file == "-" else userfiles.read(Path(file))
 
 
 def _expand(patterns: Sequence[str]) -> list[str]:
@@ -101,10 +101,10 @@ def _print_text(receipts: dict[str, Receipt], findings: Sequence[Finding], notes
     at_fault = {finding.place.file for finding in findings}
     for file, receipt in receipts.items():
         if file not in at_fault:
-            narrowed = f" (narrowed by {text.some_of(receipt.narrowed_by)})" * bool(receipt.narrowed_by)
+            narrowed = f" (narrowed by {userfiles.some_of(receipt.narrowed_by)})" * bool(receipt.narrowed_by)
             output.say(f"{file}: {receipt.tally() or receipt.ending}{narrowed}")
     output.print_findings(findings, Path.cwd())
     for note in notes:
         output.say(note)
-    read = text.counted(len(receipts), "receipt")
-    output.say(f"skim receipts: {read} read, {text.counted(len(findings), 'finding')}")
+    read = userfiles.counted(len(receipts), "receipt")
+    output.say(f"skim receipts: {read} read, {userfiles.counted(len(findings), 'finding')}")

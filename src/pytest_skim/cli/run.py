@@ -17,7 +17,7 @@ from pytest_skim.cli.parsing import Parser
 from pytest_skim.guard import output, scopes, vetting
 from pytest_skim.guard.receipt import NONCE_VARIABLE, Ending, Receipt, new_nonce
 from pytest_skim.guard.runner import Runner, find_runner
-from pytest_skim.store.text import Problem
+from pytest_skim.userfiles import Problem
 
 
 def _parser() -> Parser:

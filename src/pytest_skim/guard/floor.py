@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_skim.guard.narrowing import RUN_NOTHING, narrowings
-from pytest_skim.store.text import counted, some_of
 from pytest_skim.text import printable
+from pytest_skim.userfiles import counted, some_of
 
 if TYPE_CHECKING:
-    from pytest_skim.spread.share import Share
+    from pytest_skim.sharding.share import Share
 
 BELOW_FLOOR = pytest.StashKey[bool]()
 FLOOR_OF_ALL_SHARDS = pytest.StashKey[int]()

@@ -14,7 +14,7 @@ from pytest_skim.guard.floor import BELOW_FLOOR, OPTION, Floor
 from pytest_skim.guard.narrowing import Origin, options_by_origin
 from pytest_skim.guard.receipt import NONCE_VARIABLE, new_nonce
 from pytest_skim.guard.witness import Witness
-from pytest_skim.spread.timing import ImportTimer
+from pytest_skim.sharding.timing import ImportTimer
 
 _FLOOR_VARIABLE = "PYTEST_COLLECT_FLOOR"
 # The receipts and configuration files that the runs around this one have claimed.

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_skim.guard.receipt import Receipt
-from pytest_skim.spread.durations import SPLITS_NAME, Durations
-from pytest_skim.spread.names import file_of, steady
+from pytest_skim.sharding.durations import SPLITS_NAME, Durations
+from pytest_skim.sharding.names import file_of, steady
 
 _WHOLE_FILES = re.compile(r"the path (?!.*::)|--(?:ignore|skim-shard|skim-changed)")
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
-from pytest_skim.spread.durations import is_duration
-from pytest_skim.spread.shard import Shard
-from pytest_skim.store import text
+from pytest_skim import userfiles
+from pytest_skim.sharding.durations import is_duration
+from pytest_skim.sharding.shard import Shard
 
 VERSION = 1
 NONCE_VARIABLE = "SKIM_NONCE"
@@ -105,11 +105,11 @@ class Receipt:
         """One field a line, with the long list last."""
         document = {"format": "skim-receipt", "version": VERSION, **vars(self)}
         lines = ",\n".join(f'  "{name}": {json.dumps(value)}' for name, value in document.items())
-        text.write(path, f"{{\n{lines}\n}}\n")
+        userfiles.write(path, f"{{\n{lines}\n}}\n")
 
     @classmethod
     def load(cls, path: Path) -> Receipt:
-        document = text.read_document(path, "receipt", VERSION)
+        document = userfiles.read_document(path, "receipt", VERSION)
         try:
             receipt = cls(**{f.name: document[f.name] for f in fields(cls) if f.name in document})
             receipt.ending = Ending(receipt.ending)
@@ -118,15 +118,15 @@ class Receipt:
                 raise TypeError("a field has the wrong type")
             receipt._check_measures()
         except KeyError as error:
-            raise text.Problem(f"{path} is damaged: it lacks {error}") from None
+            raise userfiles.Problem(f"{path} is damaged: it lacks {error}") from None
         except (TypeError, ValueError, AttributeError) as error:
-            raise text.Problem(f"{path} is damaged: {error}") from None
+            raise userfiles.Problem(f"{path} is damaged: {error}") from None
         if receipt.ending is Ending.PASSED and not receipt._bears_out_a_pass():
-            raise text.Problem(f"{path} is damaged: it says passed, and its tests or exit code do not")
+            raise userfiles.Problem(f"{path} is damaged: it says passed, and its tests or exit code do not")
         if receipt.ending is Ending.NOTHING_TO_RUN and (
             receipt.tests or not (receipt.shard or receipt.changed)
         ):
-            raise text.Problem(f"{path} is damaged: it says nothing-to-run, and its other fields do not")
+            raise userfiles.Problem(f"{path} is damaged: it says nothing-to-run, and its other fields do not")
         return receipt
 
     def _check_measures(self) -> None:

@@ -12,9 +12,9 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_skim import userfiles
 from pytest_skim.guard.audit.config_files import NAMES as CONFIG_FILES
-from pytest_skim.store import text
-from pytest_skim.store.text import Problem
+from pytest_skim.userfiles import Problem
 
 _PROJECT_FILES = (*CONFIG_FILES, "setup.py")
 _SHELL_WORDS = {"|", "||", "&", "&&", ";", ">", ">>", "<", "2>", "2>&1"}
@@ -85,7 +85,7 @@ def _declared(path: Path) -> list[str] | None:
     if not path.is_file():
         return None
     try:
-        runner = tomllib.loads(text.read(path)).get("tool", {}).get("skim", {}).get("runner")
+        runner = tomllib.loads(userfiles.read(path)).get("tool", {}).get("skim", {}).get("runner")
         words = shlex.split(runner) if isinstance(runner, str) else runner
     except (ValueError, AttributeError) as error:
         raise Problem(f"{path} cannot be read: {error}") from None

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_skim import userfiles
 from pytest_skim.guard.receipt import Ending
 from pytest_skim.guard.runner import Runner
-from pytest_skim.store import text
-from pytest_skim.store.text import Problem
+from pytest_skim.userfiles import Problem
 
 EVERY_ATTEMPT, END_OF_TASK = "every-attempt", "end-of-task"
 _BY_RECEIPT = 'A pass is exit code 0 with the ending "passed" in the receipt.'
@@ -78,7 +78,7 @@ def plan(runner: Runner, scope: str, targets: Sequence[str], extra: Sequence[str
 def clear_the_way(receipt: Path) -> None:
     """An earlier run with the same nonce must not speak for one that never starts."""
     if not (ignore := receipt.with_name(".gitignore")).exists():
-        text.write(ignore, "*\n")
+        userfiles.write(ignore, "*\n")
     receipt.unlink(missing_ok=True)
 
 

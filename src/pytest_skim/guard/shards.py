@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.receipt import Ending, Receipt, ShardPart
-from pytest_skim.spread.names import file_of, steady
-from pytest_skim.store.text import counted, some_of
+from pytest_skim.sharding.names import file_of, steady
+from pytest_skim.userfiles import counted, some_of
 
 _MAY_HAVE_STOPPED = (Ending.UNFINISHED, Ending.USAGE_ERROR, Ending.INTERNAL_ERROR)
 

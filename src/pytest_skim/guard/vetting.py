@@ -11,8 +11,8 @@ from typing import NamedTuple
 from pytest_skim.guard.claims import claims_in
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.receipt import MEANINGS, Ending, Receipt
-from pytest_skim.spread import git
-from pytest_skim.store.text import Problem, counted, some_of
+from pytest_skim.sharding import git
+from pytest_skim.userfiles import Problem, counted, some_of
 
 
 class Expected(NamedTuple):

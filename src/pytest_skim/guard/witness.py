@@ -11,15 +11,15 @@ from typing import Any
 
 import pytest
 
+from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat import outcomes as compat
 from pytest_skim.guard.floor import BELOW_FLOOR, FLOOR_OF_ALL_SHARDS, share_of
 from pytest_skim.guard.narrowing import RUN_NOTHING, narrowings
 from pytest_skim.guard.receipt import OUTCOMES, Change, Ending, Receipt, ShardPart, Test
-from pytest_skim.spread import git
-from pytest_skim.spread.durations import is_duration
-from pytest_skim.spread.timing import ImportTimer
-from pytest_skim.store.hashes import digest_text
-from pytest_skim.store.text import Problem
+from pytest_skim.sharding import git
+from pytest_skim.sharding.durations import is_duration
+from pytest_skim.sharding.timing import ImportTimer
+from pytest_skim.userfiles import Problem
 
 _MAX_WARNINGS_ERROR = 6  # since pytest 9.1
 # What chooses among a file's tests: options by their `dest`, and settings.

@@ -10,9 +10,9 @@ from pytest_skim.listing.arguments import Words
 from pytest_skim.listing.model import Entry, Listing
 from pytest_skim.plan.expression import ExpressionError
 from pytest_skim.plan.selection import Selection
-from pytest_skim.record.book import Book
-from pytest_skim.record.edits import Edits
-from pytest_skim.record.model import Group
+from pytest_skim.records.edits import Edits
+from pytest_skim.records.model import Group
+from pytest_skim.records.store import RecordStore
 
 JSON_VERSION = 1
 NO_TESTS_COLLECTED = 5
@@ -41,14 +41,14 @@ def selection_from(words: Words, markers: Sequence[str] | None = None) -> Select
     return selection
 
 
-def chosen(listing: Listing, selection: Selection, book: Book) -> Iterator[Chosen]:
+def chosen(listing: Listing, selection: Selection, records: RecordStore) -> Iterator[Chosen]:
     """The selected tests in pytest's order, each group with only the names that are selected."""
     entries = {entry.key: entry for entry in listing.entries}
     divided: dict[str, list[Group]] = {}
     for key, start, stop in listing.order:
         entry = entries[key]
         if (groups := divided.get(key)) is None:
-            if (tests := book.tests(entry.tests)) is None:
+            if (tests := records.tests(entry.tests)) is None:
                 raise Unanswerable
             groups = tests.present()
         if stop - start != entry.count:
@@ -70,15 +70,15 @@ def ids_of(tests: Sequence[Chosen]) -> list[str]:
     return [test_id for _, group in tests for test_id in group.ids()]
 
 
-def as_text(listing: Listing, selection: Selection, book: Book) -> bytes:
+def as_text(listing: Listing, selection: Selection, records: RecordStore) -> bytes:
     entries = {entry.key: entry for entry in listing.entries}
     if selection.is_everything and all(
         stop - start == entries[key].count for key, start, stop in listing.order
     ):
-        ready = [book.lines(entries[stretch.key].tests) for stretch in listing.order]
+        ready = [records.lines(entries[stretch.key].tests) for stretch in listing.order]
         if None not in ready:
             return b"".join(filter(None, ready))
-    return b"".join([group.lines() for _, group in chosen(listing, selection, book)])
+    return b"".join([group.lines() for _, group in chosen(listing, selection, records)])
 
 
 def as_json(

@@ -11,11 +11,6 @@ from collections.abc import Sequence
 
 import pytest
 
-from pytest_skim.collect.describe import describe
-from pytest_skim.collect.files import File
-from pytest_skim.collect.objections import ItemHooks
-from pytest_skim.collect.run import Collection
-from pytest_skim.collect.selecting import selection_of
 from pytest_skim.compat.collection import named_paths
 from pytest_skim.compat.config import markers_allowed_in_expressions
 from pytest_skim.listing import answer, order
@@ -24,9 +19,14 @@ from pytest_skim.listing.conditions import conditions_of
 from pytest_skim.listing.hooks import Hooks, may_edit_arguments, may_read_paths, may_set_exit_code
 from pytest_skim.listing.model import Entry, Listing, Stretch
 from pytest_skim.plan.selection import Selection
-from pytest_skim.record import inputs
-from pytest_skim.record.model import Tests
+from pytest_skim.records import inputs
+from pytest_skim.records.model import Tests
 from pytest_skim.scan.item_hooks import Changes
+from pytest_skim.session.describe import describe
+from pytest_skim.session.files import File
+from pytest_skim.session.reasons import ItemHooks
+from pytest_skim.session.run import Collection
+from pytest_skim.session.selecting import selection_of
 
 # A conftest with only these hooks affects nothing outside its folder during collection.
 _LOCAL_HOOKS = (
@@ -111,7 +111,7 @@ class Assembly:
         return listing if is_faithful else None
 
     def _ids(self, listing: Listing, selection: Selection) -> list[str]:
-        return answer.ids_of(list(answer.chosen(listing, selection, self._workspace.book)))
+        return answer.ids_of(list(answer.chosen(listing, selection, self._workspace.records)))
 
     def selected(self, printed: Sequence[pytest.Item]) -> Listing:
         """Just the tests that pytest has printed."""
@@ -164,7 +164,7 @@ class Assembly:
         if file.tests is None or (entry and entry.tests == file.tests.key):
             return entry
         # What it gave now counts: the same tests can come in another order.
-        key = self._workspace.book.add_tests(file.tests)
+        key = self._workspace.records.add_tests(file.tests)
         return (
             Entry(file.key, file.name, file.source_hash, key, file.present, 0, file.interleaves)
             if file.present
@@ -173,7 +173,7 @@ class Assembly:
 
     def _described(self, key: str, name: str, items: Sequence[pytest.Item]) -> Entry:
         tests, interleaves = describe(items, set(items), self._place)
-        return Entry(key, name, "", self._workspace.book.add_tests(tests), len(items), 0, interleaves)
+        return Entry(key, name, "", self._workspace.records.add_tests(tests), len(items), 0, interleaves)
 
     def _place(self, path: str, line: int) -> list[object]:
         name = self._workspace.places.portable(path)
@@ -267,7 +267,7 @@ class Assembly:
             is_local = (
                 all(hook.startswith(_LOCAL_HOOKS) for hook in conftest.hooks) and not conftest.names_plugins
             )
-            is_local = is_local and not workspace.surroundings.is_influence(f"{name}/conftest.py")
+            is_local = is_local and not workspace.import_state.is_influence(f"{name}/conftest.py")
             if not is_local and not workspace.places.is_above_root(conftest.folder):
                 anchors.add(name)
         return sorted(anchors)

@@ -28,10 +28,10 @@ class Collected(NamedTuple):
     messages: str  # for standard error
 
 
-def collect(given: Sequence[str], shelf: str, has_pinned: bool, as_json: bool) -> Collected:
+def collect(given: Sequence[str], listings: str, has_pinned: bool, as_json: bool) -> Collected:
     mode = Mode.SELECT if has_pinned else Mode.REFRESH
     with tempfile.TemporaryDirectory(prefix="skim-list-") as folder, contextlib.closing(Bar()) as bar:
-        job = Job(list(given), shelf, mode, as_json, os.path.join(folder, "main"), bar.is_shown)
+        job = Job(list(given), listings, mode, as_json, os.path.join(folder, "main"), bar.is_shown)
         while True:
             (exit_code,) = _run([job], bar)
             reply = _reply(job)

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import pytest
 
-from pytest_skim.collect.recorder import Recorder
-from pytest_skim.collect.skipper import Skipper
 from pytest_skim.compat.collection import named_paths
 from pytest_skim.listing.hooks import may_collect_any_file
 from pytest_skim.plan.verdict import Reason
-from pytest_skim.record import inputs
-from pytest_skim.record.edits import CHANGED_DURING_RUN, hash_in
-from pytest_skim.record.places import Places
+from pytest_skim.records import inputs
+from pytest_skim.records.edits import CHANGED_DURING_RUN, hash_in
+from pytest_skim.records.places import Places
+from pytest_skim.session.recorder import Recorder
+from pytest_skim.session.skipper import Skipper
 
 
 class Conditions(NamedTuple):

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 
 import pluggy
 
-from pytest_skim.collect.workspace import Workspace
+from pytest_skim.cache.source import read_text
 from pytest_skim.compat.collection import hooks_of, split_item_hooks
 from pytest_skim.scan.item_hooks import Changes, changes_to_list, judges_each_test_alone
-from pytest_skim.scan.source import read_text
+from pytest_skim.session.workspace import Workspace
 
 _PATH_ARGUMENTS = re.compile(r"config\.args\b|invocation_params|sys\.argv|isinitpath|_initialpaths")
 

@@ -18,7 +18,7 @@ class Mode(enum.StrEnum):
 
 class Job(NamedTuple):
     arguments: Sequence[str]
-    shelf: str
+    listings: str
     mode: Mode
     as_json: bool
     place: str  # the start of the names of its files

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 
 from pytest_skim.listing import memo
 from pytest_skim.listing.model import Listing
-from pytest_skim.record import inputs
-from pytest_skim.record.commands import Commands
-from pytest_skim.record.places import Places
+from pytest_skim.records import inputs
+from pytest_skim.records.commands import Commands
+from pytest_skim.records.places import Places
 
 # The memo holds for one command line, folder and environment.
 _COVERED = (inputs.OPTION, inputs.WORKING_FOLDER, inputs.ROOT, inputs.VARIABLE, inputs.ENVIRONMENT)

@@ -7,12 +7,12 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from pytest_skim.cache.database import Store, to_json
+from pytest_skim.cache.hashes import digest_text
 from pytest_skim.listing.arguments import Arguments, Words
-from pytest_skim.record.inputs import CONFIG_FILES
-from pytest_skim.record.installed import Installed, interpreter_identity
-from pytest_skim.record.places import Places
-from pytest_skim.store.database import Store, to_json
-from pytest_skim.store.hashes import digest_text
+from pytest_skim.records.inputs import CONFIG_FILES
+from pytest_skim.records.installed import Installed, interpreter_identity
+from pytest_skim.records.places import Places
 
 _READ_BY_PYTEST = ("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTEST_DISABLE_PLUGIN_AUTOLOAD")
 
@@ -55,7 +55,7 @@ class Listing(NamedTuple):
     ignored_inputs: Sequence[str] = ()
 
 
-class Shelf:
+class ListingStore:
     """Where the listings for one way of starting pytest are kept."""
 
     def __init__(self, store: Store, name: str) -> None:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_skim import JOB_VARIABLE
-from pytest_skim.collect.run import Collection
 from pytest_skim.compat.config import is_started_from_command_line
+from pytest_skim.session.run import Collection
 
 if TYPE_CHECKING:
     from pytest_skim.listing.arguments import Arguments
@@ -84,17 +84,17 @@ class Observer:
         ):
             return
         from pytest_skim.listing.arguments import read_arguments
-        from pytest_skim.listing.model import Shelf
+        from pytest_skim.listing.model import ListingStore
 
         workspace = collection.skipper.workspace
         arguments = read_arguments(
             [str(word) for word in self._config.invocation_params.args], are_accepted=True
         )
-        shelf = Shelf(workspace.store, self._shelf_name(collection, arguments))
-        key = shelf.general(arguments.paths)
+        listings = ListingStore(workspace.store, self._store_name(collection, arguments))
+        key = listings.general(arguments.paths)
         # An editor that runs one file would fill the cache with listings that nobody asks for.
         if any(map(os.path.isfile, arguments.paths)) or (
-            shelf.has(key + ":tried") and not collection.recorder.has_news
+            listings.has(key + ":tried") and not collection.recorder.has_news
         ):
             return
         from pytest_skim.listing.assembly import Assembly
@@ -104,7 +104,7 @@ class Observer:
         listing = assembly.unselected(printed, None) if assembly.selects_by_names_alone else None
         listing = listing and assembly.storable(listing, self._walked, self._opened, is_selected=False)
         if listing and listing.is_general:
-            shelf.put(key, listing)
+            listings.put(key, listing)
 
     def _may_store(self) -> bool:
         config = self._config
@@ -120,13 +120,13 @@ class Observer:
             or os.getcwd() != str(config.invocation_params.dir)
         )
 
-    def _shelf_name(self, collection: Collection, arguments: Arguments) -> str:
-        from pytest_skim.listing.model import Shelf
+    def _store_name(self, collection: Collection, arguments: Arguments) -> str:
+        from pytest_skim.listing.model import ListingStore
 
         search_path = list(self._search_path)
         for folder in map(str, self._config.getini("pythonpath")):  # newer pytests have added these by then
             if search_path[:1] == [folder] and pytest.version_tuple >= (8, 4):
                 del search_path[0]
-        return Shelf.name_for(
+        return ListingStore.name_for(
             arguments, collection.skipper.workspace.places.installed, search_path, collection.environment
         )

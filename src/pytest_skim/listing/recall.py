@@ -11,25 +11,25 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_skim.cache.database import Store
+from pytest_skim.cache.files import FileHashes
 from pytest_skim.listing import answer
 from pytest_skim.listing.arguments import Arguments, Words, for_pytest
+from pytest_skim.listing.cache_folders import Home, homes
 from pytest_skim.listing.memoizing import Basis, NotedCommands
-from pytest_skim.listing.model import Listing, Shelf
-from pytest_skim.listing.whereabouts import Home, homes
-from pytest_skim.record import inputs
-from pytest_skim.record.book import Book
-from pytest_skim.record.freshness import Freshness
-from pytest_skim.record.installed import Installed
-from pytest_skim.record.places import Places
-from pytest_skim.scan.locate import Locator
-from pytest_skim.store.database import Store
-from pytest_skim.store.files import FileHashes
+from pytest_skim.listing.model import Listing, ListingStore
+from pytest_skim.records import inputs
+from pytest_skim.records.freshness import Freshness
+from pytest_skim.records.installed import Installed
+from pytest_skim.records.locate import Locator
+from pytest_skim.records.places import Places
+from pytest_skim.records.store import RecordStore
 
 
 class Recalled(NamedTuple):
     output: bytes | None  # None if pytest has to run
     exit_code: int
-    shelf: str
+    listings: str
     has_pinned: bool = False  # these arguments have needed pytest's own selection before
     remember: Callable[[list[str]], None] = lambda question: None  # to call once the output is written
 
@@ -48,7 +48,7 @@ def recall(arguments: Arguments, as_json: bool) -> Recalled:
             break
     if result is None:
         installed = Installed(FileHashes(Store(Path(os.devnull))))
-        return Recalled(None, 0, Shelf.name_for(arguments, installed, sys.path, os.environ))
+        return Recalled(None, 0, ListingStore.name_for(arguments, installed, sys.path, os.environ))
     return result
 
 
@@ -61,7 +61,9 @@ class _Recall:
         self._hashes = FileHashes(store)
         self._installed = Installed(self._hashes)
         self._commands: dict[str, NotedCommands] = {}  # by root
-        self._shelf = Shelf(store, Shelf.name_for(arguments, self._installed, sys.path, os.environ))
+        self._listings = ListingStore(
+            store, ListingStore.name_for(arguments, self._installed, sys.path, os.environ)
+        )
 
     def attempt(self, as_json: bool) -> Recalled:
         for listing in self._candidates():
@@ -71,29 +73,31 @@ class _Recall:
                     result = self._answer(listing, freshness, as_json)
                     basis = Basis(listing, freshness.inputs.places, self._commands[listing.root])
                     remember = functools.partial(self._remember, basis, result)
-                    return Recalled(*result, self._shelf.name, remember=remember)
-        return Recalled(None, 0, self._shelf.name, self._shelf.has(self._shelf.pinned(self._arguments)))
+                    return Recalled(*result, self._listings.name, remember=remember)
+        return Recalled(
+            None, 0, self._listings.name, self._listings.has(self._listings.pinned(self._arguments))
+        )
 
     def _answer(self, listing: Listing, freshness: Freshness, as_json: bool) -> tuple[bytes, int]:
         words = listing.selection.then(self._arguments.selection if listing.is_general else Words())
-        selection, book = answer.selection_from(words, listing.markers), Book(self._store, "")
+        selection, records = answer.selection_from(words, listing.markers), RecordStore(self._store, "")
         if as_json:
-            tests = list(answer.chosen(listing, selection, book))
+            tests = list(answer.chosen(listing, selection, records))
             exit_code = answer.exit_code_for(bool(tests))
             output = answer.as_json(tests, freshness.edits, exit_code)
         else:
-            output = answer.as_text(listing, selection, book)
+            output = answer.as_text(listing, selection, records)
             exit_code = answer.exit_code_for(bool(output))
         if exit_code and listing.has_own_exit_code:
             raise answer.Unanswerable
         return output, exit_code
 
     def _candidates(self) -> Iterator[Listing]:
-        shelf, paths = self._shelf, self._arguments.paths
-        yield from shelf.listings(shelf.general(paths))
-        yield from shelf.listings(shelf.pinned(self._arguments))
+        listings, paths = self._listings, self._arguments.paths
+        yield from listings.listings(listings.general(paths))
+        yield from listings.listings(listings.pinned(self._arguments))
         for wider in _wider(paths):
-            for listing in shelf.listings(shelf.general(wider)):
+            for listing in listings.listings(listings.general(wider)):
                 yield from filter(None, [_narrowed(listing, paths, self._places(listing))])
 
     def _places(self, listing: Listing) -> Places:

@@ -12,23 +12,23 @@ from typing import Any
 import pytest
 
 from pytest_skim import JOB_VARIABLE
-from pytest_skim.collect import objections
-from pytest_skim.collect.files import File
-from pytest_skim.collect.run import Collection
-from pytest_skim.collect.settings import flush_store
-from pytest_skim.collect.skipper import Skipper
-from pytest_skim.collect.upcoming import likely_test_files
 from pytest_skim.listing import answer, order, progress, sharing
 from pytest_skim.listing.arguments import read_arguments
 from pytest_skim.listing.assembly import Assembly, described_without_records, entry_of
 from pytest_skim.listing.hooks import Hooks
 from pytest_skim.listing.job import Job, Mode
-from pytest_skim.listing.model import Entry, Listing, Shelf
+from pytest_skim.listing.model import Entry, Listing, ListingStore
 from pytest_skim.listing.observer import Observer
 from pytest_skim.plan.selection import NothingSelected, Selection
 from pytest_skim.plan.verdict import Reason, Verdict
-from pytest_skim.record.edits import Impact
+from pytest_skim.records.edits import Impact
 from pytest_skim.scan.item_hooks import Changes
+from pytest_skim.session import reasons
+from pytest_skim.session.files import File
+from pytest_skim.session.run import Collection
+from pytest_skim.session.settings import flush_store
+from pytest_skim.session.skipper import Skipper
+from pytest_skim.speedups.upcoming import likely_test_files
 
 _UNEVENTFUL = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 # Records cannot tell what these select, or in which order. Other options only forbid storing the listing.
@@ -68,7 +68,7 @@ class Worker(Observer):
 
     def begin(self, collection: Collection) -> None:
         self._collection, skipper = collection, collection.skipper
-        self._shelf = Shelf(skipper.workspace.store, self._job.shelf)
+        self._listings = ListingStore(skipper.workspace.store, self._job.listings)
         self._earlier = self._earlier_listing()
         # Other edits can make an import fail, which a list must show.
         skipper.judge.tolerance, skipper.judge.selection = Impact.NEW_FUNCTIONS, None
@@ -83,8 +83,8 @@ class Worker(Observer):
             self._total = len(self._share) if self._share else sum(1 for _ in likely_test_files(self._config))
 
     def _earlier_listing(self) -> Listing | None:
-        keys = self._shelf.general(self._arguments.paths), self._shelf.pinned(self._arguments)
-        known = (listing for key in keys for listing in self._shelf.listings(key))
+        keys = self._listings.general(self._arguments.paths), self._listings.pinned(self._arguments)
+        known = (listing for key in keys for listing in self._listings.listings(key))
         return next((listing for listing in known if all(entry.key for entry in listing.entries)), None)
 
     def _hooks_so_far(self) -> Hooks:
@@ -108,7 +108,7 @@ class Worker(Observer):
         return Mode.EVERYTHING if is_order_unknown else Mode.REFRESH
 
     def _only_refresh(self, skipper: Skipper, hooks: Hooks) -> None:
-        skipper.objection = skipper.objection or objections.order_dependence(skipper.workspace, Selection())
+        skipper.objection = skipper.objection or reasons.order_dependence(skipper.workspace, Selection())
         skipper.selection = NothingSelected(skipper.selection)
         skipper.also_needed = self._neighbours
         may_share = self._job.may_share and self._share is None and hooks.before_selection < Changes.SORTS
@@ -169,11 +169,11 @@ class Worker(Observer):
         is_selected = listing is None
         listing = listing or assembly.selected(printed)
         selection = answer.selection_from(listing.selection)
-        book = skipper.workspace.book
+        records = skipper.workspace.records
         self._answer = (
-            list(answer.chosen(listing, selection, book))
+            list(answer.chosen(listing, selection, records))
             if self._job.as_json
-            else answer.as_text(listing, selection, book)
+            else answer.as_text(listing, selection, records)
         )
         if self._may_store():
             self._to_store = assembly.storable(listing, self._walked, self._opened, is_selected)
@@ -218,9 +218,11 @@ class Worker(Observer):
         Path(self._job.place + ".json").write_text(json.dumps(self._reply), encoding="ascii")
         listing = self._to_store
         if listing and self._collection and self._session.exitstatus in _UNEVENTFUL:
-            shelf = self._shelf
-            shelf.put(
-                shelf.general(self._arguments.paths) if listing.is_general else shelf.pinned(self._arguments),
+            listings = self._listings
+            listings.put(
+                listings.general(self._arguments.paths)
+                if listing.is_general
+                else listings.pinned(self._arguments),
                 listing,
             )
             flush_store(self._config, self._collection.skipper.workspace.store)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from pytest_skim.plan.expression import Expression, ExpressionError, Truth
-from pytest_skim.record.model import Group, Record, Tests
+from pytest_skim.records.model import Group, Record, Tests
 
 
 class Selection:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pytest_skim.plan.selection import Selection
-from pytest_skim.record.model import Outcome, Record, Tests
+from pytest_skim.records.model import Outcome, Record, Tests
 
 
 class Reason(enum.Enum):

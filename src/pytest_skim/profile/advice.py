@@ -15,7 +15,7 @@ from pytest_skim.profile.graph import ImportGraph
 from pytest_skim.profile.model import Advice
 from pytest_skim.profile.text import duration
 from pytest_skim.profile.trace import Site, Trace, short_path
-from pytest_skim.store.text import counted, some_of
+from pytest_skim.userfiles import counted, some_of
 
 _MOST_CANDIDATES = 40
 _MOST_PATHS = 3

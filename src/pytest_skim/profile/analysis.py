@@ -16,7 +16,7 @@ from pytest_skim.profile.measure import Command
 from pytest_skim.profile.model import PHASES, Cost, Effect, FileCost, Profile, Share, Summary
 from pytest_skim.profile.text import MEGABYTE
 from pytest_skim.profile.trace import Span, Trace, short_path
-from pytest_skim.store.text import counted
+from pytest_skim.userfiles import counted
 
 _LARGEST_FILES = 30
 

@@ -10,10 +10,10 @@ import typing
 from pathlib import Path
 from typing import Any
 
+from pytest_skim import userfiles
 from pytest_skim.profile import files
 from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.model import Summary
-from pytest_skim.store import text
 
 FORMAT, VERSION = "skim-profile", 1
 DEFAULT_STORAGE = Path(".skim-profiles")
@@ -46,12 +46,12 @@ def plain(value: object) -> Any:
 
 def load(path: Path) -> Summary:
     try:
-        summary: Summary = _read(Summary, text.read_document(path, "profile", VERSION), "the file")
+        summary: Summary = _read(Summary, userfiles.read_document(path, "profile", VERSION), "the file")
         if not summary.rounds or not all(
             0 <= one.waiting < one.seconds and one.pace > 0 for one in summary.rounds
         ):
             raise ValueError("'rounds' must hold times")
-    except text.Problem as problem:
+    except userfiles.Problem as problem:
         raise ProfileError(problem) from None
     except (ValueError, OverflowError, RecursionError) as error:
         raise ProfileError(f"{path} is damaged ({error}): save the baseline again") from None

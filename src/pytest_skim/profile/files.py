@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from pytest_skim.profile.errors import ProfileError
-from pytest_skim.store.text import replace
+from pytest_skim.userfiles import replace
 
 
 def check_writable(path: Path) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_skim.guard.audit.patterns import matching
 from pytest_skim.profile.model import Advice, BarrenFolder
 from pytest_skim.profile.trace import Trace, short_path
-from pytest_skim.store.text import counted, some_of
+from pytest_skim.userfiles import counted, some_of
 
 _MOST_TESTPATHS = 5
 _WORTH_LISTING = 0.005  # seconds

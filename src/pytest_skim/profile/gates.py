@@ -13,7 +13,7 @@ from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.graph import is_within
 from pytest_skim.profile.model import Round, Summary
 from pytest_skim.profile.text import MEGABYTE, change, duration, megabytes
-from pytest_skim.store.text import counted, some_of
+from pytest_skim.userfiles import counted, some_of
 
 _STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
     "min": min,

@@ -8,7 +8,7 @@ import platform
 from pathlib import Path
 
 from pytest_skim.profile.trace import Trace
-from pytest_skim.spread import git
+from pytest_skim.sharding import git
 
 
 def machine(trace: Trace) -> dict[str, str]:

@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Iterable, Sequence
 from importlib.util import decode_source
 
+from pytest_skim.cache.source import MAX_SOURCE_BYTES
 from pytest_skim.scan import facts
 from pytest_skim.scan.facts import Binding, Facts
 from pytest_skim.scan.skeleton import strip_bodies
-from pytest_skim.scan.source import MAX_SOURCE_BYTES
 from pytest_skim.scan.traits import (
     EXTENDS,
     FINDS_MODULES,

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from pytest_skim.store.database import to_json
+from pytest_skim.cache.database import to_json
 
 # Kinds of binding.
 IMPORT = "i"  # `target` is "module" or "module:member"

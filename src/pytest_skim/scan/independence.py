@@ -10,9 +10,9 @@ import sys
 from collections.abc import Callable, Container, Iterable, Iterator, Set
 from typing import NamedTuple
 
+from pytest_skim.records.locate import attributes, location_of
 from pytest_skim.scan.extract import dotted
 from pytest_skim.scan.imports import absolute, imports_in
-from pytest_skim.scan.locate import attributes, location_of
 from pytest_skim.scan.toplevel import (
     Dependent,
     Function,

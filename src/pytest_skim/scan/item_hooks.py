@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
+from pytest_skim.cache.source import read_text
 from pytest_skim.scan.list_flow import relates_tests
-from pytest_skim.scan.source import read_text
 
 _READERS = {
     "len",

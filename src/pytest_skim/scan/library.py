@@ -5,12 +5,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable
 
+from pytest_skim.cache.database import Store
+from pytest_skim.cache.hashes import digest
 from pytest_skim.scan.extract import extract
 from pytest_skim.scan.facts import Facts
 from pytest_skim.scan.pool import Pool, facts_key, syntax_key
 from pytest_skim.scan.syntax import compiles_cleanly, has_bytecode
-from pytest_skim.store.database import Store
-from pytest_skim.store.hashes import digest
 
 # Starting helpers costs about as much as scanning this many files.
 _SCANS_BEFORE_HELPERS = 25

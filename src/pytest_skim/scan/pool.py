@@ -56,10 +56,10 @@ class Pool:
 
 def scan_ahead(paths: list[str], bytecode_suffix: str, results: str) -> None:
     """A helper's job."""
+    from pytest_skim.cache.hashes import digest
+    from pytest_skim.cache.source import read_source
     from pytest_skim.scan.extract import extract
-    from pytest_skim.scan.source import read_source
     from pytest_skim.scan.syntax import compiles_cleanly, has_bytecode
-    from pytest_skim.store.hashes import digest
 
     for path in paths:
         source = read_source(path)

@@ -9,12 +9,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from pytest_skim.cache.source import read_source, read_text
+from pytest_skim.records.locate import Location, Locator, attributes, is_lazy_import
 from pytest_skim.scan import facts
 from pytest_skim.scan.facts import Binding, Facts
 from pytest_skim.scan.imports import absolute, imports_in
 from pytest_skim.scan.library import Library
-from pytest_skim.scan.locate import Location, Locator, attributes, is_lazy_import
-from pytest_skim.scan.source import read_source, read_text
 from pytest_skim.scan.traits import without_prose
 
 # Known by name, so their source is never read.

@@ -8,14 +8,14 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from pytest_skim.cache.source import read_source
+from pytest_skim.records.locate import Location, Locator, attributes
 from pytest_skim.scan import facts, traits
 from pytest_skim.scan.hazards import Hazards, is_class, is_test_case
 from pytest_skim.scan.imports import absolute
 from pytest_skim.scan.library import Library
-from pytest_skim.scan.locate import Location, Locator, attributes
 from pytest_skim.scan.naming import Naming, is_unittest_method
 from pytest_skim.scan.resolve import Definition, Module, Opaque, Resolver, Target, Unknown, Unresolved
-from pytest_skim.scan.source import read_source
 
 Path = tuple[str, ...]
 _MAX_NESTING = 20

@@ -10,9 +10,9 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from pytest_skim.cache.source import MAX_SOURCE_BYTES, read_text
 from pytest_skim.scan.extract import PARSE_ERRORS, dotted, is_for_scripts
 from pytest_skim.scan.skeleton import strip_bodies
-from pytest_skim.scan.source import MAX_SOURCE_BYTES, read_text
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _CONTAINERS = (ast.List, ast.Set, ast.Dict, ast.ListComp, ast.SetComp, ast.DictComp)

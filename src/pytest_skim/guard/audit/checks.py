@@ -14,7 +14,7 @@ from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.audit.tree import Tree
 from pytest_skim.guard.findings import Code, Finding
-from pytest_skim.store.text import Problem
+from pytest_skim.userfiles import Problem
 
 _CHECKS = (
     configuration.standing_options,

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_skim import userfiles
 from pytest_skim.guard.findings import Code, Place
 from pytest_skim.guard.narrowing import Narrowing
-from pytest_skim.store import text
 
 ACCEPT = "skim_audit_accept"
 REPORT_VARIABLE = "SKIM_AUDIT_REPORT"
@@ -68,7 +68,7 @@ class Collection:
         return not file.startswith("../") and "site-packages" not in file
 
 
-class CannotCollect(text.Problem):
+class CannotCollect(userfiles.Problem):
     def __init__(self, exit_code: int, output: str) -> None:
         last_lines = "".join(f"\n  {line}" for line in output.strip().splitlines()[-_LAST_LINES:])
         super().__init__(f"pytest ended with exit code {exit_code} before it had collected{last_lines}")
@@ -91,7 +91,7 @@ def collect(arguments: Sequence[str], with_marks: bool) -> Collection:
                 stderr=subprocess.STDOUT,
             )
         if not report.exists():
-            raise CannotCollect(exit_code, text.read(log))
+            raise CannotCollect(exit_code, userfiles.read(log))
         collection: Collection = pickle.loads(report.read_bytes())  # our own child's, from a private folder
     return collection
 

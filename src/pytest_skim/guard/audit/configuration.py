@@ -12,7 +12,7 @@ from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.narrowing import PATH, RUN_NOTHING, Origin
-from pytest_skim.store.text import counted, some_of
+from pytest_skim.userfiles import counted, some_of
 
 _DEFAULT_NAMING = {
     "python_files": ["test_*.py", "*_test.py"],

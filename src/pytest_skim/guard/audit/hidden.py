@@ -12,8 +12,8 @@ from pytest_skim.guard.audit.outline import Definition
 from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.findings import Code, Finding, Place
-from pytest_skim.spread import git
-from pytest_skim.store.text import counted, some_of
+from pytest_skim.sharding import git
+from pytest_skim.userfiles import counted, some_of
 
 
 def nothing_collected(project: Project) -> Iterator[Finding]:

@@ -8,10 +8,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_skim import userfiles
+from pytest_skim.cache.hashes import digest_text
 from pytest_skim.guard.audit.collection import function_of
 from pytest_skim.guard.audit.project import Project
-from pytest_skim.store import text
-from pytest_skim.store.hashes import digest_text
 
 VERSION = 1
 RUNS, SKIP, XFAIL = "run", "skip", "xfail"
@@ -39,17 +39,17 @@ class Inventory(NamedTuple):
 
     def save(self, path: Path) -> None:
         document = {"format": "skim-inventory", "version": VERSION, **self._asdict()}
-        text.write(path, json.dumps(document, indent=1) + "\n")
+        userfiles.write(path, json.dumps(document, indent=1) + "\n")
 
     @classmethod
     def load(cls, path: Path) -> Inventory:
-        document = text.read_document(path, "inventory", VERSION)
+        document = userfiles.read_document(path, "inventory", VERSION)
         for name in cls._fields:
             table = document.get(name)
             if not isinstance(table, dict) or not all(isinstance(value, str) for value in table.values()):
-                raise text.Problem(f'{path} is damaged: "{name}" must be an object of strings')
+                raise userfiles.Problem(f'{path} is damaged: "{name}" must be an object of strings')
         if unknown := set(document["tests"].values()) - {RUNS, SKIP, XFAIL}:
-            raise text.Problem(f"{path} is damaged: {min(unknown)!r} is no state of a test")
+            raise userfiles.Problem(f"{path} is damaged: {min(unknown)!r} is no state of a test")
         return cls(*(document[name] for name in cls._fields))
 
 

@@ -14,7 +14,6 @@ from pathlib import Path
 
 import pytest
 
-from pytest_skim.collect.gcpause import Pause
 from pytest_skim.compat import outcomes as compat
 from pytest_skim.compat.collection import is_doctest_module, named_paths
 from pytest_skim.compat.config import ini_settings
@@ -29,7 +28,8 @@ from pytest_skim.guard.audit.collection import (
     name_of,
 )
 from pytest_skim.guard.narrowing import Origin, narrowings, options_by_origin
-from pytest_skim.record.taps import audit_events
+from pytest_skim.observe.interceptors import audit_events
+from pytest_skim.speedups.gcpause import Pause
 
 _SETTINGS = ("testpaths", "python_files", "python_classes", "python_functions", "norecursedirs")
 

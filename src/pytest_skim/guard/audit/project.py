@@ -14,7 +14,7 @@ from pytest_skim.guard.audit.tree import Tree
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.narrowing import DESTS, PATH, Narrowing, Origin
 from pytest_skim.scan.naming import Naming
-from pytest_skim.spread import git
+from pytest_skim.sharding import git
 
 
 class Project:

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_skim import userfiles
+from pytest_skim.cache.source import read_source, read_text
 from pytest_skim.guard.audit.outline import Outline
-from pytest_skim.scan.source import read_source, read_text
-from pytest_skim.spread import git
-from pytest_skim.store import text
+from pytest_skim.sharding import git
 
 # Other people's code, and copies of the project's own.
 _FOREIGN_PATH = re.compile(
@@ -77,7 +77,7 @@ class Tree:
         return self._outlines[file]
 
     def text(self, file: str) -> str:
-        return text.decode(read_source(str(self.root / file)) or b"")
+        return userfiles.decode(read_source(str(self.root / file)) or b"")
 
     def line_of(self, file: str, start: str, value: str = "") -> int:
         """The first line that matches the pattern `start`, or better, the next one with `value`. Else 0."""

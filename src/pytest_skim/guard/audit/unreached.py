@@ -13,7 +13,7 @@ from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.narrowing import Origin
-from pytest_skim.store.text import counted, some_of
+from pytest_skim.userfiles import counted, some_of
 
 _TEST_LIKE_NAME = re.compile(r"(^|[_.-])(tests?|specs?)([_.-]|\d)|^test|tests?\.py$", re.IGNORECASE)
 _CONFTEST_LIKE = re.compile(r"_?conf_?tests?\.py", re.IGNORECASE)

@@ -7,8 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from pytest_skim.cache.source import read_text
 from pytest_skim.listing.static.finder import Finder, home_of
-from pytest_skim.scan.source import read_text
 
 
 def clashes(paths: Sequence[str], finder: Finder) -> dict[str, str]:

@@ -9,9 +9,9 @@ import sysconfig
 from collections.abc import Sequence
 from typing import Any
 
+from pytest_skim.cache.files import MISSING, hash_file
 from pytest_skim.listing.static.model import Context
-from pytest_skim.scan.locate import Location, Locator, attributes
-from pytest_skim.store.files import MISSING, hash_file
+from pytest_skim.records.locate import Location, Locator, attributes
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import pytest
 
+from pytest_skim.cache.database import Store
+from pytest_skim.cache.source import read_whole
 from pytest_skim.compat.parameters import MERGES_OVERLAPPING_ARGUMENTS
 from pytest_skim.listing.static.clashes import clashes
 from pytest_skim.listing.static.finder import Finder, is_above
@@ -16,8 +18,6 @@ from pytest_skim.listing.static.options import Options
 from pytest_skim.listing.static.results import Results
 from pytest_skim.listing.static.selector import Selector, is_named
 from pytest_skim.listing.static.walk import File, Target, Walker, targets_of
-from pytest_skim.scan.source import read_whole
-from pytest_skim.store.database import Store
 
 _FROM_EARLIER_RUNS = {"lf": "--lf", "stepwise": "--stepwise", "stepwise_skip": "--stepwise-skip"}
 

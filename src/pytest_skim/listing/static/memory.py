@@ -9,12 +9,12 @@ from typing import Any
 
 import pytest
 
+from pytest_skim.cache.database import Store
+from pytest_skim.cache.files import FileHashes
+from pytest_skim.cache.hashes import digest, digest_text
 from pytest_skim.listing.static.finder import Finder, home_of
 from pytest_skim.listing.static.model import Context
 from pytest_skim.listing.static.reading import newer_syntax
-from pytest_skim.store.database import Store
-from pytest_skim.store.files import FileHashes
-from pytest_skim.store.hashes import digest, digest_text
 
 
 class Memory:

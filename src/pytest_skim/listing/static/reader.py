@@ -6,6 +6,8 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
+from pytest_skim.cache.database import Store
+from pytest_skim.cache.source import read_whole
 from pytest_skim.listing.static.collector import Collector
 from pytest_skim.listing.static.finder import Finder
 from pytest_skim.listing.static.fixtures import Holder
@@ -21,9 +23,7 @@ from pytest_skim.scan.extract import PARSE_ERRORS
 from pytest_skim.scan.library import Library
 from pytest_skim.scan.naming import Naming
 from pytest_skim.scan.resolve import Unknown
-from pytest_skim.scan.source import read_whole
 from pytest_skim.scan.survey import Surveyor
-from pytest_skim.store.database import Store
 
 # Their hooks change no id, or do so only in ways that the collector models.
 _UNDERSTOOD = frozenset({

@@ -6,10 +6,10 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from pytest_skim.cache.database import Store
 from pytest_skim.listing.static.memory import Memory
 from pytest_skim.listing.static.model import Context, Effects, Listing
 from pytest_skim.listing.static.workers import read_all
-from pytest_skim.store.database import Store
 
 if TYPE_CHECKING:
     from pytest_skim.listing.static.reader import Reader

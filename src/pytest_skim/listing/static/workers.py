@@ -9,9 +9,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pytest_skim.cache.database import Store
 from pytest_skim.listing.static.model import Context, Listing
 from pytest_skim.scan.helper import spare_cores
-from pytest_skim.store.database import Store
 
 if TYPE_CHECKING:
     from pathlib import Path

@@ -12,9 +12,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from pytest_skim.cache.source import read_source
 from pytest_skim.profile.defer.usage import Binding, Function, Import, patched_names
 from pytest_skim.profile.trace import short_path
-from pytest_skim.scan.source import read_source
 
 _DEFINITION = re.compile(r"^(?:async def|def|class) (\w+)", re.MULTILINE)
 _GLOBAL = re.compile(r"^\s+global ([\w, ]+)", re.MULTILINE)

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from pytest_skim.cache.source import read_source
 from pytest_skim.profile.defer.neighbours import Neighbours, parse
 from pytest_skim.profile.defer.preludes import Preludes
 from pytest_skim.profile.defer.usage import Binding, Usage
 from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.graph import is_within
-from pytest_skim.scan.source import read_source
 
 _CHEAP = {*sys.stdlib_module_names, "pytest", "_pytest"}
 _FOR_PYTEST = re.compile(

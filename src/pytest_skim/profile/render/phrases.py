@@ -5,7 +5,7 @@ from __future__ import annotations
 from pytest_skim.profile.comparison import Change, Comparison
 from pytest_skim.profile.model import Blame, Effect, Profile, Share
 from pytest_skim.profile.text import MEGABYTE, change, duration, megabytes
-from pytest_skim.store.text import counted, some_of
+from pytest_skim.userfiles import counted, some_of
 
 _NOTICEABLE = 0.01
 

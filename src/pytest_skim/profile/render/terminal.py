@@ -17,8 +17,8 @@ from pytest_skim.profile.model import PHASES, Blame, Profile, Summary
 from pytest_skim.profile.render import phrases
 from pytest_skim.profile.report import Report
 from pytest_skim.profile.text import duration, megabytes
-from pytest_skim.store.text import counted, some_of
 from pytest_skim.text import printable
+from pytest_skim.userfiles import counted, some_of
 
 # These limits keep the report on one screen. The other formats have everything.
 _PHASES, _BLAME_LINES, _EFFECTS, _ADVICE, _PROBLEMS = 7, 16, 3, 3, 4

@@ -7,6 +7,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
+from pytest_skim.cache.source import read_whole
 from pytest_skim.listing.static.reading import libraries
 from pytest_skim.listing.static.reading.frames import Frame
 from pytest_skim.listing.static.reading.modules import Module
@@ -20,9 +21,8 @@ from pytest_skim.listing.static.reading.values import (
     either,
     elements,
 )
+from pytest_skim.records.locate import Location
 from pytest_skim.scan.imports import absolute
-from pytest_skim.scan.locate import Location
-from pytest_skim.scan.source import read_whole
 
 if TYPE_CHECKING:
     from pytest_skim.listing.static.finder import Finder

@@ -1,0 +1,231 @@
+"""The cache: string keys, byte values, and no failure that reaches the caller."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import sqlite3
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pytest_skim.cache.hashes import digest
+
+DATABASE = "cache.db"
+DEFAULT_LIMIT_MB = 256
+LOCK_WAIT_SECONDS = 2.0
+_LAYERS_THAT_CACHE = (
+    "cache",
+    "compat",
+    "listing",
+    "observe",
+    "plan",
+    "records",
+    "scan",
+    "session",
+    "speedups",
+)
+_RAW_ROW = "SELECT value FROM Cache WHERE key = ? AND raw = 1 AND mode = 1"
+_RAW_ROWS = "SELECT key, value FROM Cache WHERE key IN ({}) AND raw = 1 AND mode = 1"
+_KEYS_PER_QUERY = 500
+
+
+@functools.cache
+def build_id() -> str:
+    """Names this exact build of skim. Two installs from git can share a version number."""
+    package = os.path.dirname(os.path.dirname(__file__))
+    pending, sources = [os.path.join(package, layer) for layer in _LAYERS_THAT_CACHE], []
+    for folder in pending:
+        for name in sorted(os.listdir(folder)):
+            if name.endswith(".py"):
+                with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                    sources.append(file.read())
+            elif "." not in name and name != "__pycache__":
+                pending.append(os.path.join(folder, name))
+    return digest(b"".join(sources))[:8]
+
+
+class Store:
+    """A diskcache folder. Writes are held back until `flush`, which makes them one transaction.
+
+    Reads use sqlite directly: diskcache takes the write lock just to open, so it cannot read a
+    locked or read-only cache. Only raw rows are read, so nothing is ever unpickled.
+    Any fault turns into a miss, and the first one is kept in `problem`.
+    """
+
+    def __init__(self, folder: Path, limit_mb: int = DEFAULT_LIMIT_MB) -> None:
+        self.folder = folder
+        self.limit_bytes = limit_mb * 2**20
+        self.problem: str | None = None
+        self._prefix = build_id() + ":"
+        self._pending: dict[str, bytes] = {}
+        self._to_drop: set[str] = set()
+        self._reader: sqlite3.Connection | None = None
+        self._tried_to_open = False
+        self._damaged = False
+
+    @property
+    def exists(self) -> bool:
+        return os.path.isfile(self.folder / DATABASE)
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._pending)
+
+    def get(self, key: str) -> bytes | None:
+        if key in self._pending:
+            return self._pending[key]
+        if (row := self._row(key)) is None:
+            return None
+        value = _unseal(key, row[0])
+        if value is None:
+            self._note("an entry is damaged")
+            self._to_drop.add(self._prefix + key)
+        return value
+
+    def get_many(self, keys: Sequence[str]) -> dict[str, bytes]:
+        """Those of them that are stored and whole."""
+        if not self._tried_to_open:
+            self._open()
+        rows = []
+        with contextlib.suppress(sqlite3.Error):  # `get` will meet the fault too, and report it
+            for start in range(0, len(keys) if self._reader else 0, _KEYS_PER_QUERY):
+                batch = [self._prefix + key for key in keys[start : start + _KEYS_PER_QUERY]]
+                query = _RAW_ROWS.format(",".join("?" * len(batch)))
+                rows += self._reader.execute(query, batch).fetchall() if self._reader else []
+        unsealed = (
+            (key, _unseal(key, sealed)) for key, sealed in ((k[len(self._prefix) :], v) for k, v in rows)
+        )
+        return {key: value for key, value in unsealed if value is not None}
+
+    def _row(self, key: str) -> Any:
+        if not self._tried_to_open:
+            self._open()
+        try:
+            return self._reader and self._reader.execute(_RAW_ROW, (self._prefix + key,)).fetchone()
+        except (sqlite3.Error, UnicodeError) as error:
+            self._give_up_reading(error)
+            return None
+
+    def has(self, key: str) -> bool:
+        return key in self._pending or ((row := self._row(key)) is not None and _is_intact(key, row[0]))
+
+    def get_json(self, key: str) -> Any:
+        value = self.get(key)
+        return None if value is None else json.loads(value)
+
+    def put(self, key: str, value: bytes) -> None:
+        self._pending[key] = value
+
+    def put_json(self, key: str, value: object) -> None:
+        self.put(key, to_json(value))
+
+    def flush(self) -> None:
+        self.close()
+        pending, self._pending = self._pending, {}
+        to_drop, self._to_drop = self._to_drop, set()
+        if not pending and not to_drop:
+            return
+        from pytest_skim.cache import writer
+
+        rows = {self._prefix + key: _seal(key, value) for key, value in pending.items()}
+        try:
+            if self._damaged:
+                self.clear()
+            try:
+                writer.write(self.folder, rows, self.limit_bytes, to_drop)
+            except Exception as error:
+                if not _is_damage(error):
+                    raise
+                self._note(f"it was damaged and is rebuilt: {error}")
+                self.clear()
+                writer.write(self.folder, rows, self.limit_bytes)
+        except Exception as error:
+            self._note(f"cannot write to it: {error or 'it is locked'}")
+
+    def clear(self) -> None:
+        """Delete our files and nothing else: the folder may be shared with other tools."""
+        self.close()
+        self._damaged = False
+        database = [self.folder / (DATABASE + suffix) for suffix in ("", "-wal", "-shm", "-journal")]
+        for path in (*self.folder.glob("answer-[0-9]"), *database):
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                os.unlink(path)
+
+    def close(self) -> None:
+        if self._reader is not None:
+            self._reader.close()
+        self._reader = None
+        self._tried_to_open = False
+
+    def _open(self) -> None:
+        self._tried_to_open = True
+        if self.exists:
+            try:
+                self._reader = open_for_reading(self.folder)
+            except sqlite3.Error as error:
+                self._give_up_reading(error)
+
+    def _give_up_reading(self, error: Exception) -> None:
+        self.close()
+        self._tried_to_open = True
+        self._damaged = _is_damage(error)
+        if "no such table" not in str(error):  # another run is creating it at this moment
+            self._note(f"cannot read it: {error}")
+
+    def _note(self, problem: str) -> None:
+        self.problem = self.problem or f"cache at {self.folder}: {problem}"
+
+
+def open_for_reading(folder: Path) -> sqlite3.Connection:
+    # Not `as_uri`: from Python 3.14 on it imports urllib.request, and with that ssl and email.
+    path = (folder / DATABASE).absolute().as_posix().removeprefix("/")
+    address = "file:///" + path.replace("%", "%25").replace("?", "%3F").replace("#", "%23")
+    try:
+        return _connect(address + "?mode=rw")
+    except sqlite3.OperationalError as error:
+        if "locked" in str(error):
+            raise
+        # A read-only folder has no room for sqlite's side files.
+        return _connect(address + "?immutable=1")
+
+
+def _connect(address: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(address, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None)
+    try:
+        connection.execute("SELECT 1 FROM Cache LIMIT 1").fetchall()
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def to_json(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def _is_damage(error: Exception) -> bool:
+    """Whether the file itself is at fault, as opposed to a lock, a permission or the disk."""
+    if isinstance(error, sqlite3.OperationalError):
+        return any(words in str(error) for words in ("no such column", "no column", "syntax error"))
+    return isinstance(error, sqlite3.DatabaseError | TypeError | KeyError | ValueError)
+
+
+def _seal(key: str, value: bytes) -> bytes:
+    packed = zlib.compress(value, 1)
+    return _checksum(key, packed) + packed
+
+
+def _is_intact(key: str, sealed: object) -> bool:
+    return isinstance(sealed, bytes) and sealed[:4] == _checksum(key, sealed[4:])
+
+
+def _unseal(key: str, sealed: Any) -> bytes | None:
+    return zlib.decompress(sealed[4:]) if _is_intact(key, sealed) else None
+
+
+def _checksum(key: str, packed: bytes) -> bytes:
+    return zlib.crc32(packed, zlib.crc32(key.encode())).to_bytes(4)

@@ -1,0 +1,1 @@
+"""Sees what an import runs, reads and changes."""

@@ -1,0 +1,48 @@
+"""What earlier runs found out about a project, beyond any one file's record."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pytest_skim.cache.database import Store
+
+_MAX_ENTRIES = 500
+
+# Topics. Each maps a subject to a JSON value.
+RANDOM = "random"  # file -> source hash: it gave other tests under the same conditions
+ORDER = "order"  # file -> [source hash, keys of its Tests]: its tests depend on earlier files
+CLASH = "clash"  # file -> source hash: it decides which of two modules of one name is loaded
+WHOLE = "whole"  # file -> source hash: a run had to start again after sparing some of its functions
+CUTS_LIST = "cuts"  # hooks -> True: they remove tests, and not one test at a time
+PUTS_BACK = "puts back"  # hooks -> True: they add tests after deselection
+PUTS_NONE_BACK = "puts none back"  # hooks and a selection -> True
+HARMLESS = "harmless"  # hooks -> True: their source shows that they need no unselected test
+FAILED = "failed"  # file -> True: its last collection gave an error
+
+
+class History:
+    def __init__(self, store: Store, key: str) -> None:
+        self._store = store
+        self._key = "lessons:" + key
+        self._topics: dict[str, dict[str, Any]] = store.get_json(self._key) or {}
+        self._changed = False
+
+    def about(self, topic: str) -> dict[str, Any]:
+        return self._topics.get(topic, {})
+
+    def learn(self, topic: str, subject: str, value: object = True) -> None:
+        if self.about(topic).get(subject) != value:
+            subjects = self._topics.setdefault(topic, {})
+            subjects[subject] = value
+            if topic == PUTS_NONE_BACK and len(subjects) > _MAX_ENTRIES:
+                del subjects[next(iter(subjects))]
+            self._changed = True
+
+    def forget(self, topic: str, subject: str) -> None:
+        if self.about(topic).pop(subject, None) is not None:
+            self._changed = True
+
+    def save(self) -> None:
+        if self._changed:
+            self._store.put_json(self._key, self._topics)
+        self._changed = False

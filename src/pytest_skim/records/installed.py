@@ -1,0 +1,107 @@
+"""The installed distributions, identified by what their RECORD says they contain."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping
+
+from pytest_skim.cache.files import MISSING, FileHashes
+from pytest_skim.cache.hashes import digest, digest_text
+
+# These lines differ between two installations of one wheel.
+_INCIDENTAL = re.compile(rb"\.\./|.*\.pyc,|[^/]*\.dist-info/(?!entry_points\.txt|METADATA)")
+# The C library reads these, where no tap can see it.
+_READ_BY_LIBC = ("TZ", "LC_ALL", "LC_CTYPE", "LC_COLLATE")
+
+
+def interpreter_identity(environment: Mapping[str, str]) -> str:
+    return digest_text(
+        sys.version,
+        sys.platform,
+        os.uname().machine if hasattr(os, "uname") else sys.maxsize,
+        sys.flags.optimize,
+        sys.warnoptions,
+        [environment.get(name) for name in _READ_BY_LIBC],
+    )
+
+
+class Installed:
+    """A distribution installed from a local path owns nothing here: its files are project code."""
+
+    def __init__(self, hashes: FileHashes) -> None:
+        self._records: dict[str, dict[str, list[str]]] = {}  # site folder -> first path part -> RECORDs
+        self._listed: dict[str, set[str]] = {}
+        self.records: list[str] = []  # the files that the identity comes from
+        identities = []
+        for folder in dict.fromkeys(os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)):
+            try:
+                names = os.listdir(folder)
+            except (OSError, ValueError):
+                continue
+            for name in names:
+                if name.endswith((".dist-info", ".egg-info")):
+                    identities.append(self._add(folder, name, hashes))
+        self._sites = sorted((os.path.join(folder, "") for folder in self._records), key=len, reverse=True)
+        self.identity = digest_text(*sorted(set(identities) - {""}))
+
+    def _add(self, site: str, name: str, hashes: FileHashes) -> str:
+        record = os.path.join(site, name, "RECORD")
+        summary = hashes.derived(record, _summarise)
+        self.records.append(record)
+        if summary in (MISSING, ""):
+            self.records.append(os.path.join(site, name, "entry_points.txt"))
+            entry_points = hashes.content(self.records[-1])
+            is_in_site_folder = summary == "" or site.endswith("-packages")
+            # Without the version, which is often stamped anew for every commit.
+            return f"{re.split(r'[-.]', name)[0]} {entry_points}" if is_in_site_folder else ""
+        identity, *first_parts = summary.split("/")
+        for part in first_parts:
+            self._records.setdefault(site, {}).setdefault(part, []).append(record)
+        return identity
+
+    def is_under_site(self, path: str) -> bool:
+        return path.startswith(tuple(self._sites))
+
+    def top_level(self, path: str) -> str | None:
+        """The importable name under which a distribution installed this path, if one did."""
+        for site in self._sites:
+            if path.startswith(site):
+                part = path[len(site) :].partition(os.sep)[0]
+                return part.partition(".")[0] if part in self._records[site[:-1]] else None
+        return None
+
+    def lists(self, path: str) -> bool:
+        """Whether a RECORD names this very file, and not merely its package."""
+        site = next(site for site in self._sites if path.startswith(site))
+        relative = path[len(site) :].replace(os.sep, "/")
+        for record in self._records[site[:-1]].get(relative.partition("/")[0], ()):
+            if record not in self._listed:
+                self._listed[record] = {_file_of(line) for line in _lines(record)}
+            if relative in self._listed[record]:
+                return True
+        return False
+
+
+def _lines(record: str) -> list[bytes]:
+    with open(record, "rb") as file:
+        return [line for line in file.read().splitlines() if line and not _INCIDENTAL.match(line)]
+
+
+def _file_of(line: bytes) -> str:
+    return os.fsdecode(line.rsplit(b",", 2)[0].strip(b'"'))
+
+
+def _summarise(record: str) -> str:
+    """Its identity and the first parts of its paths, joined by "/". Empty for a local install."""
+    try:
+        with open(os.path.join(os.path.dirname(record), "direct_url.json"), "rb") as file:
+            if json.load(file)["url"].startswith("file:"):
+                return ""
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        pass
+    lines = sorted(_lines(record))
+    first_parts = {_file_of(line).partition("/")[0] for line in lines}
+    return "/".join([digest(b"\n".join(lines)), *sorted(first_parts)])

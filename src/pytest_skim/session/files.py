@@ -1,0 +1,91 @@
+"""One test file's course through a run."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_skim.cache.hashes import digest_text
+from pytest_skim.compat.collection import is_doctest_module
+from pytest_skim.plan.verdict import Reason, Verdict
+from pytest_skim.records.freshness import Staleness
+from pytest_skim.records.model import Record, Tests
+from pytest_skim.session.function_filter import FunctionFilter
+from pytest_skim.session.import_state import Setting
+
+if TYPE_CHECKING:
+    from pytest_skim.scan.survey import Survey
+
+_SIMPLE_PATH = re.compile(r"[\w./-]+")
+_UNDECIDED = Verdict(Reason.STOOD_DOWN, "")
+
+
+class File:
+    def __init__(
+        self,
+        parent: pytest.Collector,
+        path: str,
+        name: str,
+        node: pytest.Module | None = None,
+        is_plain: bool = True,
+    ) -> None:
+        """`name` is its portable path. Without a `node`, one is made if the file is needed."""
+        self.parent = parent
+        self.path = path
+        self.basename = path.rpartition(os.sep)[2]
+        self.name = name
+        self.id = name if node is None else node.nodeid
+        self.is_doctest = node is not None and is_doctest_module(node)
+        self.is_plain = is_plain  # any other collector gets no record, and only a gate can skip it
+        self.key = name + "::doctest" * self.is_doctest + "::other" * (not is_plain)
+        if node is not None:
+            self.node = node
+
+        self.module_name = ""
+        self.source_hash = ""
+        self.setting: Setting | None = None
+        self.verdict = _UNDECIDED
+        self.record: Record | None = None  # a valid one
+        self.outdated: Staleness | None = None  # what has changed, where only confirmed facts keep it valid
+        self.survey: Survey | None = None  # kept if it shows no test
+        self.claims: dict[str, str] = {}  # where each top-level module that it loads first comes from
+        self.position = 0  # how many items come before its own
+
+        self.is_imported = False
+        self.predecessors = ""
+        self.tested_predecessors = ""  # only those with tests
+        self.loaded_first: list[str] = []  # top-level project modules
+        self.items: list[pytest.Item] = []
+        self.reports: list[pytest.CollectReport] = []  # those that did not pass
+        self.function_filter: FunctionFilter | None = None  # where some of its tests were not made
+        self.state_after_import: object = None
+        self.affects_only_by_import = False  # making its tests changed nothing for other files
+        self.is_divisible = False
+        self.interleaves = False
+        self.collected = 0
+        self.present = 0
+        self.deselected = 0
+        self.tests: Tests | None = None  # as deselection saw them
+
+    def names_digest(self) -> str:
+        return digest_text(self.tested_predecessors, *[item.name for item in self.items])[:16]
+
+    def repeats_its_record(self) -> bool:
+        """A quick look, enough where the same files with tests were imported before it."""
+        record = self.record
+        if record is None or self.reports or self.outdated or self.function_filter:
+            return False
+        return record.names == self.names_digest()
+
+    @functools.cached_property
+    def node(self) -> pytest.Module:
+        # pytest would work these out through pathlib, which takes longer than the rest of the node.
+        is_simple = _SIMPLE_PATH.fullmatch(self.name) and self.parent.nodeid == self.name.rpartition("/")[0]
+        known: dict[str, Any] = {"name": self.basename, "nodeid": self.name} if is_simple else {}
+        node: pytest.Module = pytest.Module.from_parent(self.parent, path=Path(self.path), **known)
+        return node

@@ -1,0 +1,269 @@
+"""The end of a collection: makes sure that skipping has not changed the answer."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+from collections.abc import Callable, Iterable
+
+import pytest
+
+from pytest_skim.cache.hashes import digest_text
+from pytest_skim.compat import collection as compat
+from pytest_skim.compat.collection import CallHooks, Items
+from pytest_skim.plan.verdict import Reason, Verdict
+from pytest_skim.records import history, inputs
+from pytest_skim.session import selfcheck
+from pytest_skim.session.describe import describe
+from pytest_skim.session.files import File
+from pytest_skim.session.function_filter import is_divisible
+from pytest_skim.session.reasons import ItemHooks
+from pytest_skim.session.recorder import Recorder
+from pytest_skim.session.selecting import deselect_by_name, selection_of
+from pytest_skim.session.skipper import Skipper
+
+
+class Abandoned(Exception):
+    """Raised by `start_again` to end the collection without tests."""
+
+
+class Review:
+    """Before the item hooks run, every verdict is checked against the complete set of conftests.
+    After them, the imported files are compared with their records.
+
+    When skipping proves wrong, `start_again` is called with the reason. If that returns, the
+    skipped files are collected in this process instead.
+    """
+
+    def __init__(self, skipper: Skipper, start_again: Callable[[str], None]) -> None:
+        self._skipper = skipper
+        self._workspace = skipper.workspace
+        self._config = skipper.session.config
+        self._start_again = start_again
+        self.order: list[tuple[File | None, Items]] = []  # as deselection saw it, in runs from one file
+        self.collected: Items = []  # before any hook
+        self._has_begun = False
+        self._hooks = ""
+        self._differing: list[File] = []
+        self._deselected_early: set[pytest.Item] = set()
+        self._kept: set[pytest.Item] | None = None
+        self._rejected: set[pytest.Item] | None = None
+
+    def pytest_deselected(self, items: Iterable[pytest.Item]) -> None:
+        if self._rejected is None:
+            self._deselected_early.update(items)
+
+    def around_item_hooks(self, items: Items, call_hooks: CallHooks) -> None:
+        if self._has_begun:  # a plugin calls the hook again, for purposes of its own
+            call_hooks(lambda: None, lambda: None)
+            return
+        self._has_begun = True
+        try:
+            self._settle(items, call_hooks)
+        except (Abandoned, pytest.exit.Exception) as stop:
+            items.clear()
+            if not isinstance(stop, Abandoned):
+                raise
+
+    def _settle(self, items: Items, call_hooks: CallHooks) -> None:
+        skipper = self._skipper
+        self._reconsider(items)
+        complete = list(items)
+        problem = self._run_item_hooks(items, call_hooks)
+        if (problem or skipper.fault) and (skipper.skipped or skipper.divided):
+            self._give_up(problem or f"of an internal fault: {skipper.fault!r}")
+            compat.forget_deselected(self._config)
+            items[:] = complete
+            self._collect_late(skipper.skipped, items, again=self._differing)
+            self._run_item_hooks(items, call_hooks)
+        self._report_skipped()
+
+    def _reconsider(self, items: Items) -> None:
+        skipper = self._skipper
+        overturned, problem = skipper.skipped, ""
+        with skipper.contained():
+            overturned = self._overturned()
+            problem = selfcheck.name_clash(self._workspace, skipper.files) or self._order_problem()
+            problem = problem or self._division_problem()
+        if skipper.fault is not None:
+            overturned = skipper.skipped
+        problem = skipper.problem or problem
+        influences = self._workspace.import_state.influences
+        if any(file.setting is None or file.setting.influences != influences for file in overturned):
+            problem = problem or f"{overturned[0].name} is needed after all, and later files may affect it"
+        if problem:
+            self._give_up(problem)
+            overturned = skipper.skipped
+        self._collect_late(overturned, items)
+
+    def _overturned(self) -> list[File]:
+        workspace, skipper = self._workspace, self._skipper
+        workspace.import_state.leave()
+        self._hooks = digest_text(*sorted({p.label for p in workspace.plugins.relevant if p.sees_all_items}))
+        self._item_hooks = ItemHooks(workspace, skipper.selection)
+        objection = self._item_hooks.against_selecting()
+        for file in skipper.files:
+            if (
+                file.record is not None
+                and not file.record.holds_under(self._hooks)
+                and not file.function_filter
+            ):
+                staleness = skipper.judge.look_up(file, self._hooks)
+                if not file.is_imported:
+                    claims = file.claims
+                    file.verdict = skipper.judge.verdict(file, staleness, skipper.selection)
+                    file.claims = claims
+            if objection and file.verdict.reason is Reason.NOT_SELECTED:
+                file.verdict = Verdict(Reason.HOOK, objection)
+        for file in skipper.also_needed(skipper.files):
+            if file.verdict.skip:
+                file.verdict = Verdict(Reason.HOOK, "a hook sorts its tests among those of a changed file")
+        if skipper.gate:
+            skipper.gate.reconsider()
+        return [file for file in skipper.skipped if not file.verdict.skip]
+
+    def _order_problem(self) -> str:
+        dependent = self._workspace.history.about(history.ORDER)
+        for file in self._skipper.files if dependent and self._skipper.skipped else ():
+            if file.is_imported and dependent.get(file.key, [""])[0] == file.source_hash:
+                return f"the tests of {file.name} depend on the files imported before it"
+        return ""
+
+    def _division_problem(self) -> str:
+        objection = self._workspace.plugins.has_hook_that_sees_tests()
+        for file in self._skipper.divided:
+            if file.record is None or not file.record.holds_under(self._hooks) or objection:
+                return f"a later conftest needs all tests of {file.name}"
+        return ""
+
+    def _run_item_hooks(self, items: Items, call_hooks: CallHooks) -> str:
+        """Returns what shows that skipping has changed the result, if anything does."""
+        collected = self.collected = list(items)
+        self._rejected = self._kept = None
+
+        def before_deselection() -> None:
+            present = self._rejected = set(items)
+            with self._skipper.contained():
+                self._describe(collected, items, present)
+            deselect_by_name(self._config, items)
+
+        def after_deselection() -> None:
+            self._kept = set(items)
+            self._rejected = (self._rejected or set()) - self._kept
+
+        call_hooks(before_deselection, after_deselection)
+        with self._skipper.contained():
+            return self._check(items) or self._ask_gate(collected, items)
+        return ""
+
+    def _describe(self, collected: Items, items: Items, present: set[pytest.Item]) -> None:
+        original = set(collected)
+        if not present >= original:
+            self._item_hooks.saw_removal()
+        imported = [file for file in self._skipper.files if file.is_imported and file.is_plain]
+        by_node: dict[object, File] = {file.node: file for file in imported}
+        homes = {item: file for file in imported for item in file.items}
+        homes.update({item: by_node.get(item.getparent(pytest.Module)) for item in present - original})  # type: ignore[misc]
+        self.order = [(file, list(run)) for file, run in itertools.groupby(items, homes.get)]
+        arranged: dict[File | None, Items] = {file: [] for file in imported}
+        for file, run in self.order:
+            arranged.setdefault(file, []).extend(run)
+        is_untouched = not self._skipper.has_skipped_tests() and present == original
+        for file in imported:
+            if (
+                is_untouched
+                and file.repeats_its_record()
+                and not self._workspace.graph.file(file.path).effect
+            ):
+                continue
+            own = arranged[file] + [item for item in file.items if item not in present]
+            file.tests, file.interleaves = describe(own, present, functools.partial(self._place, file))
+            file.is_divisible = (
+                file.affects_only_by_import and arranged[file] == file.items and is_divisible(file.items)
+            )
+            file.present = len(arranged[file])
+            file.deselected = sum(item in present or item in self._deselected_early for item in own)
+
+    def _place(self, file: File, path: str, line: int) -> list[object]:
+        if path == file.path:
+            return ["", line, ""]
+        name = self._workspace.places.portable(path)
+        return [name, line, self._workspace.inputs.value(inputs.MODULE + name)]
+
+    def _check(self, items: Items) -> str:
+        skipper = self._skipper
+        if self._kept is not None and not self._kept.issuperset(items):
+            self._item_hooks.saw_addition()
+        self._differing = selfcheck.differences(self._workspace, skipper.files)
+        if skipper.has_skipped_tests():
+            if selection_of(self._config).text != skipper.selection.text:
+                return "a hook changed the selection during collection"
+            if objection := self._item_hooks.against_selecting():
+                return objection
+            for file in skipper.files:
+                if file.is_imported and (loss := selfcheck.loss(self._workspace, file)):
+                    return loss
+        return f"{self._differing[0].name} gave other tests than its record has" if self._differing else ""
+
+    def _ask_gate(self, collected: Items, items: Items) -> str:
+        if self._skipper.gate is None:
+            return ""
+        accounted_for = {*items, *(self._rejected or ())}
+        return self._skipper.gate.after_item_hooks(not accounted_for.issuperset(collected))
+
+    def _give_up(self, problem: str) -> None:
+        self._skipper.objection = problem
+        for file in self._skipper.divided:
+            self._workspace.history.learn(history.WHOLE, file.key, file.source_hash)
+        self._start_again(problem)
+        for file in self._skipper.skipped:
+            file.verdict = Verdict(Reason.STOOD_DOWN, problem)
+
+    def _collect_late(self, skipped: list[File], items: Items, again: Iterable[File] = ()) -> None:
+        """Collect files out of turn, and put their items where they belong."""
+        replaced = {file: len(file.items) for file in again}
+        for file in skipped:
+            self._skipper.collect(file)
+        for file in replaced:
+            sys.modules.pop(file.module_name, None)
+            compat.count_uncollected(self._config, -file.collected, 0)
+            file.node = type(file.node).from_parent(file.parent, path=file.node.path)
+            file.collected, file.reports = 0, []
+            self._skipper.collect(file)
+        shift, changed = 0, {*skipped, *replaced}
+        for file in self._skipper.files if changed else ():
+            file.position += shift
+            if file in changed:
+                items[file.position : file.position + replaced.get(file, 0)] = file.items
+                shift += len(file.items) - replaced.get(file, 0)
+
+    def _report_skipped(self) -> None:
+        """Tell pytest what the records know about the files that it has not seen."""
+        records = [(file, file.record) for file in self._skipper.skipped if file.record is not None]
+        for file, record in records:
+            if record.skip_report is not None:
+                path, line, message = record.skip_report
+                where = self._workspace.places.local(str(path)), int(line), str(message)
+                file.node.ihook.pytest_collectstart(collector=file.node)
+                file.node.ihook.pytest_collectreport(
+                    report=pytest.CollectReport(file.id, "skipped", where, [])
+                )
+        spared = sum(file.function_filter.count for file in self._skipper.files if file.function_filter)
+        collected = sum(record.collected for _, record in records)
+        deselected = sum(record.deselected for _, record in records)
+        compat.count_uncollected(self._config, collected + spared, deselected + spared)
+
+    def finish(self, recorder: Recorder) -> bool:
+        """Call when the collection has run to its end. Returns whether its files now have their records."""
+        skipper = self._skipper
+        if self._rejected is None or skipper.fault or self._workspace.watcher.fault:
+            return False
+        with skipper.contained():
+            if not self._rejected.isdisjoint(skipper.session.items):
+                self._item_hooks.saw_addition()
+            elif not skipper.has_skipped_tests() and skipper.gate is None:
+                self._item_hooks.saw_no_addition()
+            confirms = skipper.gate is None or skipper.gate.wants_lasting_records
+            recorder.record(skipper.files, self._hooks, self._differing, confirms)
+        return skipper.fault is None

@@ -1,0 +1,254 @@
+"""One pytest run with skim switched on, from the first conftest to the summary line."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Generator
+from typing import Any, NamedTuple, Protocol
+
+import pytest
+
+from pytest_skim.compat import collection as compat
+from pytest_skim.compat import shortcuts
+from pytest_skim.plan.expression import ExpressionError
+from pytest_skim.session import reasons, report
+from pytest_skim.session.context import neutral_option_reads
+from pytest_skim.session.recorder import Recorder
+from pytest_skim.session.restart import Restart
+from pytest_skim.session.review import Abandoned, Review
+from pytest_skim.session.selecting import deselect_by_name, name_selection
+from pytest_skim.session.settings import Settings, flush_store, open_store
+from pytest_skim.session.skipper import Skipper
+from pytest_skim.session.static import StaticScan
+from pytest_skim.session.workspace import Workspace
+from pytest_skim.speedups.bytecode.misses import Misses
+from pytest_skim.speedups.gcpause import Pause
+from pytest_skim.text import printable
+
+
+class Collection(NamedTuple):
+    skipper: Skipper
+    review: Review
+    recorder: Recorder
+    environment: dict[str, str]  # as it was before any conftest
+
+
+class Onlooker(Protocol):
+    def begin(self, collection: Collection) -> None: ...
+
+    def end(self, collection: Collection) -> None: ...
+
+
+class Run:
+    """Under xdist the controller and each worker have one. The first worker speaks for all."""
+
+    def __init__(self, config: pytest.Config, options: Any, in_time: bool, onlooker: Onlooker) -> None:
+        self._config = config
+        self._onlooker = onlooker
+        self.environment = dict(os.environ)
+        self._settings = Settings(config)
+        self._store = open_store(config)
+        self._restart = Restart(config, self.environment)
+        self._started_at = time.time()
+        self._from_controller: dict[str, Any] = {}
+        self._outcome: dict[str, Any] = {}  # what the terminal shows; a worker sends it to the controller
+        self._skipper: Skipper | None = None
+        self._workspace: Workspace | None = None
+        self._idle_because = "" if in_time else "skim was loaded after the first conftest"
+        self._until_collected = contextlib.ExitStack()
+        self._misses = Misses(config, self._store, self._note_fault)
+        config.add_cleanup(self._store.close)
+        config.add_cleanup(self._misses.close)
+        config.add_cleanup(self._until_collected.close)
+        self._pause = Pause()
+        if options.skim is not False:
+            self._until_collected.enter_context(self._pause.holding())
+            self._until_collected.enter_context(shortcuts.in_modules())
+            self._until_collected.enter_context(self._misses.listening())
+        if in_time:
+            with self._contained():
+                self._start_watching(options)
+
+    def _start_watching(self, options: Any) -> None:
+        workspace = Workspace(self._config, self._settings, self._store, self.environment)
+        self._store.close()  # pytest may be about to clear its folder
+        self._static = StaticScan(workspace, needs_names=bool(options.skim_name))
+        self._recorder = Recorder(workspace, self._static)
+        self._until_collected.callback(self._static.close)
+        if options.skim_name and options.skim is not False and not self._store.exists:
+            self._static.scan_ahead()
+        self._until_collected.callback(workspace.watcher.stop)
+        workspace.watcher.before_module = self._pause.before_code
+        workspace.watcher.start()
+        self._workspace = workspace
+
+    @contextlib.contextmanager
+    def _contained(self) -> Generator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._workspace, self._idle_because = None, "of an internal fault"
+            self._note_fault(error)
+
+    def _note_fault(self, error: Exception) -> None:
+        self._warn(f"internal fault, please report it: {error!r}")
+
+    @property
+    def workspace(self) -> Workspace | None:
+        """Until the end of collection, and only where skim could start in time."""
+        return self._workspace
+
+    @property
+    def _is_spokesman(self) -> bool:
+        return bool(getattr(self._config, "workerinput", {}).get("workerid", "gw0") == "gw0")
+
+    def _warn(self, problem: str) -> None:
+        self._outcome.setdefault("warning", problem)
+
+    def pytest_plugin_registered(self, plugin: object) -> None:
+        if self._workspace is not None:
+            with self._contained():
+                self._workspace.plugins.add(plugin)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        name_selection(config)
+        self._from_controller = getattr(config, "workerinput", {}).get("skim", {})
+        self._misses.join_workers()
+        with self._contained():
+            if vars(config.option).get("cacheclear") and not hasattr(config, "workerinput"):
+                with contextlib.suppress(OSError):
+                    self._store.clear()
+            if self._workspace is not None:
+                self._workspace.open_records(self._from_controller.get("as_of", math.inf))
+                reads = neutral_option_reads(config.option, self._workspace.watcher.option_read)
+                self._until_collected.enter_context(reads)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        is_complete = False
+        try:
+            with self._contained():
+                self._start_skipping(session)
+            result = yield
+            is_complete = True
+            return result
+        finally:
+            with self._contained():
+                self._finish_collection(is_complete)
+            self._until_collected.close()
+
+    def _start_skipping(self, session: pytest.Session) -> None:
+        config, workspace = self._config, self._workspace
+        if missing := compat.missing_names(config):
+            self._idle_because = f"this pytest lacks something that skim needs ({missing})"
+        self._idle_because = self._idle_because or reasons.partial_view(config)
+        if workspace is None or self._idle_because or config.pluginmanager.has_plugin("dsession"):
+            return
+        objection = self._from_controller.get("restarted", self._restart.earlier_reason)
+        objection = objection or reasons.against_skipping(config, self._settings)
+        try:
+            skipper = Skipper(workspace, session, self._static, objection)
+        except ExpressionError:
+            self._idle_because = "skim cannot read the -k or -m expression"
+            return
+        skipper.between_files = self._pause.resume
+        skipper.may_restart = self._from_controller.get("may_restart", self._restart.is_possible)
+        self._review = Review(skipper, self._start_again)
+        for plugin in (skipper, self._review):
+            config.pluginmanager.register(plugin)
+            self._until_collected.callback(config.pluginmanager.unregister, plugin)
+        self._until_collected.enter_context(compat.around_nodes(session, skipper.expand))
+        self._until_collected.enter_context(compat.around_item_hooks(config, self._review.around_item_hooks))
+        if vars(config.option)["skim"] is not False:
+            self._until_collected.enter_context(shortcuts.in_session(session))
+        self._skipper = skipper
+        self._misses.is_selected = skipper.is_collecting_selected
+        self._collection = Collection(skipper, self._review, self._recorder, self.environment)
+        self._onlooker.begin(self._collection)
+
+    def _start_again(self, problem: str) -> None:
+        """Returns only if this process cannot be replaced."""
+        if self._from_controller.get("may_restart"):
+            self._outcome["restart"] = problem
+            raise Abandoned
+        if self._restart.is_possible:
+            self._restart.request(problem)
+            raise pytest.exit.Exception(problem, returncode=pytest.ExitCode.INTERNAL_ERROR)
+
+    def _finish_collection(self, is_complete: bool) -> None:
+        skipper, workspace = self._skipper, self._workspace
+        if skipper is not None:
+            if skipper.fault:
+                self._idle_because = "of an internal fault"
+            if skipper.files:
+                self._outcome["summary"] = report.summary(skipper.files, skipper.objection)
+            if vars(self._config.option)["skim_explain"]:
+                self._outcome["explanation"] = report.explanation(skipper.files)
+        if skipper is not None and workspace is not None:
+            workspace.watcher.stop()
+            may_record = is_complete and self._is_spokesman and "restart" not in self._outcome
+            if may_record and self._review.finish(self._recorder):
+                with skipper.contained():
+                    self._onlooker.end(self._collection)
+            if is_complete and not vars(self._config.option)["collectonly"]:
+                skipper.stand_in_for_skipped([file for file in skipper.files if file.is_imported])
+            if self._is_spokesman or "restart" in self._outcome:
+                self._recorder.note_errors(skipper.files)
+                workspace.history.save()
+                workspace.failures.save()
+                workspace.hashes.save()
+                flush_store(self._config, self._store)
+            if fault := skipper.fault or workspace.watcher.fault:
+                self._note_fault(fault)
+        self._store.close()
+        self._workspace = None
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        if self._skipper is None:
+            deselect_by_name(config, items)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["skim"] = {
+            # Every worker plans from the records that existed now, whatever is stored meanwhile.
+            "as_of": self._started_at,
+            "may_restart": self._restart.is_possible,
+            "restarted": self._restart.earlier_reason,
+        }
+        self._misses.share_with(node)
+        flush_store(self._config, self._store)  # the workers need the conftests' code before anything else
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self._misses.close()
+        if self._is_spokesman:
+            flush_store(self._config, self._store)
+        if self._store.problem:
+            self._warn(self._store.problem)
+        if hasattr(self._config, "workeroutput"):
+            self._config.workeroutput["skim"] = self._outcome
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        outcome = getattr(node, "workeroutput", {}).get("skim", {})
+        self._outcome = {**outcome, **self._outcome}
+        if "restart" in outcome:
+            self._restart.request(outcome["restart"])
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._outcome.get("explanation"):
+            terminalreporter.write_sep("=", "skim: test files")
+            for line in self._outcome["explanation"]:
+                terminalreporter.write_line(printable(line))
+        if "warning" in self._outcome:
+            terminalreporter.write_line(printable(f"skim: warning: {self._outcome['warning']}"), yellow=True)
+        if self._idle_because:
+            terminalreporter.write_line(f"skim: nothing is skipped, as {self._idle_because}")
+        elif "summary" in self._outcome:
+            terminalreporter.write_line(printable(self._outcome["summary"]))

@@ -1,0 +1,83 @@
+"""The parts of a run that everything else works with."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections.abc import Mapping
+
+import pytest
+
+from pytest_skim.cache.database import Store
+from pytest_skim.cache.files import FileHashes
+from pytest_skim.observe.watch import Watcher
+from pytest_skim.records.commands import Commands
+from pytest_skim.records.freshness import Freshness
+from pytest_skim.records.graph import Graph
+from pytest_skim.records.history import History
+from pytest_skim.records.inputs import Inputs, spelling
+from pytest_skim.records.installed import Installed
+from pytest_skim.records.locate import Locator
+from pytest_skim.records.places import Places
+from pytest_skim.records.store import RecordStore
+from pytest_skim.scan.naming import Naming
+from pytest_skim.session.context import context_of
+from pytest_skim.session.import_state import ImportState
+from pytest_skim.session.plugins import Plugins
+from pytest_skim.session.settings import Settings
+
+
+class Workspace:
+    """Made before the first conftest loads. `open_records` follows once the options are parsed."""
+
+    def __init__(
+        self, config: pytest.Config, settings: Settings, store: Store, environment: Mapping[str, str]
+    ) -> None:
+        self.config = config
+        self.settings = settings
+        self.store = store
+        self.started_ns = time.time_ns()
+        self._environment = environment
+        self._naming: Naming | None = None
+        self._options: dict[str, object] = {}
+        self.hashes = FileHashes(store)
+        self.places = Places(os.fspath(config.rootpath), Installed(self.hashes))
+        self.locator = Locator()
+        commands = Commands(settings.commands, self.places, environment)
+        self.inputs = Inputs(
+            self.places,
+            self.hashes,
+            self.locator,
+            commands,
+            environment,
+            settings.ignored_inputs,
+            self._option,
+        )
+        self.freshness = Freshness(store, self.inputs)
+        self.graph = Graph()
+        self.watcher = Watcher(self.graph, self.inputs)
+        self.plugins = Plugins(config, self.places)
+        self.import_state = ImportState(
+            config, self.places, self.plugins, self.graph, self.watcher, self.locator
+        )
+
+    def naming(self) -> Naming:
+        patterns = tuple(self.config.getini("python_classes")), tuple(self.config.getini("python_functions"))
+        if self._naming is None or self._naming.patterns != patterns:
+            self._naming = Naming(*patterns)
+        return self._naming
+
+    def _option(self, name: str) -> object:
+        """An option's value, or for a flag such as "-k", how the command line spells it."""
+        if not name.startswith("-"):
+            return self._options.get(name)
+        return spelling(name, [*map(str, self.config.invocation_params.args)])
+
+    def open_records(self, as_of: float = math.inf) -> None:
+        self._options.update(vars(self.config.option))
+        context = context_of(self.config, self.places, self._environment)
+        self.records = RecordStore(self.store, context, as_of)
+        self.history = History(self.store, context)
+        # An error stays known when the context changes.
+        self.failures = History(self.store, "any context")

@@ -1,0 +1,181 @@
+"""One pytest run under `--skim-shard`, `--skim-changed` or `--skim-dist`. The place to start reading."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_skim.plan.verdict import Reason
+from pytest_skim.session.gate import MAKE_GATE
+from pytest_skim.session.reasons import partial_view
+from pytest_skim.session.settings import Globs, setting
+from pytest_skim.session.skipper import Skipper
+from pytest_skim.session.workspace import Workspace
+from pytest_skim.sharding import report
+from pytest_skim.sharding.durations import DEFAULT_NAMES, Durations
+from pytest_skim.sharding.gate import Gate
+from pytest_skim.sharding.names import file_name
+from pytest_skim.sharding.plan import make_plan
+from pytest_skim.sharding.shard import parse_shard
+from pytest_skim.sharding.share import Share
+from pytest_skim.sharding.tree import Tree, argument_path
+from pytest_skim.sharding.weights import weigh
+from pytest_skim.text import printable
+from pytest_skim.userfiles import Problem
+
+_MESSAGE = "skim-portion"  # the key in xdist's `workerinput` and `workeroutput`
+
+
+class Portion:
+    """The main process makes the plan, and hands it to xdist's workers."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._environment = dict(os.environ)
+        self.share = Share(config.rootpath, None, None, None)
+        self._gate: Gate | None = None
+        self._queues = False
+        self._is_empty = self._was_stopped = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        config = self._config
+        self._arguments = config.args
+        if given := getattr(config, "workerinput", {}).get(_MESSAGE):
+            self.share, self._queues = Share.unpack(config.rootpath, given["share"]), given["queues"]
+        else:
+            try:
+                self._plan()
+            except Problem as problem:
+                raise pytest.UsageError(printable(f"skim: {problem}")) from None
+        config.pluginmanager.register(self.share)
+        config.stash[MAKE_GATE] = self._make_gate
+        if given and self._queues:
+            from pytest_skim.sharding.workers.worker import Worker
+
+            config.pluginmanager.register(Worker(config, self.share, lambda: self._gate))
+
+    def _plan(self) -> None:
+        config, share, options = self._config, self.share, vars(self._config.option)
+        workspace: Workspace | None = getattr(config.pluginmanager.get_plugin("skim-run"), "workspace", None)
+        is_unsplit = Globs.from_setting(config, "skim_unsplit").match
+        if options["skim_shard"] is not None:
+            share.shard = parse_shard(options["skim_shard"], self._environment)
+            share.named_tests = sorted(
+                f"{file_name(argument_path(config, word), config.rootpath)}::{word.partition('::')[2]}"
+                for word in config.args
+                if "::" in word
+            )
+            sizes = Tree(config).sizes(also=self._durations.by_file())
+            share.plan = make_plan(share.shard.total, weigh(sizes, self._durations), is_unsplit)
+        if options["skim_changed"] is not None:
+            from pytest_skim.changed.reach import find_reach
+
+            # Records are local, and all shards must come to the same files.
+            records = None if share.shard else workspace
+            share.reach = find_reach(config, self._environment, records, self._durations_path)
+        if options["skim_dist"] and config.pluginmanager.has_plugin("dsession"):
+            from pytest_skim.sharding.workers.controller import Controller
+
+            controller = Controller(config, share, workspace, self._durations, is_unsplit)
+            config.pluginmanager.register(controller)
+            self._queues = controller.queues
+
+    @functools.cached_property
+    def _durations_path(self) -> Path | None:
+        config = self._config
+        if (given := vars(config.option)["skim_durations"]) is not None:
+            return config.invocation_params.dir / os.path.expanduser(str(given))
+        if given := setting(config, "skim_durations"):
+            return config.rootpath / str(given)
+        return next(filter(Path.exists, (config.rootpath / name for name in DEFAULT_NAMES)), None)
+
+    @functools.cached_property
+    def _durations(self) -> Durations:
+        return Durations() if self._durations_path is None else Durations.load(self._durations_path)
+
+    def _make_gate(self, skipper: Skipper) -> Gate:
+        self._gate = Gate(skipper, self.share, self._queues)
+        if not skipper.objection and not self._gate.objection(Reason.OTHER_SHARD):
+            self._widen_foreign_ids()
+        return self._gate
+
+    def _widen_foreign_ids(self) -> None:
+        """pytest imports a file that is named with `::` at once. Named alone, it comes to the gate."""
+        config, given = self._config, self._config.args
+        paths = [argument_path(config, argument) for argument in given]
+        # In a folder there may be a conftest whose hook counts the tests.
+        if all(map(os.path.isfile, paths)):
+            config.args = [
+                path if self.share.verdict(path) else word for word, path in zip(given, paths, strict=True)
+            ]
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        self._config.args = self._arguments
+        # A worker's list, and that of --collect-only, is given out during this hook.
+        gives_list_out = hasattr(self._config, "workerinput") or self._config.option.collectonly
+        if gives_list_out or not (self._gate and self._gate.has_finishing_hook):
+            self._divide(session.items)
+            return (yield)
+        result = yield
+        self._divide(session.items)
+        return result
+
+    def _divide(self, items: list[pytest.Item]) -> None:
+        if self.share.shard and (self._gate is None or self._gate.collects_everything):
+            self.share.note_selected(items, with_cases=bool(partial_view(self._config)))
+        self.share.keep_own(self._config, items)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[_MESSAGE] = {"share": self.share.pack(), "queues": self._queues}
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        files, left_to_others, selected = getattr(node, "workeroutput", {}).get(_MESSAGE, ((), (), ""))
+        self.share.selected = selected or self.share.selected
+        self.share.files.update(files)
+        self.share.left_to_others.update(left_to_others)
+
+    def pytest_keyboard_interrupt(self) -> None:
+        self._was_stopped = True  # as by `pytest.exit`, whose exit code stands
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if hasattr(self._config, "workeroutput"):
+            self._config.workeroutput[_MESSAGE] = (
+                self.share.files,
+                self.share.left_to_others,
+                self.share.selected,
+            )
+        elif (
+            session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED
+            and self.share.may_be_empty
+            and not self._was_stopped
+        ):
+            session.exitstatus, self._is_empty = pytest.ExitCode.OK, True
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        options = vars(self._config.option)
+        if options["skim_explain"] and self.share.reach:
+            terminalreporter.write_sep("=", "skim: from change to test")
+            for line in report.chains(self.share):
+                terminalreporter.write_line(printable(line))
+        lines = report.summary(self.share, self._durations_path, self._is_empty)
+        if self._gate and self.share.shard and (objection := self._gate.objection(Reason.OTHER_SHARD)):
+            lines.append(f"skim: every shard collects everything, as {objection}")
+        if (
+            options["skim_dist"]
+            and not options["collectonly"]
+            and not self._config.pluginmanager.has_plugin("dsession")
+        ):
+            lines.append("skim: --skim-dist does nothing without pytest-xdist's -n or --tx")
+        for line in lines:
+            terminalreporter.write_line(printable(line))

@@ -1,0 +1,1 @@
+"""Makes collection faster, whichever files it imports."""
