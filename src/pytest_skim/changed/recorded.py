@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterable
 
 from pytest_skim.records import inputs
+from pytest_skim.records.store import Evicted
 from pytest_skim.session.workspace import Workspace
 
 
@@ -13,17 +14,18 @@ class Recorded:
     """Names start at the rootdir."""
 
     def __init__(self, workspace: Workspace, tests: Iterable[str]) -> None:
-        self._freshness = workspace.freshness
-        self._roots: dict[str, list[str]] = {}
+        self._keys: dict[str, set[str]] = {}
         self.unknown: list[str] = []  # they may read anything
         for name in tests:
             source = workspace.hashes.content(workspace.places.local(name))
-            records = [record for record in workspace.records.records(name) if record.source == source]
-            if records:
-                self._roots[name] = records[0].inputs
-            else:
+            record = next((r for r in workspace.records.records(name) if r.source == source), None)
+            try:
+                used = list(workspace.validity.behind([(name, record.imported)])) if record else []
+            except Evicted:
+                used = []
+            self._keys[name] = {key for path, one in used for key in (inputs.MODULE + path, *one.inputs)}
+            if not used or any(one.unwatchable for _, one in used):
                 self.unknown.append(name)
-        self.unknown += self._freshness.leading_to(self._roots, lambda taint, _: bool(taint))
 
     def readers(self, name: str) -> list[str]:
         folder = posixpath.dirname(name) or "."
@@ -36,4 +38,4 @@ class Recorded:
         return bool(self._having([inputs.FILE + name]))
 
     def _having(self, keys: list[str]) -> list[str]:
-        return self._freshness.leading_to(self._roots, lambda _, values: any(key in values for key in keys))
+        return [name for name, own in self._keys.items() if not own.isdisjoint(keys)]

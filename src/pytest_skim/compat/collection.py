@@ -92,14 +92,34 @@ def hooks_of(relay: object, name: str) -> list[pluggy.HookImpl]:
     return list(getattr(caller, "__wrapped__", caller).get_hookimpls())
 
 
-def fixtures_of(item: pytest.Function) -> dict[str, list[Callable[..., object]]]:
-    """The functions behind each fixture that a test uses. Direct parameters have none."""
-    return {
-        name: [
-            fixture.func for fixture in fixtures if fixture.func.__name__ != "get_direct_param_fixture_func"
-        ]
-        for name, fixtures in item._fixtureinfo.name2fixturedefs.items()
-    }
+def fixture_names(item: pytest.Item) -> Iterable[str]:
+    """Those that it asks for, itself or through other fixtures, whether they exist or not."""
+    names: Iterable[str] = getattr(item, "fixturenames", ())
+    return names
+
+
+def fixture_of(name: str, value: Any) -> tuple[str, bool] | None:
+    """If the value is a fixture: the name that tests ask for, and whether all tests get it."""
+    kind = type(value).__name__
+    if kind not in ("FixtureFunctionDefinition", "function"):
+        return None
+    marker = vars(value).get("_fixture_function_marker") or vars(value).get("_pytestfixturefunction")
+    return None if marker is None else (marker.name or name, bool(marker.autouse))
+
+
+@contextlib.contextmanager
+def captured_output(config: pytest.Config) -> Iterator[None]:
+    """As while pytest imports a test file."""
+    manager: Any = config.pluginmanager.get_plugin("capturemanager")
+    if manager is None:
+        yield
+        return
+    manager.resume_global_capture()
+    try:
+        yield
+    finally:
+        manager.suspend_global_capture()
+        manager.read_global_capture()
 
 
 def parameter_scopes(item: pytest.Item) -> set[str]:

@@ -88,8 +88,8 @@ def as_json(
     rows = []
     for entry, group in tests:
         path, line, content_hash = group.definition
-        if edits and content_hash and line:
-            line = edits.line_now(path, content_hash, line)
+        if edits and line and (content_hash or not path):
+            line = edits.line_now(path or entry.name, content_hash or entry.source, line)
         rest = json.dumps({"file": path or entry.name, "line": line or None, "marks": group.marks})[1:]
         rows += [f'\n{{"id": {quoted(test_id)}, {rest}' for test_id in group.ids()]
     failures = [{"id": node_id, "message": message} for node_id, message in errors]

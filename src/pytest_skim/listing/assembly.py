@@ -20,13 +20,14 @@ from pytest_skim.listing.hooks import Hooks, may_edit_arguments, may_read_paths,
 from pytest_skim.listing.model import Entry, Listing, Stretch
 from pytest_skim.plan.selection import Selection
 from pytest_skim.records import inputs
-from pytest_skim.records.model import Tests
+from pytest_skim.records.model import Holder, Tests
 from pytest_skim.scan.item_hooks import Changes
 from pytest_skim.session.describe import describe
 from pytest_skim.session.files import File
 from pytest_skim.session.reasons import ItemHooks
 from pytest_skim.session.run import Collection
 from pytest_skim.session.selecting import selection_of
+from pytest_skim.session.workspace import Workspace
 
 # A conftest with only these hooks affects nothing outside its folder during collection.
 _LOCAL_HOOKS = (
@@ -210,8 +211,7 @@ class Assembly:
             return None
         listing = listing._replace(
             conditions=found.values,
-            accepted=found.accepted,
-            reads_docstrings=found.reads_docstrings,
+            modules=found.modules,
             ignored_inputs=self._workspace.settings.ignored_inputs,
         )
         if is_selected or found.reads_options or (implicit := self._implicit_selection()) is None:
@@ -253,7 +253,10 @@ class Assembly:
             return None
         if self.hooks.before_selection or may_read_paths(workspace):
             return None
-        anchors = {file.name for file in self._skipper.files if file.record and file.record.must_import}
+        files = self._skipper.files
+        read = {key for file in files if file.record for key, change in file.record.reads.items() if change}
+        steps = self._skipper.effects.earlier.with_effects
+        anchors = {files[step.turn].name for step in steps if not read.isdisjoint(step.record.effects)}
         first_folders = {workspace.places.portable(folder) for folder in self._skipper.first_search_path}
         anchors |= {
             folder for folder in import_roots - first_folders if not folder.startswith(("$", "/", ".."))
@@ -267,10 +270,16 @@ class Assembly:
             is_local = (
                 all(hook.startswith(_LOCAL_HOOKS) for hook in conftest.hooks) and not conftest.names_plugins
             )
-            is_local = is_local and not workspace.import_state.is_influence(f"{name}/conftest.py")
+            is_local = is_local and not _has_effects(workspace, f"{name}/conftest.py")
             if not is_local and not workspace.places.is_above_root(conftest.folder):
                 anchors.add(name)
         return sorted(anchors)
+
+
+def _has_effects(workspace: Workspace, conftest: str) -> bool:
+    record = workspace.validity.module(conftest)
+    holders = map(Holder.parse, record.effects if record else ())
+    return conftest in workspace.import_state.reshaping or any(holder.reaches_tests for holder in holders)
 
 
 def described_without_records(items: Sequence[pytest.Item], root: str) -> Tests:

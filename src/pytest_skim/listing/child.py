@@ -35,13 +35,7 @@ def collect(given: Sequence[str], listings: str, has_pinned: bool, as_json: bool
         while True:
             (exit_code,) = _run([job], bar)
             reply = _reply(job)
-            if reply.get("shares"):
-                shares = enumerate(reply["shares"])
-                _run(
-                    [job._replace(place=f"{job.place}{number}", share=files) for number, files in shares], bar
-                )
-                job = job._replace(may_share=False)
-            elif "mode" in reply and job.mode is not Mode.EVERYTHING:
+            if "mode" in reply and job.mode is not Mode.EVERYTHING:
                 job = job._replace(mode=Mode(reply["mode"]))
             elif job.mode is Mode.REFRESH and exit_code not in reply.get("exit_codes", [exit_code]):
                 job = job._replace(mode=Mode.SELECT)  # a hook has set it, and must see the real tests

@@ -14,7 +14,7 @@ from pytest_skim.compat.collection import named_paths
 from pytest_skim.listing.hooks import may_collect_any_file
 from pytest_skim.plan.verdict import Reason
 from pytest_skim.records import inputs
-from pytest_skim.records.edits import CHANGED_DURING_RUN, hash_in
+from pytest_skim.records.edits import TOP_LEVEL
 from pytest_skim.records.places import Places
 from pytest_skim.session.recorder import Recorder
 from pytest_skim.session.skipper import Skipper
@@ -22,8 +22,7 @@ from pytest_skim.session.skipper import Skipper
 
 class Conditions(NamedTuple):
     values: list[tuple[str, str]]
-    accepted: dict[str, str]
-    reads_docstrings: bool
+    modules: dict[str, list[str]]
     reads_options: bool  # project code reads an option that only pytest can work out
     import_roots: set[str]  # the folders on sys.path that project modules came from
 
@@ -38,28 +37,26 @@ def conditions_of(
         file.verdict.reason in (Reason.ALWAYS, Reason.UNWATCHABLE) for file in files
     ):
         return None
-    roots = [root for file in files if file.record for root in file.record.inputs]
-    flattened = workspace.freshness.flattened([*roots, *recorder.roots_of_run(files)])
-    if flattened is None:
+    records = [(file.name, file.record.imported) for file in files if file.record]
+    plugins = [plugin.label for plugin in workspace.plugins.relevant if plugin.path]
+    run = [("", recorder.start_up()._replace(imports=[*recorder.start_up().imports, *plugins]))]
+    used = workspace.validity.behind([*records, *run])
+    if any(record.unwatchable for _, record in used) or any(file.record is None for file in files):
         return None
-    recorded, reads_docstrings = flattened
+    recorded = {pair for _, record in used for pair in record.inputs.items()}
     tops = {pair for pair in recorded if pair[0].startswith(inputs.TOP)}
     options = {
         pair for pair in recorded if pair[0].startswith(inputs.OPTION) and pair[0][len(inputs.OPTION)] != "-"
     }
     recorded -= tops | options
-    outdated = {
-        key: old
-        for key, old in recorded
-        if value(key) != (hash_in(old) if key.startswith(inputs.MODULE) else old)
-    }
-    if any(not key.startswith(inputs.MODULE) or old == CHANGED_DURING_RUN for key, old in outdated.items()):
-        return None
-
-    read = {*(file.path for file in files), *other_files}
-    if any(file.record is None for file in files):  # they were skipped on their source
-        scanned = (entry for entry in skipper.static.consulted.items() if places.is_project(entry[0]))
-        recorded |= {workspace.freshness.edits.keep_scanned(path, lines) for path, lines in scanned}
+    ran = recorder.functions_that_ran(record for _, record in used)
+    for path, _ in used:
+        ran.setdefault(path, set()).add(TOP_LEVEL)
+    modules = {path: [recorder.source_of(path), *sorted(ran[path])] for path in sorted(ran) if path}
+    for path in modules:
+        workspace.modules.keep_version(path)
+    read = {*other_files, *(file.path for file in files if file.record and file.record.is_surveyed)}
+    read -= {file.path for file in files if file.record and not file.record.is_surveyed}
     folders = {
         *walked,
         *(folder for folder in workspace.locator.listed if _holds_project_code(folder, places)),
@@ -85,8 +82,7 @@ def conditions_of(
         for _, found in tops
         for path in found.split()
     }
-    accepted = {key: value(key) for key in outdated}
-    return Conditions(values, accepted, reads_docstrings, bool(options), import_roots - {os.curdir})
+    return Conditions(values, modules, bool(options), import_roots - {os.curdir})
 
 
 def _holds_project_code(folder: str, places: Places) -> bool:

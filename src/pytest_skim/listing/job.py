@@ -23,8 +23,6 @@ class Job(NamedTuple):
     as_json: bool
     place: str  # the start of the names of its files
     shows_progress: bool
-    may_share: bool = True
-    share: Sequence[str] | None = None  # record just these files, and give no answer
 
     @classmethod
     def read(cls, path: str) -> Job:

@@ -15,7 +15,7 @@ from pytest_skim.records.commands import Commands
 from pytest_skim.records.places import Places
 
 # The memo holds for one command line, folder and environment.
-_COVERED = (inputs.OPTION, inputs.WORKING_FOLDER, inputs.ROOT, inputs.VARIABLE, inputs.ENVIRONMENT)
+_COVERED = (inputs.OPTION, inputs.WORKING_FOLDER, inputs.ROOT, inputs.VARIABLE)
 _SECOND_NS = 10**9
 # A file changed this recently may change again without its times moving.
 _FINE_TICK_NS, _COARSE_TICK_NS = _SECOND_NS // 25, 2 * _SECOND_NS
@@ -59,6 +59,7 @@ class Basis:
     ) -> None:
         """`since_ns` is when the check began."""
         keys = [key for key, _ in self._listing.conditions]
+        keys += [inputs.MODULE + path for path in self._listing.modules]
         commands = [key.removeprefix(inputs.COMMAND) for key in keys if key.startswith(inputs.COMMAND)]
         if not self._noted.keys() >= set(commands) or not memo.can_find(cache):
             return
@@ -75,7 +76,9 @@ class Basis:
     def _paths(self, key: str) -> Iterator[str]:
         kind, colon, name = key.partition(":")
         kind, path = kind + colon, self._places.local(name)
-        if kind == inputs.LONG_LISTING or (kind == inputs.VARIABLE and name in memo.RESTLESS_VARIABLES):
+        if kind in (inputs.LONG_LISTING, inputs.MACHINE, inputs.SYSTEM_FILE, inputs.ENVIRONMENT) or (
+            kind == inputs.VARIABLE and name in memo.RESTLESS_VARIABLES
+        ):
             raise _NeedsFullCheck
         if kind == inputs.CONFIGURATION:
             yield from (path for _, path in inputs.configuration_paths(path))

@@ -50,8 +50,7 @@ class Listing(NamedTuple):
     anchors: Sequence[str] | None = None
     named_folders: Sequence[str] = ()
     conditions: Sequence[Sequence[str]] = ()  # inputs and their values
-    accepted: Mapping[str, str] = {}  # modules whose present content is known to change nothing
-    reads_docstrings: bool = False
+    modules: Mapping[str, Sequence[str]] = {}  # each one's content hash, and then its functions that ran
     ignored_inputs: Sequence[str] = ()
 
 

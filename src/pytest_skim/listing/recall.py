@@ -19,7 +19,7 @@ from pytest_skim.listing.cache_folders import Home, homes
 from pytest_skim.listing.memoizing import Basis, NotedCommands
 from pytest_skim.listing.model import Listing, ListingStore
 from pytest_skim.records import inputs
-from pytest_skim.records.freshness import Freshness
+from pytest_skim.records.edits import Edits
 from pytest_skim.records.installed import Installed
 from pytest_skim.records.locate import Locator
 from pytest_skim.records.places import Places
@@ -67,24 +67,25 @@ class _Recall:
 
     def attempt(self, as_json: bool) -> Recalled:
         for listing in self._candidates():
-            freshness = self._freshness(listing)
-            if _holds(listing, freshness):
+            values = self._inputs(listing)
+            edits = Edits(self._store, values)
+            if _holds(listing, values, edits):
                 with contextlib.suppress(answer.Unanswerable):
-                    result = self._answer(listing, freshness, as_json)
-                    basis = Basis(listing, freshness.inputs.places, self._commands[listing.root])
+                    result = self._answer(listing, edits, as_json)
+                    basis = Basis(listing, values.places, self._commands[listing.root])
                     remember = functools.partial(self._remember, basis, result)
                     return Recalled(*result, self._listings.name, remember=remember)
         return Recalled(
             None, 0, self._listings.name, self._listings.has(self._listings.pinned(self._arguments))
         )
 
-    def _answer(self, listing: Listing, freshness: Freshness, as_json: bool) -> tuple[bytes, int]:
+    def _answer(self, listing: Listing, edits: Edits, as_json: bool) -> tuple[bytes, int]:
         words = listing.selection.then(self._arguments.selection if listing.is_general else Words())
         selection, records = answer.selection_from(words, listing.markers), RecordStore(self._store, "")
         if as_json:
             tests = list(answer.chosen(listing, selection, records))
             exit_code = answer.exit_code_for(bool(tests))
-            output = answer.as_json(tests, freshness.edits, exit_code)
+            output = answer.as_json(tests, edits, exit_code)
         else:
             output = answer.as_text(listing, selection, records)
             exit_code = answer.exit_code_for(bool(output))
@@ -103,9 +104,9 @@ class _Recall:
     def _places(self, listing: Listing) -> Places:
         return Places(os.path.abspath(listing.root), self._installed)
 
-    def _freshness(self, listing: Listing) -> Freshness:
+    def _inputs(self, listing: Listing) -> inputs.Inputs:
         places, words = self._places(listing), for_pytest(self._arguments.given)
-        values = inputs.Inputs(
+        return inputs.Inputs(
             places,
             self._hashes,
             Locator(),
@@ -114,7 +115,6 @@ class _Recall:
             listing.ignored_inputs,
             lambda flag: inputs.spelling(flag, words),
         )
-        return Freshness(self._store, values)
 
     def _remember(self, basis: Basis, result: tuple[bytes, int], question: list[str]) -> None:
         paths = [os.path.abspath(path) for path in self._arguments.paths]
@@ -127,11 +127,11 @@ class _Recall:
             self._store.flush()
 
 
-def _holds(listing: Listing, freshness: Freshness) -> bool:
-    accepted = {key for key, value in listing.accepted.items() if freshness.inputs.value(key) == value}
-    conditions = (pair for pair in listing.conditions if pair[0] not in accepted)
-    staleness = freshness.check_values(conditions, listing.reads_docstrings)
-    return staleness is None or staleness.is_harmless
+def _holds(listing: Listing, values: inputs.Inputs, edits: Edits) -> bool:
+    return all(values.value(key) == value for key, value in listing.conditions) and not any(
+        (edit := edits.since(path, source)) and edit.touches(ran)
+        for path, (source, *ran) in listing.modules.items()
+    )
 
 
 def _wider(paths: Sequence[str]) -> Iterator[list[str]]:

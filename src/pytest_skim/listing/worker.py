@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_skim import JOB_VARIABLE
-from pytest_skim.listing import answer, order, progress, sharing
+from pytest_skim.listing import answer, order, progress
 from pytest_skim.listing.arguments import read_arguments
 from pytest_skim.listing.assembly import Assembly, described_without_records, entry_of
 from pytest_skim.listing.hooks import Hooks
@@ -20,8 +19,6 @@ from pytest_skim.listing.job import Job, Mode
 from pytest_skim.listing.model import Entry, Listing, ListingStore
 from pytest_skim.listing.observer import Observer
 from pytest_skim.plan.selection import NothingSelected, Selection
-from pytest_skim.plan.verdict import Reason, Verdict
-from pytest_skim.records.edits import Impact
 from pytest_skim.scan.item_hooks import Changes
 from pytest_skim.session import reasons
 from pytest_skim.session.files import File
@@ -34,7 +31,6 @@ _UNEVENTFUL = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 # Records cannot tell what these select, or in which order. Other options only forbid storing the listing.
 _NEED_PYTEST = ("skim_name", "skim_shard", "skim_changed", "failedfirst", "newfirst")
 _ALL_NEEDED = "the list depends on all of them"
-_PUT_OFF = Verdict(Reason.NOT_SELECTED, "another process records it")
 
 
 class Worker(Observer):
@@ -43,36 +39,24 @@ class Worker(Observer):
         self._job = Job.read(os.environ[JOB_VARIABLE])
         self._mode = self._job.mode
         self._arguments = read_arguments(self._job.arguments)
-        self._share = None if self._job.share is None else set(self._job.share)
         self._collection: Collection | None = None
         self._earlier: Listing | None = None
         self._errors: list[tuple[str, str]] = []
         self._reply: dict[str, Any] = {}
         self._answer: bytes | list[answer.Chosen] | None = None  # text, or the tests for JSON
         self._to_store: Listing | None = None
-        self._pace: sharing.Pace | None = None
-        self._put_off: list[File] = []
         self._total = 0
-        self._turn = contextlib.ExitStack()
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         super().pytest_collectreport(report)
         if report.failed:
             self._errors.append((report.nodeid, report.longreprtext))
 
-    def pytest_collection_finish(self) -> None:
-        if self._share is not None:
-            self._turn.enter_context(
-                sharing.turn_to_write(os.path.join(os.path.dirname(self._job.place), "lock"))
-            )
-
     def begin(self, collection: Collection) -> None:
         self._collection, skipper = collection, collection.skipper
         self._listings = ListingStore(skipper.workspace.store, self._job.listings)
         self._earlier = self._earlier_listing()
-        # Other edits can make an import fail, which a list must show.
-        skipper.judge.tolerance, skipper.judge.selection = Impact.NEW_FUNCTIONS, None
-        skipper.amend, skipper.may_spare = self._amend, False
+        skipper.before_import, skipper.may_filter_functions = self._show_progress, False
         hooks = self._hooks_so_far()
         self._mode = self._sufficient_mode(hooks, skipper.selection)
         if self._mode is Mode.EVERYTHING:
@@ -80,7 +64,7 @@ class Worker(Observer):
         elif self._mode is Mode.REFRESH:
             self._only_refresh(skipper, hooks)
         if self._job.shows_progress:
-            self._total = len(self._share) if self._share else sum(1 for _ in likely_test_files(self._config))
+            self._total = sum(1 for _ in likely_test_files(self._config))
 
     def _earlier_listing(self) -> Listing | None:
         keys = self._listings.general(self._arguments.paths), self._listings.pinned(self._arguments)
@@ -111,25 +95,10 @@ class Worker(Observer):
         skipper.objection = skipper.objection or reasons.order_dependence(skipper.workspace, Selection())
         skipper.selection = NothingSelected(skipper.selection)
         skipper.also_needed = self._neighbours
-        may_share = self._job.may_share and self._share is None and hooks.before_selection < Changes.SORTS
-        if self._earlier and may_share:
-            self._pace = sharing.Pace(self._earlier)
 
-    def _amend(self, file: File) -> None:
-        assert self._collection is not None
-        is_stale = file.verdict.reason in (Reason.STALE, Reason.NO_RECORD)
-        if self._share is not None:
-            is_put_off = file.key not in self._share
-            done = len(self._job.share or ()) - len(self._share)
-            self._share.discard(file.key)
-        else:
-            is_put_off = self._pace is not None and self._pace.favours_sharing(is_stale)
-            done = len(self._collection.skipper.files)
-        if is_stale and is_put_off:
-            file.verdict = _PUT_OFF
-            self._put_off.append(file)
-        if self._job.shows_progress and not file.verdict.skip:
-            progress.report(self._job.place + ".progress", done, self._total)
+    def _show_progress(self, file: File) -> None:
+        if self._job.shows_progress:
+            progress.report(self._job.place + ".progress", file.turn, self._total)
 
     def _neighbours(self, files: Sequence[File]) -> list[File]:
         """The files without which a sorting hook's order cannot be told."""
@@ -141,11 +110,7 @@ class Worker(Observer):
 
     def end(self, collection: Collection) -> None:
         printed, skipper = self._printer.items, collection.skipper
-        if self._share is not None or printed is None:
-            return
-        if put_off := [file.key for file in self._put_off if not file.is_imported]:
-            assert self._earlier is not None
-            self._reply = {"shares": sharing.shares(put_off, self._earlier)}
+        if printed is None:
             return
         assembly = Assembly(collection, self._arguments, self._printer)
         is_partial = collection.skipper.has_skipped_tests()
@@ -181,8 +146,7 @@ class Worker(Observer):
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         self._session = session
-        self._turn.close()
-        if self._reply or self._share is not None:
+        if self._reply:
             return
         if self._answer is not None:
             self._give(self._answer, int(exitstatus))
@@ -204,7 +168,7 @@ class Worker(Observer):
         edits = None
         if self._collection is not None:
             skipper = self._collection.skipper
-            edits, fault = skipper.workspace.freshness.edits, skipper.fault
+            edits, fault = skipper.workspace.validity.edits, skipper.fault
             problem = (
                 f"internal fault, please report it: {fault!r}" if fault else skipper.workspace.store.problem
             )

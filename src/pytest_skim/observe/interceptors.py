@@ -1,4 +1,4 @@
-"""Listening posts in the interpreter. Each reports to a callback, and each is taken down again."""
+"""Intercepts audit events, path probes and the environment. Each interceptor is removed again."""
 
 from __future__ import annotations
 
@@ -133,34 +133,3 @@ def environment_access(
     finally:
         for mapping in mappings:
             mapping.__class__ = stock
-
-
-@contextlib.contextmanager
-def import_attempts(report: Callable[[FrameType, str], None]) -> Iterator[None]:
-    """Modules that are looked for, and loaded ones that `importlib.import_module` is asked for.
-
-    Neither tap stays on the stack while the module runs, so warnings keep their stack levels.
-    """
-
-    class Finder:
-        @staticmethod
-        def find_spec(name: str, path: object = None, target: object = None) -> None:
-            report(sys._getframe(1), name)
-
-    bootstrap: Any = sys.modules["importlib._bootstrap"]
-    check_name = bootstrap._sanity_check
-
-    def report_and_check(name: str, package: str | None, level: int) -> None:
-        check_name(name, package, level)
-        base = (package or "").rsplit(".", level - 1)[0] if level else ""
-        report(sys._getframe(1), ".".join(filter(None, (base, name))))
-
-    finder: Any = Finder()
-    sys.meta_path.insert(0, finder)
-    bootstrap._sanity_check = report_and_check
-    try:
-        yield
-    finally:
-        bootstrap._sanity_check = check_name
-        if finder in sys.meta_path:
-            sys.meta_path.remove(finder)

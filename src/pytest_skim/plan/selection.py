@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterable, Sequence
 
 from pytest_skim.plan.expression import Expression, ExpressionError, Truth
@@ -45,20 +44,6 @@ class Selection:
     def accepts_names(self, names: Iterable[str]) -> bool:
         """Whether `--skim-name` selects a test with these file, class and function names."""
         return self._name is None or bool(_match(self._name, "\0".join(names)))
-
-    def rejects_file(self, file_id: str) -> bool:
-        """Whether `--deselect` covers every test that this file could have."""
-        return f"{file_id}::".startswith(self._deselect)
-
-    def may_turn_on(self, new_names: Iterable[str]) -> bool:
-        """Whether a test could become selected if one of these names replaced a part of its parameter id."""
-        if self._keyword is None or self._deselect:
-            return bool(self._deselect)
-        if self._keyword.has_negation:
-            return True
-        names = {name.lower() for name in new_names}
-        parts = {part for word in self._keyword.words for part in re.findall(r"\w+", word.lower())}
-        return any(part in name for part in parts for name in names)
 
     def rules_out(self, record: Record) -> bool:
         """A first look, which spares loading the tests of most files."""

@@ -17,13 +17,14 @@ CUTS_LIST = "cuts"  # hooks -> True: they remove tests, and not one test at a ti
 PUTS_BACK = "puts back"  # hooks -> True: they add tests after deselection
 PUTS_NONE_BACK = "puts none back"  # hooks and a selection -> True
 HARMLESS = "harmless"  # hooks -> True: their source shows that they need no unselected test
+SUBMODULES = "submodules"  # file -> those that it uses at import, and leaves to earlier files to load
 FAILED = "failed"  # file -> True: its last collection gave an error
 
 
 class History:
     def __init__(self, store: Store, key: str) -> None:
         self._store = store
-        self._key = "lessons:" + key
+        self._key = "history:" + key
         self._topics: dict[str, dict[str, Any]] = store.get_json(self._key) or {}
         self._changed = False
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import functools
 import itertools
 import json
 import os
@@ -12,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from pytest_skim.cache.files import MISSING, FileHashes
 from pytest_skim.cache.hashes import digest, digest_text
+from pytest_skim.cache.source import read_whole
 from pytest_skim.records.commands import Commands
 from pytest_skim.records.locate import MODULE_SUFFIXES, Location, Locator
 from pytest_skim.records.places import Places
@@ -28,29 +30,44 @@ SOURCES = "sources:"  # a folder's entries that an import or pytest's stock walk
 GLOB = "glob:"
 CONFIGURATION = "configuration:"  # the files that pytest looks for in a folder and above it
 VARIABLE = "variable:"
-ENVIRONMENT = "environment:"  # all variables with a prefix, which may be empty
+ENVIRONMENT = "environment:"  # all variables
 COMMAND = "command:"
 OPTION = "option:"  # a selecting or reporting option that project code looked at
 WORKING_FOLDER = "cwd:"
+MACHINE = "machine:"  # what a function such as `os.getuid` gives
+SYSTEM_FILE = "system file:"  # under /proc or /sys, where `stat` does not show a change
 ROOT = "root:"  # the checkout's own path
 
+# Each completes "the file ...".
 _DESCRIPTIONS = {
-    MODULE: "{} changed",
-    ENTRY: "a module appeared or went at {}",
-    TOP: "importing {} finds something else now",
-    FILE: "{} changed",
-    PROBE: "{} appeared, went or is something else now",
-    LISTING: "the folder {} has other entries",
-    LONG_LISTING: "the folder {} changed",
-    SOURCES: "the folder {} has other entries",
-    GLOB: "{} matches other paths",
-    CONFIGURATION: "the configuration of {} changed",
-    VARIABLE: "the environment variable {} changed",
-    ENVIRONMENT: "the environment changed, and project code reads all of {}*",
-    COMMAND: "the output of {} changed",
-    OPTION: "the option {} changed, and project code reads it",
-    WORKING_FOLDER: "pytest runs in another folder",
-    ROOT: "its ids hold the checkout's path",
+    MODULE: "uses {}, which changed",
+    ENTRY: "looks for the module {}, which appeared or went",
+    TOP: "imports {}, which leads elsewhere now",
+    FILE: "reads {}, which changed",
+    SYSTEM_FILE: "reads {}, which changed",
+    PROBE: "looks for {}, which appeared, went or is something else now",
+    LISTING: "lists the folder {}, which has other entries",
+    LONG_LISTING: "lists the folder {}, which changed",
+    SOURCES: "lists the folder {}, which has other entries",
+    GLOB: "looks for {}, which matches other paths",
+    CONFIGURATION: "uses the configuration of {}, which changed",
+    VARIABLE: "reads the environment variable {}, which changed",
+    ENVIRONMENT: "reads the whole environment, which changed",
+    COMMAND: "runs {}, whose output changed",
+    OPTION: "reads the option {}, which changed",
+    MACHINE: "calls {}, which gives something else now",
+    WORKING_FOLDER: "uses the working folder, which is another now",
+    ROOT: "has the checkout's path in its ids, which is another now",
+}
+# They are called again to compare, with these arguments.
+MACHINE_FUNCTIONS: dict[str, tuple[object, ...]] = {
+    **dict.fromkeys(
+        ["os.getuid", "os.geteuid", "os.getgid", "os.getegid", "os.getgroups", "os.getlogin"], ()
+    ),
+    **dict.fromkeys(["os.cpu_count", "os.uname", "platform.node", "platform.release", "platform.uname"], ()),
+    "socket.gethostname": (),
+    "os.sched_getaffinity": (0,),
+    "datetime.date.today": (),
 }
 CONFIG_FILES = (
     "pytest.toml",
@@ -64,17 +81,12 @@ CONFIG_FILES = (
 _LANDMARKS = ("setup.py", "conftest.py", "__init__.py")
 TOOL_FOLDERS = frozenset({"__pycache__", ".pytest_cache", ".hypothesis", ".mypy_cache", ".ruff_cache"})
 _NEVER_INPUTS = ("PYTEST_XDIST_*", "PYTEST_CURRENT_TEST", "PYTEST_VERSION", "SKIM_*", "COV_CORE_*")
-# They describe the shell, the terminal or the CI job. Inputs only where the project asks by name.
+# They describe the shell, the terminal or the CI job. No inputs where a library reads them as it loads.
 INCIDENTAL_VARIABLE = re.compile(
     r"_|(?:OLD)?PWD|SHLVL|PATH|HOME|USER|LOGNAME|HOSTNAME|TE?MP(?:DIR)?|COLUMNS|LINES|PS1|VIRTUAL_ENV\w*"
     r"|\w*TERM\w*|\w*COLORS?|PYTEST_ADDOPTS|PYTHON(?:PATH|DONTWRITEBYTECODE|UNBUFFERED)"
     r"|(?:SSH|TMUX|XDG|DBUS|VSCODE|UV|GITHUB|RUNNER|ACTIONS|CI|GITLAB|CIRCLE|BUILDKITE|BUILD|JENKINS|JOB"
     r"|TRAVIS|AGENT|SYSTEM|TEAMCITY|BITBUCKET|CODEBUILD)_\w+|TMUX|INVOCATION_ID|JOURNAL_STREAM"
-)
-_VERSION_MODULE = re.compile(r"(?:^|/)_{1,2}version\w*\.py$")
-_VERSION_STAMP = re.compile(
-    rb"""(?m)^[ \t"']*_*(?:(?:git_|full_|short_)?(?:version(?:_tuple|_info)?|revision)|commit_id|date|dirty"""
-    rb"""|full-revisionid)_*["']?\s*[=:].*"""
 )
 
 
@@ -110,10 +122,6 @@ def is_source(entry: os.DirEntry[str]) -> bool:
     return not name.startswith(".") and name != "__pycache__" and entry.is_dir()
 
 
-def is_version_module(path: str) -> bool:
-    return _VERSION_MODULE.search(path.replace(os.sep, "/")) is not None
-
-
 class Inputs:
     """Values are digests, taken once in a run: the first look is the one that counts."""
 
@@ -130,14 +138,16 @@ class Inputs:
         self.places = places
         self.commands = commands
         self._hashes = hashes
-        self._locator = locator
+        self.locator = locator
         self._environment = environment
         self._ignored = re.compile("|".join(map(fnmatch.translate, (*_NEVER_INPUTS, *ignored))))
         self._values: dict[str, str] = {}
         self._described: dict[Location, str] = {}
         started_in = places.portable(os.getcwd())
         self._readers: dict[str, Callable[[str], str]] = {
-            MODULE: self._module,
+            MODULE: lambda name: hashes.content(places.local(name)),
+            SYSTEM_FILE: lambda name: digest(read_whole(name) or b""),
+            MACHINE: _asked,
             ENTRY: self._entry,
             FILE: lambda name: hashes.content(places.local(name)),
             PROBE: lambda name: _kind_of(places.local(name)) + self._link_target(name),
@@ -169,16 +179,6 @@ class Inputs:
     def entry_key(self, folder: str, module: str) -> str:
         return ENTRY + self.places.portable(os.path.abspath(os.path.join(folder, module)))
 
-    def _module(self, name: str) -> str:
-        path = self.places.local(name)
-        if not is_version_module(name):
-            return self._hashes.content(path)
-        try:
-            with open(path, "rb") as file:
-                return digest(_VERSION_STAMP.sub(b"", file.read()))
-        except OSError:
-            return MISSING
-
     def _matches(self, pattern: str) -> str:
         import glob
 
@@ -200,11 +200,11 @@ class Inputs:
 
     def _entry(self, name: str) -> str:
         folder, _, module = self.places.local(name).rpartition(os.sep)
-        found = self._locator.search(module, [folder])
+        found = self.locator.search(module, [folder])
         return MISSING if found is None else found.file[len(folder) + 1 :].replace(os.sep, "/")
 
     def _top(self, name: str) -> str:
-        found = self._locator.top(name)
+        found = self.locator.top(name)
         return MISSING if found is None else self.described(found)
 
     def described(self, found: Location) -> str:
@@ -215,12 +215,19 @@ class Inputs:
             self._described[found] = " ".join(sorted({self.places.portable(path) for path in own}))
         return self._described[found]
 
-    def _whole_environment(self, prefix: str) -> str:
-        names = [
-            n for n in self._environment if n.upper().startswith(prefix.upper()) and not self.is_ignored(n)
-        ]
-        names = [name for name in names if prefix or not INCIDENTAL_VARIABLE.fullmatch(name)]
-        return digest_text(*(f"{name}={self._environment[name]}" for name in sorted(names)))
+    def _whole_environment(self, _: str) -> str:
+        return digest_text(
+            *sorted(pair for pair in self._environment.items() if not self.is_ignored(pair[0]))
+        )
+
+
+def _asked(function: str) -> str:
+    module, *names = function.split(".")
+    try:
+        arguments = MACHINE_FUNCTIONS[function]
+        return digest_text(functools.reduce(getattr, names, __import__(module))(*arguments))  # type: ignore[operator]
+    except (OSError, KeyError, AttributeError):
+        return MISSING
 
 
 def _kind_of(path: str) -> str:

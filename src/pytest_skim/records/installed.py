@@ -35,7 +35,7 @@ class Installed:
         self._records: dict[str, dict[str, list[str]]] = {}  # site folder -> first path part -> RECORDs
         self._listed: dict[str, set[str]] = {}
         self.records: list[str] = []  # the files that the identity comes from
-        identities = []
+        self.identities: dict[str, str] = {}  # by a distribution's name
         for folder in dict.fromkeys(os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)):
             try:
                 names = os.listdir(folder)
@@ -43,9 +43,10 @@ class Installed:
                 continue
             for name in names:
                 if name.endswith((".dist-info", ".egg-info")):
-                    identities.append(self._add(folder, name, hashes))
+                    if identity := self._add(folder, name, hashes):
+                        self.identities.setdefault(name.partition("-")[0], identity)
         self._sites = sorted((os.path.join(folder, "") for folder in self._records), key=len, reverse=True)
-        self.identity = digest_text(*sorted(set(identities) - {""}))
+        self.identity = digest_text(*sorted(self.identities.items()))
 
     def _add(self, site: str, name: str, hashes: FileHashes) -> str:
         record = os.path.join(site, name, "RECORD")

@@ -132,6 +132,12 @@ class Locator:
             self._answers[name] = self._find(name)
         return self._answers[name]
 
+    def holder_of(self, name: str) -> str:
+        """A path of a top-level module, asking no finder, so that it can be called during an import."""
+        module = sys.modules.get(name)
+        found = location_of(module) if module else self.search(name, self._holders.get(name, []))
+        return "" if found is None else found.file or "".join(found.folders[:1])
+
     def file_of(self, dotted_name: str) -> str:
         """Empty if there is no such module, or it has no file."""
         top, *parts = dotted_name.split(".")

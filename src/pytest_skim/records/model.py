@@ -101,28 +101,96 @@ def _telling_parts(word: str) -> list[str]:
     return _WORD.findall(word.lower()) if word.isascii() else []
 
 
+# A holder is a piece of state that an import has changed: "KIND OWNER NAME", with a tab between.
+GROWN = "grown"  # a container, or a namespace that gained a name
+REBOUND = "rebound"  # a name that has another value now, or anything of the whole process
+SUBCLASSED = "subclassed"
+COUNTED = "counted"  # a number that went up by one at a time
+EVERY_IMPORT = "*"  # a name that every import is taken to mention
+IDENTITY = ""  # stands for a namespace's bases and special names, which are used unmentioned
+
+
+class Holder(NamedTuple):
+    kind: str
+    owner: str  # the portable path of a project module, or empty
+    name: str  # what code that uses it mentions
+
+    @classmethod
+    def parse(cls, key: str) -> Holder:
+        return cls(*key.split("\t"))
+
+    @property
+    def key(self) -> str:
+        return "\t".join(self)
+
+    @property
+    def reaches_tests(self) -> bool:
+        """The other kinds matter only to code that is seen to ask for them."""
+        return self.kind in (GROWN, REBOUND)
+
+
+class Trace(NamedTuple):
+    """What an import used of the project. A namespace is a module's path, or "path::Class"."""
+
+    ran: dict[str, list[str]]  # the functions of each module
+    names: list[str]  # that project code mentioned
+    library_names: str  # the key of those that other code mentioned
+    enumerated: list[str]  # namespaces
+    modules: list[str]  # those that it had in hand
+    reflects: bool  # it looked up an unknown name in an unknown object
+
+
+class Import(NamedTuple):
+    """One observed import of a module, collection of a file, or start-up. It leaves out nested imports."""
+
+    source: str = ""  # the content hash
+    name: str = ""  # in `sys.modules`
+    trace: str = ""  # the key of its Trace
+    versions: str = ""  # the key of the sources and values of the modules that were loaded with it
+    inputs: dict[str, str] = {}  # noqa: RUF012 - never changed
+    imports: Sequence[str] = ()  # project modules, in order
+    submodules: Sequence[str] = ()  # of libraries, which it loads
+    inherits: Sequence[str] = ()  # keys of the imports that filled a cache which it used
+    unwatchable: str = ""  # something that it depends on and that cannot be checked again
+    effects: dict[str, str] = {}  # noqa: RUF012 - holders, each with a digest of the change
+    fills: Sequence[str] = ()  # the names of the project's caches that it added to
+    values: str = ""  # the key of a module's fingerprints
+
+
+class Values(NamedTuple):
+    """A module's fingerprints."""
+
+    namespaces: dict[str, dict[str, str]]  # for each name, a digest of its value and one of its docstrings
+    aliases: dict[str, list[str]]  # for a namespace, the "namespace::name" entries that lead to it
+
+
 class Record(NamedTuple):
-    source: str  # the file's content hash
-    import_state: str  # its folders, its conftests, and the plugins and side effects before it
+    imported: Import
+    import_state: str  # its folders, its conftests, and the plugins before it
     hooks: str  # the plugins and conftests whose hooks saw every item
-    inputs: list[str]  # the roots of its dependency graph
-    definers: list[str] | None  # where its facts are confirmed: the modules that can change its tests
     outcome: str
     tests: str  # the key of its Tests
     claims: list[str]  # top-level project modules that it was the first to import
     stored_at: float
+    reads: dict[str, str] = {}  # noqa: RUF012 - the earlier files' effects that it used
     vocabulary: str = ""  # of its Tests: most files are ruled out by this alone
     names: str = ""  # a digest of its tests' names in order, and of the files with tests before it
     collected: int = 0
     present: int = 0  # how many of those reached deselection
     deselected: int = 0  # how many of those a run reports as deselected when it selects none
-    skip_report: list[str | int] | None = None  # path, line and message of a module-level skip
-    must_import: str = ""  # why other files need it imported, if they do
+    skip_report: list[str | int] | None = None  # path, line and message of a skip for a missing module
     interleaves: bool = False  # pytest may group some of its tests with those of other files
     predecessors: str = ""  # the files that were imported before it
     is_divisible: bool = False  # no hook moved its tests, and its functions do not affect each other
-    holds_objects: bool = False  # its facts are confirmed, but some parameters are the code under test's
     is_surveyed: bool = False  # its source showed that it has no test, and it was not imported
+
+    @classmethod
+    def decode(cls, fields: Sequence[Any]) -> Record:
+        return cls(Import(*fields[0]), *fields[1:])
+
+    @property
+    def source(self) -> str:
+        return self.imported.source
 
     def mentions(self, word: str) -> bool:
         """False when none of its names and marks can contain the word, in any letter case."""

@@ -1,17 +1,66 @@
-"""Where records are kept: one cache entry for each folder, within one context."""
+"""Where records are kept: those of files by folder and context, and those of modules in one entry."""
 
 from __future__ import annotations
 
+import json
 import math
+from collections.abc import Mapping
 from typing import Any
 
-from pytest_skim.cache.database import Store
+from pytest_skim.cache.database import Store, to_json
 from pytest_skim.cache.hashes import digest
-from pytest_skim.records.model import Record, Tests
+from pytest_skim.records.model import Import, Record, Tests
 
 # Enough for a few branches, each with and without a parent folder's conftest.
 _RECORDS_PER_FILE = 6
-_INPUTS = Record._fields.index("inputs")
+_RECORDS_PER_MODULE = 3
+
+
+class Evicted(Exception):
+    """A part of a record has left the cache."""
+
+
+class Parts:
+    """What records refer to, stored under the hash of its content and so shared among them."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._loaded: dict[str, Any] = {}
+
+    def put(self, value: object) -> str:
+        encoded = to_json(value)
+        key = digest(encoded)[:20]
+        self._store.put("part:" + key, encoded)
+        return key
+
+    def get(self, key: str, keep: bool = True) -> Any:
+        if key in self._loaded:
+            return self._loaded[key]
+        encoded = self._store.get("part:" + key)
+        if encoded is None:
+            raise Evicted
+        return self._loaded.setdefault(key, json.loads(encoded)) if keep else json.loads(encoded)
+
+
+class ModuleRecords:
+    """They are needed before the options are known, so no option is part of their context."""
+
+    def __init__(self, store: Store, context: str, is_empty: bool = False) -> None:
+        self._store = store
+        self._key = "modules:" + context
+        self._modules: dict[str, list[Any]] = {} if is_empty else store.get_json(self._key) or {}
+
+    def records(self, path: str) -> list[Import]:
+        """Newest first."""
+        return [Import(*fields) for fields in self._modules.get(path, ())]
+
+    def save(self, new: Mapping[str, Import]) -> None:
+        if new:
+            self._modules = self._store.get_json(self._key) or {}  # another run may have added to it
+            for path, record in new.items():
+                others = (other for other in self.records(path) if other.source != record.source)
+                self._modules[path] = [record, *others][:_RECORDS_PER_MODULE]
+            self._store.put_json(self._key, self._modules)
 
 
 class RecordStore:
@@ -34,13 +83,7 @@ class RecordStore:
 
     def records(self, file: str) -> list[Record]:
         """Newest first."""
-        return [record for record in map(Record._make, self._slot(file)) if record.stored_at <= self._as_of]
-
-    def newest_inputs(self, file: str) -> set[str]:
-        """The roots of the newest record of each file in this one's folder."""
-        self._slot(file)
-        slots = self._folders[file.rpartition("/")[0]].values()
-        return {root for slot in slots if slot for root in slot[0][_INPUTS]}
+        return [record for record in map(Record.decode, self._slot(file)) if record.stored_at <= self._as_of]
 
     def tests(self, key: str) -> Tests | None:
         encoded = self._store.get("tests:" + key)
@@ -54,14 +97,14 @@ class RecordStore:
     def lines(self, key: str) -> bytes | None:
         return self._store.get("lines:" + key)
 
-    def add(self, file: str, record: Record, replacing: Record | None) -> None:
-        slot = self._slot(file)
-        kept = [
-            other
-            for other in (Record(*fields) for fields in slot)
-            if other != replacing and other[:4] != record[:4]
-        ]
-        slot[:] = [record, *kept][:_RECORDS_PER_FILE]
+    def add(self, file: str, record: Record) -> None:
+        self.remove(file, record)
+        self._slot(file)[:] = [record, *self._slot(file)][:_RECORDS_PER_FILE]
+
+    def remove(self, file: str, record: Record | None) -> None:
+        """And any that was made under the same conditions."""
+        slot, gone = self._slot(file), record and _conditions(record)
+        slot[:] = [fields for fields in slot if _conditions(Record.decode(fields)) != gone]
         folder, _, name = file.rpartition("/")
         self._changed.setdefault(folder, set()).add(name)
 
@@ -71,3 +114,9 @@ class RecordStore:
             files.update({name: self._folders[folder][name] for name in names})
             self._store.put_json(self._key(folder), files)
         self._changed.clear()
+
+
+def _conditions(record: Record) -> str:
+    imported = record.imported
+    parts = imported.source, imported.versions, imported.inputs, imported.inherits, record.reads
+    return json.dumps([record.import_state, record.hooks, parts])

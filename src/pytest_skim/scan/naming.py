@@ -6,12 +6,13 @@ import fnmatch
 import re
 from collections.abc import Sequence
 
-_TEST_SUPPORT = re.compile(r"(?<![a-z])(?:conf|py)?test", re.IGNORECASE)
+_LITERAL = re.compile(r"[^\W_]")
 
 
-def supports_tests(path: str) -> bool:
-    """Whether a path within the project is that of a test or a helper, and not of code under test."""
-    return _TEST_SUPPORT.search(path) is not None
+def is_named_like_a_test(basename: str, python_files: Sequence[str]) -> bool:
+    """As opposed to a module that only a pattern such as `*.py` picks up."""
+    patterns = (pattern.rpartition("/")[2] for pattern in (*python_files, "test_*.py", "*_test.py"))
+    return any(_LITERAL.search(one.removesuffix("py")) and fnmatch.fnmatch(basename, one) for one in patterns)
 
 
 class Naming:

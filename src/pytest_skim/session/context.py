@@ -10,11 +10,13 @@ from typing import Any
 
 import pytest
 
+from pytest_skim.cache.database import Store
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat.config import ini_settings, option_defaults
 from pytest_skim.records.installed import interpreter_identity
 from pytest_skim.records.places import Places
 
+_LAST = "last context"
 # These choose among tests and files, or concern running and reporting. Any other option may
 # change what a file gives. Should project code read one of these, it becomes an input after all.
 _NEUTRAL_OPTIONS = """
@@ -51,23 +53,42 @@ _is_neutral_option = _one_of(_NEUTRAL_OPTIONS + _NEUTRAL_PLUGIN_OPTIONS)
 _is_neutral_setting = _one_of(_NEUTRAL_SETTINGS)
 
 
-def context_of(config: pytest.Config, places: Places, environment: Mapping[str, str]) -> str:
-    """Call before `pytest_configure`, where plugins put values of their own into the options."""
-    given = vars(config.option)
-    options = {
-        name: given[name]
-        for name, default in option_defaults(config).items()
-        if name in given and not _is_neutral_option(name) and not _is_default(given[name], default)
-    }
-    settings = {name: value for name, value in ini_settings(config).items() if not _is_neutral_setting(name)}
-    described = repr([sorted(options.items()), sorted(settings.items())]).replace(places.root, "")
-    return digest_text(
-        interpreter_identity(environment),
-        pytest.__version__,
-        places.installed.identity,
-        bool(given.get("loadgroup")),  # xdist then changes the ids
-        described,
-    )
+class Context:
+    """Each part is known by what a message would call it."""
+
+    def __init__(self, places: Places, environment: Mapping[str, str]) -> None:
+        self._places = places
+        self._parts = {"the interpreter": digest_text(interpreter_identity(environment), pytest.__version__)}
+        self._parts.update({f"the package {name}": one for name, one in places.installed.identities.items()})
+        self.of_modules = digest_text(*sorted(self._parts.items()))
+        self.of_files = ""
+
+    def add_options(self, config: pytest.Config, store: Store) -> None:
+        """Call before `pytest_configure`, where plugins put values of their own into the options."""
+        given, parts = vars(config.option), dict[str, object]()
+        for name, default in option_defaults(config).items():
+            if name in given and not _is_neutral_option(name) and not _is_default(given[name], default):
+                parts[f"the option {name}"] = given[name]
+        for name, value in ini_settings(config).items():
+            if not _is_neutral_setting(name):
+                parts[f"the setting {name}"] = value
+        if given.get("loadgroup"):  # xdist then changes the ids
+            parts["the option dist"] = "loadgroup"
+        for name, value in parts.items():
+            self._parts[name] = digest_text(repr(value).replace(self._places.root, ""))
+        self.of_files = digest_text(*sorted(self._parts.items()))
+        self._store = store
+
+    def what_changed(self) -> str:
+        """Since the last run that made records."""
+        last = self._store.get_json(_LAST) or self._parts
+        changed = sorted(
+            name for name in last.keys() | self._parts.keys() if last.get(name) != self._parts.get(name)
+        )
+        return changed[0] + (f" and {len(changed) - 1} more" if changed[1:] else "") if changed else ""
+
+    def save(self) -> None:
+        self._store.put_json(_LAST, self._parts)
 
 
 def _is_default(value: object, default: object) -> bool:

@@ -12,9 +12,8 @@ import pytest
 
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat.collection import is_doctest_module
-from pytest_skim.plan.verdict import Reason, Verdict
-from pytest_skim.records.freshness import Staleness
-from pytest_skim.records.model import Record, Tests
+from pytest_skim.plan.verdict import DIVIDING, Facts, Reason, Verdict
+from pytest_skim.records.model import Import, Record, Tests
 from pytest_skim.session.function_filter import FunctionFilter
 from pytest_skim.session.import_state import Setting
 
@@ -46,20 +45,24 @@ class File:
         if node is not None:
             self.node = node
 
+        self.turn = 0  # how many files come before it
+        self.position = 0  # how many items come before its own
         self.module_name = ""
         self.source_hash = ""
         self.setting: Setting | None = None
+        self.facts = Facts(self.key, self.id, self.basename, is_plain=is_plain)
         self.verdict = _UNDECIDED
-        self.record: Record | None = None  # a valid one
-        self.outdated: Staleness | None = None  # what has changed, where only confirmed facts keep it valid
-        self.survey: Survey | None = None  # kept if it shows no test
+        self.latest: Record | None = None  # the valid one, or else the newest
+        self.survey: Survey | None = None
         self.claims: dict[str, str] = {}  # where each top-level module that it loads first comes from
-        self.position = 0  # how many items come before its own
 
         self.is_imported = False
         self.predecessors = ""
         self.tested_predecessors = ""  # only those with tests
         self.loaded_first: list[str] = []  # top-level project modules
+        self.observed: Import | None = None  # if its collection was traced
+        self.late_effects: dict[str, set[str]] = {}  # grows when a later file reads what it wrote
+        self.modules: list[str] = []  # those of the project that it was the first to load
         self.items: list[pytest.Item] = []
         self.reports: list[pytest.CollectReport] = []  # those that did not pass
         self.function_filter: FunctionFilter | None = None  # where some of its tests were not made
@@ -72,13 +75,22 @@ class File:
         self.deselected = 0
         self.tests: Tests | None = None  # as deselection saw them
 
+    @property
+    def record(self) -> Record | None:
+        """A valid one."""
+        return self.facts.record
+
+    @property
+    def is_left_to_others(self) -> bool:
+        return self.verdict.reason in DIVIDING or self.facts.scanned != ""
+
     def names_digest(self) -> str:
         return digest_text(self.tested_predecessors, *[item.name for item in self.items])[:16]
 
     def repeats_its_record(self) -> bool:
         """A quick look, enough where the same files with tests were imported before it."""
         record = self.record
-        if record is None or self.reports or self.outdated or self.function_filter:
+        if record is None or self.reports or self.function_filter:
             return False
         return record.names == self.names_digest()
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Protocol
 
 import pytest
 
+from pytest_skim.plan.verdict import Exclusion, Reason
 from pytest_skim.session.files import File
 
 if TYPE_CHECKING:
@@ -16,13 +17,18 @@ if TYPE_CHECKING:
 class Gate(Protocol):
     """A file that it turns away is skipped like any other, so `Review` can still bring it back."""
 
-    wants_lasting_records: bool  # confirming facts can cost more than the imports did
+    @property
+    def queues(self) -> bool:
+        """Whether a worker imports the files later, each when its turn comes."""
 
-    def decide(self, file: File, judge: Callable[[File], None]) -> None:
-        """Set the file's verdict. `judge` sets the one that it would have without a gate."""
+    def exclusion(self, file: File) -> Exclusion | None:
+        """Called for each file in its turn."""
 
-    def reconsider(self) -> None:
-        """All conftests have loaded: overturn the verdicts that one of them rules out."""
+    def guessed_effect(self, file: File) -> str:
+        """For a file that it turns away, and that has no record."""
+
+    def objections(self) -> Mapping[Reason, str]:
+        """Why the hooks registered so far need the files that it would turn away."""
 
     def after_item_hooks(self, removed_tests: bool) -> str:
         """What shows that turning files away has changed the result, if anything does."""

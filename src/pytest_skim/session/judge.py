@@ -1,134 +1,112 @@
-"""Gathers what is known about a file and gets its verdict."""
+"""Gathers the facts about a file, from which `plan` makes its verdict."""
 
 from __future__ import annotations
 
-import re
+import functools
 
-from pytest_skim.cache.source import read_text
 from pytest_skim.compat.config import files_that_failed_to_collect
 from pytest_skim.plan.selection import Selection
-from pytest_skim.plan.verdict import Reason, Verdict, from_record, from_source
+from pytest_skim.plan.verdict import Scanned
 from pytest_skim.records import history, inputs
-from pytest_skim.records.edits import Impact
-from pytest_skim.records.freshness import Staleness
 from pytest_skim.records.model import Record
-from pytest_skim.scan.naming import supports_tests
+from pytest_skim.records.store import Evicted
+from pytest_skim.records.validity import Staleness
+from pytest_skim.scan.naming import is_named_like_a_test
+from pytest_skim.session import selfcheck
+from pytest_skim.session.effects import Effects
 from pytest_skim.session.files import File
 from pytest_skim.session.static import StaticScan
 from pytest_skim.session.workspace import Workspace
 
-# With these, code under test can make or skip tests, or affect the files after it.
-_ALARMING = re.compile(
-    r"Test|__test__|pytest|fixture|importorskip|environ|putenv|chdir|dotenv|meta_path|f_globals|f_locals|^exit$"
-)
-
 
 class Judge:
-    def __init__(self, workspace: Workspace, static: StaticScan) -> None:
+    def __init__(self, workspace: Workspace, static: StaticScan, effects: Effects) -> None:
         self._workspace = workspace
         self._static = static
-        self.tolerance = Impact.IMPORT_TIME
-        self.selection: Selection | None = None  # without one, every id matters
-        self._could_make_tests: dict[frozenset[str], bool] = {}
-        self._generation = 0
-        self._folders: set[object] = set()
+        self._effects = effects
         self._failed = files_that_failed_to_collect(workspace.config)
+        self._names_can_clash = workspace.config.getoption("importmode") != "importlib"
 
-    def look_up(self, file: File, hooks: str | None = None) -> Staleness | None:
-        """Set the file's valid record, or say what is wrong with those it has.
-
-        Until the last conftest has loaded, `hooks` is unknown and a record under any hooks will do.
-        """
+    def glance(self, file: File) -> None:
+        """The facts that hold whatever its tests are. Enough for a file that is another run's."""
         workspace = self._workspace
-        if self._generation != workspace.locator.generation:
-            self._generation = workspace.locator.generation
-            workspace.freshness.forget()
-        if file.parent not in self._folders:
-            self._folders.add(file.parent)
-            workspace.freshness.prefetch(workspace.records.newest_inputs(file.key))
-        file.record, file.outdated, problems = None, None, []
-        for record in workspace.records.records(file.key):
-            problem = self._problem(file, record, hooks)
-            if problem is None:
-                file.record, file.outdated = record, None
-                return None
-            if file.record is None and self._is_out_of_reach(file, record, problem):
-                file.record, file.outdated = record, problem
+        records = workspace.records.records(file.key) if file.is_plain else []
+        file.latest = next((record for record in records if record.source == file.source_hash), None)
+        file.facts = file.facts._replace(
+            is_always_imported=workspace.settings.is_always_imported(file.name), effect=self._effect(file)
+        )
+
+    def examine(self, file: File, selection: Selection, hooks: str | None = None) -> None:
+        """Until the last conftest has loaded, `hooks` is unknown and a record under any hooks will do."""
+        workspace = self._workspace
+        record, staleness = self._valid_record(file, hooks) if file.is_plain else (None, None)
+        file.facts = file.facts._replace(
+            record=record,
+            staleness=staleness,
+            is_always_imported=workspace.settings.is_always_imported(file.name),
+            has_failed=file.key in workspace.failures.about(history.FAILED) or file.id in self._failed,
+            is_random=workspace.history.about(history.RANDOM).get(file.key) == file.source_hash,
+            effect=self._effect(file),
+        )
+        if record is not None:
+            self._claim(file, record.claims)
+        elif file.is_plain and not file.is_imported:
+            self._scan(file, selection)
+
+    def _valid_record(self, file: File, hooks: str | None) -> tuple[Record | None, Staleness | None]:
+        workspace, problems = self._workspace, []
+        workspace.modules.follow_sys_path()
+        workspace.modules.settle()
+        records = workspace.records.records(file.key)
+        for record in records:
+            if (problem := self._problem(file, record, hooks)) is None:
+                file.latest = record
+                return record, None
             problems.append(problem)
-        return problems[0] if problems and file.record is None else None
+        file.latest = records[0] if records else None
+        if problems:
+            return None, problems[0]._replace(why=f"it {problems[0].why}")
+        return None, Staleness(f"{self._other_context} changed") if self._other_context else None
 
-    def _is_out_of_reach(self, file: File, record: Record, edits: Staleness) -> bool:
-        """Whether the record's confirmed facts outlast these edits to the code under test."""
-        if (
-            record.definers is None
-            or edits.impact > self.tolerance
-            or (record.holds_objects and not self._keeps_objects(edits))
-            or not edits.modules.isdisjoint(record.definers)
-            or any(map(supports_tests, edits.modules))
-        ):
-            return False
-        if edits.words not in self._could_make_tests:
-            is_test_name = self._workspace.naming().is_either
-            self._could_make_tests[edits.words] = any(
-                is_test_name(w) or _ALARMING.search(w) for w in edits.words
-            )
-        if self._could_make_tests[edits.words]:
-            return False
-        return not edits.rebound or edits.rebound.isdisjoint(re.findall(r"\w+", read_text(file.path)))
-
-    def _keeps_objects(self, edits: Staleness) -> bool:
-        """A registry may hand out something new, whose name would then be in an id."""
-        if edits.impact > Impact.NEW_NAMES or self.selection is None:
-            return False
-        return not self.selection.may_turn_on(edits.words)
+    @functools.cached_property
+    def _other_context(self) -> str:
+        return self._workspace.context.what_changed()
 
     def _problem(self, file: File, record: Record, hooks: str | None) -> Staleness | None:
-        if record.source != file.source_hash:
-            return Staleness("it changed")
+        if record.source != file.source_hash and (record.is_surveyed or file.is_doctest):
+            return Staleness("changed")
         if file.setting is None or record.import_state != file.setting.digest:
-            return Staleness("it was recorded with other conftests, plugins or earlier files")
+            return Staleness("was recorded with other conftests or plugins")
         if not record.holds_under(hooks):
-            return Staleness("it was recorded with other pytest_collection_modifyitems hooks")
-        return self._workspace.freshness.check(record.inputs)
+            return Staleness("was recorded with other pytest_collection_modifyitems hooks")
+        try:
+            problem = self._workspace.validity.check(file.name, record.imported)
+            return problem or self._effects.earlier.check(file.turn, record)
+        except Evicted:
+            return Staleness("has lost part of its record to the cache's limit")
 
-    def verdict(self, file: File, staleness: Staleness | None, selection: Selection) -> Verdict:
+    def _effect(self, file: File) -> str:
         workspace = self._workspace
-        if workspace.settings.is_always_imported(file.name):
-            return Verdict(Reason.ALWAYS, "it matches skim_always")
-        if file.key in workspace.failures.about(history.FAILED) or file.id in self._failed:
-            return Verdict(Reason.FAILED, "an earlier collection of it failed")
-        if workspace.history.about(history.RANDOM).get(file.key) == file.source_hash:
-            return Verdict(Reason.UNWATCHABLE, "its tests differed between two like runs")
         if workspace.history.about(history.CLASH).get(file.key) == file.source_hash:
-            return Verdict(Reason.SIDE_EFFECT, "it decides which of two modules of one name is loaded")
-        if file.record is not None:
-            self._claim(file, file.record.claims)
-            verdict = from_record(file.record, workspace.records.tests, selection)
-            if verdict.reason is Reason.STALE:
-                file.record = None
-            elif verdict.skip and file.outdated:
-                return verdict._replace(
-                    detail=f"{verdict.detail}; {file.outdated.why}, which cannot affect them"
-                )
-            return verdict
-        return self._without_record(file, staleness, selection)
+            return "it decides which of two modules of one name is loaded"
+        if file.module_name and self._names_can_clash:
+            top = file.module_name.partition(".")[0]
+            file.claims[top] = workspace.inputs.value(inputs.TOP + top)
+            if selfcheck.is_shadowed(workspace, file):
+                return f"another module is also named {top}"
+        return self._effects.needed_now(file.latest.imported) if file.latest else ""
 
-    def _without_record(self, file: File, staleness: Staleness | None, selection: Selection) -> Verdict:
-        earlier = self._workspace.records.records(file.key)[:1]
-        if earlier and earlier[0].must_import:
-            return Verdict(Reason.SIDE_EFFECT, earlier[0].must_import)
-        needs_names = selection.by_name or selection.rejects_file(file.id)
-        survey = self._static.survey(file, needs_names)
+    def _scan(self, file: File, selection: Selection) -> None:
+        is_test_file = is_named_like_a_test(file.basename, self._workspace.config.getini("python_files"))
+        if is_test_file and not selection.by_name:
+            return
+        survey = self._static.survey(file, selection.by_name)
         if not isinstance(survey, str):
+            file.survey = survey
             self._claim(file, sorted(survey.imports))
-            verdict = from_source(file.id, file.basename, survey.tests, survey.may_skip, selection)
-            if verdict is not None:
-                file.survey = None if verdict.has_tests else survey
-                return verdict
-            survey = "only an import shows its parameters and marks"
-        if staleness is None:
-            return Verdict(Reason.NO_RECORD, f"no record, and {survey}")
-        return Verdict(Reason.UNWATCHABLE if staleness.permanent else Reason.STALE, staleness.why)
+        scanned = survey if isinstance(survey, str) else Scanned(survey.tests, survey.may_skip)
+        file.facts = file.facts._replace(scanned=scanned, is_test_file=is_test_file)
 
     def _claim(self, file: File, names: list[str]) -> None:
-        file.claims = {name: self._workspace.inputs.value(inputs.TOP + name) for name in names}
+        for name in names:
+            file.claims.setdefault(name, self._workspace.inputs.value(inputs.TOP + name))

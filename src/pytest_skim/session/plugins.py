@@ -77,6 +77,7 @@ class Plugins:
         self._first_conftests = 0
         self.registrations = 0
         self.relevant: list[Plugin] = []
+        self.objects: list[object] = []  # the relevant ones of the project that are no modules
         self.reporters: set[str] = set()  # project files that only watch the run
 
     def add(self, plugin: object) -> None:
@@ -105,6 +106,7 @@ class Plugins:
             self.reporters.add(path)
         else:
             self.relevant.append(Plugin(label, path, "", True, _ITEM_HOOK in hooks))
+            self.objects += [plugin] if path and not isinstance(plugin, ModuleType) else []
 
     def note_first_conftests(self) -> None:
         self._first_conftests = len(self._conftests)

@@ -1,25 +1,24 @@
-"""Turns the files that a run imported into records."""
+"""Turns what a run has observed into records, and brings up to date those that it found valid."""
 
 from __future__ import annotations
 
+import os
 import sys
 import time
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
 
-from pytest_skim.cache.source import read_source, read_text
+from pytest_skim.cache.files import MISSING
+from pytest_skim.plan.verdict import Reason
 from pytest_skim.records import history, inputs
-from pytest_skim.records.freshness import GraphWriter
-from pytest_skim.records.graph import Node
+from pytest_skim.records.edits import CHANGED_DURING_RUN
 from pytest_skim.records.locate import location_of
-from pytest_skim.records.model import Outcome, Record, Tests
+from pytest_skim.records.model import Import, Outcome, Record, Tests
+from pytest_skim.records.places import Owner
+from pytest_skim.records.validity import Versions
+from pytest_skim.session.earlier import EarlierImports
 from pytest_skim.session.files import File
 from pytest_skim.session.static import StaticScan
 from pytest_skim.session.workspace import Workspace
-
-if TYPE_CHECKING:
-    from pytest_skim.records.link import Linker
-    from pytest_skim.session.confirm import Confirmed
 
 
 def outcome_of(file: File) -> Outcome:
@@ -28,17 +27,12 @@ def outcome_of(file: File) -> Outcome:
     return Outcome.FAILED if any(report.failed for report in file.reports) else Outcome.SKIPPED
 
 
-def loaded_project_files(workspace: Workspace) -> set[str]:
-    files = (location_of(module).file for module in list(sys.modules.values()))
-    return {workspace.places.owner(file)[1] for file in files if file and workspace.places.is_project(file)}
-
-
 class Recorder:
     def __init__(self, workspace: Workspace, static: StaticScan) -> None:
         self._workspace = workspace
-        self._unwatched = loaded_project_files(workspace)
+        self._validity = workspace.validity
         self._static = static
-        self._writer: GraphWriter | None = None
+        self._start_up: Import | None = None
         self.has_news = False
 
     def note_errors(self, files: Sequence[File]) -> None:
@@ -48,172 +42,212 @@ class Recorder:
             elif file.is_imported:
                 self._workspace.failures.forget(history.FAILED, file.key)
 
-    def record(self, files: Sequence[File], hooks: str, differing: Sequence[File], confirms: bool) -> None:
-        workspace = self._workspace
-        whole = (file for file in files if file.tests is not None and file.function_filter is None)
-        new = [file for file in whole if file in differing or self._is_news(file)]
-        surveyed = [file for file in files if file.survey and not file.is_imported and confirms]
-        if not (new or surveyed):
+    def discard(self, files: Iterable[File]) -> None:
+        """Their records have proved wrong."""
+        for file in files:
+            self._workspace.records.remove(file.key, file.record)
+        self._workspace.records.save()
+
+    def record(self, files: Sequence[File], earlier: EarlierImports, hooks: str) -> None:
+        workspace, validity = self._workspace, self._validity
+        new = [file for file in files if file.observed and file.tests is not None and self._is_news(file)]
+        surveyed = [
+            f for f in files if f.survey and not f.is_imported and f.verdict.reason is Reason.NO_TESTS
+        ]
+        behind = [
+            file for file in files if file.record and not file.observed and self._is_behind(file, earlier)
+        ]
+        if not (new or surveyed or behind or any(map(self._has_new_record, validity.observed))):
             return
         self.has_news = True
-        writer = self._graph_writer(files)
-        if new:
-            self._add_imported(new, writer, hooks, confirms)
+        imports = {file: self._observed(file) for file in new}
         if surveyed:
-            self._add_surveyed(surveyed, writer, hooks)
+            from pytest_skim.session.surveyed import as_imports
+
+            imports.update(as_imports(workspace, surveyed, self._static.consulted))
+        if imports:
+            start_up = workspace.modules.traces.as_inherited(self.start_up().name, self.start_up())
+            imports = {
+                file: one._replace(inherits=[start_up, *one.inherits]) for file, one in imports.items()
+            }
+        for record in (*imports.values(), *list(validity.observed.values())):
+            workspace.modules.add_missing(record.imports)
+        versions = self._versions([*imports.values(), *validity.observed.values()], earlier)
+        for file, imported in imports.items():
+            workspace.modules.keep_version(file.name)
+            first = filter(None, map(validity.module, file.modules))
+            reads = earlier.reads(file.turn, imported, first)
+            self._add(
+                file, self._record(file, imported._replace(versions=versions), hooks)._replace(reads=reads)
+            )
+        moved = _Versions(self, earlier)
+        for file in behind:
+            assert file.record is not None
+            imported = moved.forward(file.record.imported)
+            reads = earlier.reads(file.turn, imported, (), also=file.record.reads)
+            self._add(file, file.record._replace(imported=imported, reads=reads, stored_at=time.time()))
+        self._save_modules(versions, moved)
         workspace.records.save()
+        workspace.context.save()
 
-    def _add_imported(self, new: Sequence[File], writer: GraphWriter, hooks: str, confirms: bool) -> None:
-        from pytest_skim.session.confirm import Confirmer
-
-        workspace = self._workspace
-        confirmer = Confirmer(workspace, self._ran)
-        for file in new:
-            assert file.setting is not None and file.tests is not None
-            node = workspace.graph.file(file.path)
-            node.reads_docstrings |= file.is_doctest
-            if workspace.places.root.encode("utf-8", "surrogatepass") in file.tests.encoded:
-                node.inputs[inputs.ROOT] = workspace.inputs.value(inputs.ROOT)
-        for file in new:
-            assert file.setting is not None
-            node, confirmed = workspace.graph.file(file.path), confirmer.confirm(file) if confirms else None
-            self._linker.link(node)
-            is_sealed = bool(node.taint) and confirmed is not None and confirmer.is_sealed(file)
-            own = writer.save(node.as_root(self._checked_elsewhere(file), is_sealed))
-            record = self._record(file, hooks, [self._common, writer.save(file.setting.node), own], confirmed)
-            workspace.records.add(file.key, record, replacing=None if file.outdated else file.record)
-            file.record, file.outdated = record, None
-
-    def _checked_elsewhere(self, file: File) -> list[str]:
-        """A record holds its file's hash, and `selfcheck.is_shadowed` sees a rival for its name."""
-        if self._linker.has_changed_during_run(file.path):
-            return []
-        return [inputs.MODULE + file.name, inputs.ENTRY + file.name.removesuffix(".py")]
-
-    def _add_surveyed(self, surveyed: Sequence[File], writer: GraphWriter, hooks: str) -> None:
-        """A survey costs ten times the check of a record."""
-        from pytest_skim.records.surveyed import SurveyGraph
-
-        records = self._workspace.records
-        graph = SurveyGraph(self._workspace.inputs, self._linker, self._static.consulted)
-        no_tests = records.add_tests(Tests.of([]))
-        for file in surveyed:
-            assert file.setting is not None and file.survey is not None
-            if self._linker.has_changed_during_run(file.path):
-                continue
-            roots = [
-                self._common,
-                writer.save(file.setting.node),
-                writer.save(graph.root(file.survey.module)),
-            ]
-            file.record = Record(
-                source=file.source_hash,
-                import_state=file.setting.digest,
-                hooks=hooks,
-                inputs=roots,
-                definers=None,
-                outcome=Outcome.PASSED,
-                tests=no_tests,
-                claims=sorted(file.survey.imports),
-                stored_at=time.time(),
-                is_surveyed=True,
-            )
-            records.add(file.key, file.record, replacing=None)
-
-    def roots_of_run(self, files: Sequence[File]) -> list[str]:
-        """What the run has depended on, besides its files: start-up, the walk and every conftest."""
-        graph, writer = self._workspace.graph, self._graph_writer(files)
-        plugins = [graph.file(plugin.path) for plugin in self._workspace.plugins.relevant if plugin.path]
-        return [self._common, *map(writer.save, [graph.walk, *plugins])]
-
-    def _graph_writer(self, files: Sequence[File]) -> GraphWriter:
-        if self._writer is None:
-            from pytest_skim.records.link import Linker
-
-            workspace = self._workspace
-            workspace.locator.follow_sys_path()
-            workspace.watcher.settle()
-            self._ran = workspace.watcher.executed.by_file()
-            linker = self._linker = Linker(
-                workspace.graph,
-                workspace.inputs,
-                workspace.freshness.edits,
-                self._ran,
-                workspace.started_ns,
-                {file.path for file in files},
-            )
-            self._writer = GraphWriter(workspace.store, linker.link)
-            self._common = self._writer.save(self._common_node(linker))
-        return self._writer
+    def _add(self, file: File, record: Record) -> None:
+        self._workspace.records.remove(file.key, file.record)
+        self._workspace.records.add(file.key, record)
+        file.facts, file.latest = file.facts._replace(record=record), record
 
     def _is_news(self, file: File) -> bool:
-        node = self._workspace.graph.file(file.path)
-        if file.record is None:
-            return not (node.taint and file.verdict.detail == node.taint)
-        return bool(file.outdated) or (bool(node.effect) and not file.record.must_import)
+        assert file.observed is not None
+        is_as_before = (
+            file.latest and file.latest.imported._replace(versions="", inherits=())[:3] == file.observed[:3]
+        )
+        return not (file.observed.unwatchable and is_as_before)
 
-    def _record(self, file: File, hooks: str, roots: list[str], confirmed: Confirmed | None) -> Record:
-        assert file.setting is not None and file.tests is not None
-        must_import = self._workspace.graph.file(file.path).effect
-        skip_report: list[str | int] | None = None
-        if outcome_of(file) is Outcome.SKIPPED:
-            report, *others = file.reports
-            if others or report.nodeid != file.node.nodeid or not isinstance(report.longrepr, tuple):
-                must_import = "part of it is skipped during collection"
-            else:
-                path, line, message = report.longrepr
-                skip_report = [self._workspace.places.portable(path), line, message]
+    def _has_new_record(self, path: str) -> bool:
+        """A module that is traced on every run is no reason to write."""
+        stored, observed = self._validity.stored(path), self._validity.observed[path]
+        if stored is None or stored.source != observed.source:
+            return True
+        return stored.unwatchable != observed.unwatchable or (
+            not observed.unwatchable and (stored.values, stored.inputs) != (observed.values, observed.inputs)
+        )
+
+    def _is_behind(self, file: File, earlier: EarlierImports) -> bool:
+        """Whether it took a look at its trace to find the record valid."""
+        assert file.record is not None
+        versions = file.record.imported.versions
+        return bool(earlier.unknown_to(versions)) or self._validity.changes(versions).would_last
+
+    def _observed(self, file: File) -> Import:
+        from pytest_skim.observe.effects import digests
+
+        assert file.observed is not None and file.tests is not None
+        workspace, imported = self._workspace, file.observed
+        if workspace.places.root.encode("utf-8", "surrogatepass") in file.tests.encoded:
+            imported.inputs[inputs.ROOT] = workspace.inputs.value(inputs.ROOT)
+        return imported._replace(source=self.source_of(file.name), effects=digests(file.late_effects))
+
+    def source_of(self, name: str) -> str:
+        workspace = self._workspace
+        try:
+            has_changed = os.stat(workspace.places.local(name)).st_ctime_ns > workspace.started_ns
+        except OSError:
+            has_changed = False
+        if has_changed and name not in workspace.observer.watcher.written:
+            return CHANGED_DURING_RUN
+        return workspace.inputs.value(inputs.MODULE + name)
+
+    def start_up(self) -> Import:
+        """What every file depends on: the hooks, and compiled or unlisted modules, which cannot be traced."""
+        if self._start_up is None:
+            workspace, seen = self._workspace, self._workspace.observer.start_up
+            places, plugins, modules = workspace.places, workspace.plugins, workspace.modules
+            own = [plugin.label for plugin in plugins.relevant if plugin.path and plugin.sees_all_items]
+            relevant = {plugin.path for plugin in plugins.relevant}
+            files = []
+            for path in modules.loaded_before:
+                local = places.local(path)
+                if local in relevant or (places.in_tree(local) and local not in plugins.reporters):
+                    own.append(path)
+            for module in list(sys.modules.values()):
+                file = location_of(module).file
+                owner = places.owner(file)[0] if file else None
+                is_compiled = owner is Owner.PROJECT and not file.endswith(".py")
+                if is_compiled or (
+                    owner is Owner.LIBRARY and not places.installed.lists(os.path.abspath(file))
+                ):
+                    files.append(inputs.FILE + places.portable(os.path.abspath(file)))
+            seen.inputs.update({key: workspace.inputs.value(key) for key in files})
+            record = modules.traces.record(seen)
+            self._start_up = record._replace(imports=[*dict.fromkeys([*record.imports, *own])])
+            modules.add_missing(self._start_up.imports)
+        return self._start_up
+
+    def _versions(self, records: Iterable[Import], earlier: EarlierImports) -> str:
+        workspace, validity = self._workspace, self._validity
+        ran = self.functions_that_ran(records)
+        paths = sorted({*workspace.modules.loaded, *ran})
+        for path in paths:
+            workspace.modules.keep_version(path)
+        modules = {path: [self.source_of(path), validity.values_now(path)] for path in paths}
+        listed = {path: sorted(ran[path]) for path in sorted(ran)}
+        return validity.parts.put(Versions(modules, validity.parts.put(listed), earlier.holders))
+
+    def functions_that_ran(self, records: Iterable[Import]) -> dict[str, set[str]]:
+        validity, pending, seen = self._validity, list(records), set[str]()
+        ran: dict[str, set[str]] = {}
+        for record in pending:
+            if record.trace and record.trace not in seen:
+                seen.add(record.trace)
+                known = self._workspace.modules.traces.ran.get(record.trace)
+                for path, functions in (validity.usage(record).trace.ran if known is None else known).items():
+                    ran.setdefault(path, set()).update(functions)
+            pending += [validity.inherited(key) for key in record.inherits if key not in seen]
+            seen.update(record.inherits)
+        return ran
+
+    def _save_modules(self, versions: str, moved: _Versions) -> None:
+        validity, new = self._validity, {}
+        for path in list(validity.sound_modules()):
+            record = validity.stored(path)
+            if record and path not in validity.observed and validity.changes(record.versions).would_last:
+                new[path] = moved.forward(record)
+        for path, record in validity.observed.items():
+            new[path] = record._replace(source=self.source_of(path), versions=versions)
+        self._workspace.module_records.save(new)
+
+    def _record(self, file: File, imported: Import, hooks: str) -> Record:
+        assert file.setting is not None
+        records = self._workspace.records
+        tests = file.tests or Tests.of([])
         return Record(
-            source=file.source_hash,
+            imported=imported,
             import_state=file.setting.digest,
             hooks=hooks,
-            inputs=roots,
-            definers=confirmed.definers if confirmed else None,
-            holds_objects=confirmed is not None and confirmed.holds_objects,
             outcome=outcome_of(file),
-            tests=self._workspace.records.add_tests(file.tests),
-            vocabulary=file.tests.vocabulary(),
+            tests=records.add_tests(tests),
+            claims=sorted(file.survey.imports) if file.survey and not file.is_imported else file.loaded_first,
+            stored_at=time.time(),
+            vocabulary=tests.vocabulary(),
             names=file.names_digest(),
             collected=file.collected,
             present=file.present,
             deselected=file.deselected,
-            skip_report=skip_report,
-            must_import=must_import,
+            skip_report=self._skip_report(file, imported),
             interleaves=file.interleaves,
-            is_divisible=file.is_divisible,
-            claims=file.loaded_first,
             predecessors=file.predecessors,
-            stored_at=time.time(),
+            is_divisible=file.is_divisible,
+            is_surveyed=not file.is_imported,
         )
 
-    def _common_node(self, linker: Linker) -> Node:
-        """What every file depends on: start-up, and the hooks that saw every item."""
-        workspace = self._workspace
-        graph, plugins = workspace.graph, workspace.plugins
-        common = Node()
-        common.edges = {graph.startup, graph.shared}
-        common.edges |= {graph.file(p.path) for p in plugins.relevant if p.path and p.sees_all_items}
-        own_plugins = {plugin.path for plugin in plugins.relevant}
-        for path in self._unwatched - (plugins.reporters - own_plugins):
-            if path in own_plugins or workspace.places.in_tree(path):
-                self._allow_for_unwatched(graph.file(path), linker)
-            common.edges.add(graph.file(path))
-        return common
+    def _skip_report(self, file: File, imported: Import) -> list[str | int] | None:
+        """Only for `importorskip` of a module that is not there: any other reason may lie out of sight."""
+        if outcome_of(file) is not Outcome.SKIPPED:
+            return None
+        report, *others = file.reports
+        if others or report.nodeid != file.node.nodeid or not isinstance(report.longrepr, tuple):
+            return None
+        path, line, message = report.longrepr
+        absent = (key[len(inputs.TOP) :] for key, now in imported.inputs.items() if now == MISSING)
+        if not any(f"No module named {name!r}" in message for name in absent):
+            return None
+        return [self._workspace.places.portable(path), line, message]
 
-    def _allow_for_unwatched(self, node: Node, linker: Linker) -> None:
-        """The module ran before skim was loaded, so its source has to stand in for watching it."""
-        from pytest_skim.scan.extract import extract
-        from pytest_skim.scan.skeleton import strip_bodies
-        from pytest_skim.scan.traits import READS_OUTSIDE, traits_of, without_prose
 
-        text = read_text(node.path)
-        if "environ" in text or "getenv" in text:
-            linker.add_named_variables(node, text)
-        name = self._workspace.places.portable(node.path)
-        facts = extract(read_source(node.path) or b"")
-        found = traits_of(without_prose(strip_bodies(text)[0]), READS_OUTSIDE)
-        for binding in (b for called in facts.called for b in facts.names.get(called, ()) if b.lines):
-            code = "\n".join(text.split("\n")[binding.lines[0] - 1 : binding.lines[1]])
-            found |= traits_of(without_prose(code), READS_OUTSIDE)
-        if found & READS_OUTSIDE and not self._workspace.inputs.is_ignored(name):
-            node.taint = f"{name} may read files as it loads, which is before skim can watch"
+class _Versions:
+    """Valid records are moved on to today's versions, so that the next run compares with those."""
+
+    def __init__(self, recorder: Recorder, earlier: EarlierImports) -> None:
+        self._recorder = recorder
+        self._holders = earlier.holders
+        self._moved: dict[str, str] = {}
+
+    def forward(self, record: Import) -> Import:
+        validity, old = self._recorder._validity, record.versions
+        if old not in self._moved:
+            then = validity.versions(old)
+            modules = {}
+            for path, (_, values) in then.modules.items():
+                self._recorder._workspace.modules.keep_version(path)
+                modules[path] = [self._recorder.source_of(path), values and validity.values_now(path)]
+            self._moved[old] = validity.parts.put(then._replace(modules=modules, holders=self._holders))
+        return record._replace(versions=self._moved[old])

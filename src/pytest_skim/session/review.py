@@ -12,8 +12,8 @@ import pytest
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat import collection as compat
 from pytest_skim.compat.collection import CallHooks, Items
-from pytest_skim.plan.verdict import Reason, Verdict
 from pytest_skim.records import history, inputs
+from pytest_skim.records.model import Holder
 from pytest_skim.session import selfcheck
 from pytest_skim.session.describe import describe
 from pytest_skim.session.files import File
@@ -45,7 +45,7 @@ class Review:
         self.collected: Items = []  # before any hook
         self._has_begun = False
         self._hooks = ""
-        self._differing: list[File] = []
+        self.differing: list[File] = []
         self._deselected_early: set[pytest.Item] = set()
         self._kept: set[pytest.Item] | None = None
         self._rejected: set[pytest.Item] | None = None
@@ -75,7 +75,7 @@ class Review:
             self._give_up(problem or f"of an internal fault: {skipper.fault!r}")
             compat.forget_deselected(self._config)
             items[:] = complete
-            self._collect_late(skipper.skipped, items, again=self._differing)
+            self._collect_late(skipper.skipped, items, again=self.differing)
             self._run_item_hooks(items, call_hooks)
         self._report_skipped()
 
@@ -89,38 +89,44 @@ class Review:
         if skipper.fault is not None:
             overturned = skipper.skipped
         problem = skipper.problem or problem
-        influences = self._workspace.import_state.influences
-        if any(file.setting is None or file.setting.influences != influences for file in overturned):
-            problem = problem or f"{overturned[0].name} is needed after all, and later files may affect it"
+        if not problem and not overturned and items and not self._config.option.collectonly:
+            skipper.stand_in_for_skipped([file for file in skipper.files if file.is_imported and file.items])
+        problem = problem or skipper.effects.problem
+        reshaping = len(self._workspace.import_state.reshaping)
+        steps = skipper.effects.earlier.with_effects
+        last = max(
+            (s.turn for s in steps if any(Holder.parse(key).reaches_tests for key in s.record.effects)),
+            default=0,
+        )
+        for file in overturned:
+            if file.setting is None or file.setting.reshaping != reshaping or file.turn < last:
+                problem = problem or f"{file.name} is needed after all, and later files may affect it"
         if problem:
             self._give_up(problem)
             overturned = skipper.skipped
         self._collect_late(overturned, items)
+        if overturned and not self._config.option.collectonly:
+            skipper.stand_in_for_skipped([file for file in skipper.files if file.is_imported and file.items])
 
     def _overturned(self) -> list[File]:
         workspace, skipper = self._workspace, self._skipper
-        workspace.import_state.leave()
         self._hooks = digest_text(*sorted({p.label for p in workspace.plugins.relevant if p.sees_all_items}))
         self._item_hooks = ItemHooks(workspace, skipper.selection)
-        objection = self._item_hooks.against_selecting()
         for file in skipper.files:
             if (
                 file.record is not None
                 and not file.record.holds_under(self._hooks)
                 and not file.function_filter
             ):
-                staleness = skipper.judge.look_up(file, self._hooks)
+                skipper.judge.examine(file, skipper.selection, self._hooks)
                 if not file.is_imported:
-                    claims = file.claims
-                    file.verdict = skipper.judge.verdict(file, staleness, skipper.selection)
-                    file.claims = claims
-            if objection and file.verdict.reason is Reason.NOT_SELECTED:
-                file.verdict = Verdict(Reason.HOOK, objection)
-        for file in skipper.also_needed(skipper.files):
-            if file.verdict.skip:
-                file.verdict = Verdict(Reason.HOOK, "a hook sorts its tests among those of a changed file")
-        if skipper.gate:
-            skipper.gate.reconsider()
+                    skipper.decide(file)
+        needed = {file.key for file in skipper.also_needed(skipper.files)}
+        has_objection = self._item_hooks.against_selecting() or (
+            skipper.gate and any(skipper.gate.objections().values())
+        )
+        for file in skipper.skipped if (needed or has_objection) and not skipper.problem else ():
+            skipper.decide(file, needed)
         return [file for file in skipper.skipped if not file.verdict.skip]
 
     def _order_problem(self) -> str:
@@ -171,11 +177,7 @@ class Review:
             arranged.setdefault(file, []).extend(run)
         is_untouched = not self._skipper.has_skipped_tests() and present == original
         for file in imported:
-            if (
-                is_untouched
-                and file.repeats_its_record()
-                and not self._workspace.graph.file(file.path).effect
-            ):
+            if is_untouched and file.repeats_its_record() and not file.observed:
                 continue
             own = arranged[file] + [item for item in file.items if item not in present]
             file.tests, file.interleaves = describe(own, present, functools.partial(self._place, file))
@@ -195,7 +197,7 @@ class Review:
         skipper = self._skipper
         if self._kept is not None and not self._kept.issuperset(items):
             self._item_hooks.saw_addition()
-        self._differing = selfcheck.differences(self._workspace, skipper.files)
+        self.differing = selfcheck.differences(self._workspace, skipper.files)
         if skipper.has_skipped_tests():
             if selection_of(self._config).text != skipper.selection.text:
                 return "a hook changed the selection during collection"
@@ -204,7 +206,7 @@ class Review:
             for file in skipper.files:
                 if file.is_imported and (loss := selfcheck.loss(self._workspace, file)):
                     return loss
-        return f"{self._differing[0].name} gave other tests than its record has" if self._differing else ""
+        return f"{self.differing[0].name} gave other tests than its record has" if self.differing else ""
 
     def _ask_gate(self, collected: Items, items: Items) -> str:
         if self._skipper.gate is None:
@@ -218,7 +220,7 @@ class Review:
             self._workspace.history.learn(history.WHOLE, file.key, file.source_hash)
         self._start_again(problem)
         for file in self._skipper.skipped:
-            file.verdict = Verdict(Reason.STOOD_DOWN, problem)
+            self._skipper.decide(file)
 
     def _collect_late(self, skipped: list[File], items: Items, again: Iterable[File] = ()) -> None:
         """Collect files out of turn, and put their items where they belong."""
@@ -257,13 +259,12 @@ class Review:
     def finish(self, recorder: Recorder) -> bool:
         """Call when the collection has run to its end. Returns whether its files now have their records."""
         skipper = self._skipper
-        if self._rejected is None or skipper.fault or self._workspace.watcher.fault:
+        if self._rejected is None or skipper.fault or self._workspace.observer.fault:
             return False
         with skipper.contained():
             if not self._rejected.isdisjoint(skipper.session.items):
                 self._item_hooks.saw_addition()
             elif not skipper.has_skipped_tests() and skipper.gate is None:
                 self._item_hooks.saw_no_addition()
-            confirms = skipper.gate is None or skipper.gate.wants_lasting_records
-            recorder.record(skipper.files, self._hooks, self._differing, confirms)
+            recorder.record(skipper.files, skipper.effects.earlier, self._hooks)
         return skipper.fault is None

@@ -80,9 +80,10 @@ class Run:
         self._until_collected.callback(self._static.close)
         if options.skim_name and options.skim is not False and not self._store.exists:
             self._static.scan_ahead()
-        self._until_collected.callback(workspace.watcher.stop)
-        workspace.watcher.before_module = self._pause.before_code
-        workspace.watcher.start()
+        self._until_collected.callback(workspace.observer.stop)
+        workspace.observer.before_module = self._pause.before_code
+        workspace.observer.start(workspace.modules)
+        workspace.modules.settle()
         self._workspace = workspace
 
     @contextlib.contextmanager
@@ -124,7 +125,7 @@ class Run:
                     self._store.clear()
             if self._workspace is not None:
                 self._workspace.open_records(self._from_controller.get("as_of", math.inf))
-                reads = neutral_option_reads(config.option, self._workspace.watcher.option_read)
+                reads = neutral_option_reads(config.option, self._workspace.observer.watcher.option_read)
                 self._until_collected.enter_context(reads)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -190,20 +191,19 @@ class Run:
             if vars(self._config.option)["skim_explain"]:
                 self._outcome["explanation"] = report.explanation(skipper.files)
         if skipper is not None and workspace is not None:
-            workspace.watcher.stop()
+            workspace.observer.stop()
             may_record = is_complete and self._is_spokesman and "restart" not in self._outcome
             if may_record and self._review.finish(self._recorder):
                 with skipper.contained():
                     self._onlooker.end(self._collection)
-            if is_complete and not vars(self._config.option)["collectonly"]:
-                skipper.stand_in_for_skipped([file for file in skipper.files if file.is_imported])
             if self._is_spokesman or "restart" in self._outcome:
                 self._recorder.note_errors(skipper.files)
+                self._recorder.discard(self._review.differing)
                 workspace.history.save()
                 workspace.failures.save()
                 workspace.hashes.save()
                 flush_store(self._config, self._store)
-            if fault := skipper.fault or workspace.watcher.fault:
+            if fault := skipper.fault or workspace.observer.fault:
                 self._note_fault(fault)
         self._store.close()
         self._workspace = None

@@ -50,20 +50,15 @@ def differences(workspace: Workspace, files: Sequence[File]) -> list[File]:
 
 def loss(workspace: Workspace, file: File) -> str:
     """Whether a file without a valid record seems to miss a file that would have come before it."""
-    if file.record is None and outcome_of(file) is Outcome.FAILED:
-        from pytest_skim.session.submodules import lacks_submodule
+    if outcome_of(file) is Outcome.FAILED and not file.facts.has_failed:
+        from pytest_skim.session.preloading import missing_submodules
 
-        if any(lacks_submodule(workspace, report.longreprtext) for report in file.reports):
+        if missing := [
+            name for report in file.reports for name in missing_submodules(workspace, report.longreprtext)
+        ]:
+            known = workspace.history.about(history.SUBMODULES).get(file.key, ())
+            workspace.history.learn(history.SUBMODULES, file.key, sorted({*known, *missing}))
             return f"{file.name} uses a submodule that it does not import"
-    if not file.is_plain or file.record is not None or file.key in workspace.history.about(history.RANDOM):
-        return ""
-    for earlier in workspace.records.records(file.key)[:1]:
-        is_comparable = (
-            earlier.source == file.source_hash and earlier.definers is None and not earlier.is_surveyed
-        )
-        has_less = len(file.items) < earlier.collected or (earlier.outcome == Outcome.PASSED and file.reports)
-        if is_comparable and has_less and earlier.predecessors != file.predecessors:
-            return f"{file.name} has lost tests, perhaps for want of another file"
     return ""
 
 
@@ -80,7 +75,7 @@ def _differs(workspace: Workspace, file: File) -> bool:
         recorded.encoded == file.tests.encoded or recorded.signature() == file.tests.signature()
     ):
         return False
-    if file.outdated or file.function_filter:
+    if file.function_filter:
         return True
     if record.predecessors == file.predecessors:
         known.learn(history.RANDOM, file.key, file.source_hash)

@@ -6,17 +6,21 @@ import contextlib
 import functools
 import itertools
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Container, Generator, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_skim.cache.hashes import digest_text
-from pytest_skim.compat.collection import is_doctest_module
-from pytest_skim.plan.verdict import Reason, Verdict
+from pytest_skim.compat.collection import fixture_names, is_doctest_module
+from pytest_skim.observe.observation import Observation
+from pytest_skim.plan.verdict import DIVIDING, Reason, Request, decide
 from pytest_skim.records import history, inputs
-from pytest_skim.records.model import Outcome
+from pytest_skim.records.changes import FIXTURE, FOR_EVERY_TEST
+from pytest_skim.records.locate import attributes
+from pytest_skim.records.model import REBOUND, Holder, Outcome
 from pytest_skim.session import reasons, selfcheck
+from pytest_skim.session.effects import Effects
 from pytest_skim.session.files import File
 from pytest_skim.session.folders import Folders
 from pytest_skim.session.function_filter import FunctionFilter
@@ -26,6 +30,9 @@ from pytest_skim.session.reasons import ItemHooks
 from pytest_skim.session.selecting import selection_of
 from pytest_skim.session.static import StaticScan
 from pytest_skim.session.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pytest_skim.session.preloading import Preloading
 
 
 class Skipper:
@@ -39,27 +46,27 @@ class Skipper:
         self.workspace = workspace
         self.session = session
         self.static = static
-        self.judge = Judge(workspace, static)
+        self.files: list[File] = []
+        self.effects = Effects(workspace, self.files)
+        self.judge = Judge(workspace, static, self.effects)
         self.first_search_path = [entry for entry in sys.path if isinstance(entry, str)]
-        self.amend: Callable[[File], None] = lambda file: None  # may change a verdict
+        self.before_import: Callable[[File], None] = lambda file: None
         self.also_needed: Callable[[list[File]], list[File]] = lambda files: []  # asked after the walk
         self.between_files: Callable[[], None] = lambda: None
         self.may_restart = False
-        self.may_spare = True
+        self.may_filter_functions = True
         self.problem = ""  # for which the run will start again
-        self.selection = self.judge.selection = selection_of(session.config)
+        self.selection = selection_of(session.config)
         self.objection = objection or reasons.order_dependence(workspace, self.selection)
         workspace.plugins.note_first_conftests()
-        self.files: list[File] = []
         self.fault: Exception | None = None
         self._candidates: set[pytest.Collector] = set()
         self._current: File | None = None
         self._item_count = 0
         self._has_skipped = False
-        self._stood_in_for: set[str] = set()
         self._predecessors = self._tested_predecessors = ""
         self._hook_objection = (-1, "")
-        self._names_can_clash = session.config.getoption("importmode") != "importlib"
+        self._classes: list[object] = []
         make_gate = session.config.stash.get(MAKE_GATE, None)
         self.gate = make_gate(self) if make_gate else None
 
@@ -77,21 +84,25 @@ class Skipper:
             for file in self.files
         )
 
+    @functools.cached_property
+    def _preloading(self) -> Preloading:
+        from pytest_skim.session.preloading import Preloading
+
+        return Preloading(self.workspace, self.effects, self.files)
+
     def stand_in_for_skipped(self, users: list[File]) -> None:
         """Call once these files are collected, and before their tests run."""
         if self._has_skipped:
-            from pytest_skim.session.submodules import import_borrowed
-
             with self.contained():
-                import_borrowed(self.workspace, users, self.files, self._stood_in_for)
+                self._preloading.before_tests(users)
 
     def stand_in_for_earlier(self, user: File) -> None:
         """Call just before the file is imported."""
         if self._has_skipped:
-            from pytest_skim.session.submodules import import_borrowed_early
-
             with self.contained():
-                import_borrowed_early(self.workspace, user, self.files)
+                self.effects.before(user)
+                if user.record is None or user.key in self.workspace.history.about(history.SUBMODULES):
+                    self._preloading.before_import(user)
 
     def is_collecting_selected(self, path: str) -> bool:
         file = self._current
@@ -121,13 +132,14 @@ class Skipper:
         if file is None:
             return None
         if file.state_after_import is None:
-            file.state_after_import = self.workspace.import_state.state()
+            file.state_after_import = self._shared_state()
         return [] if file.function_filter and file.function_filter.spares(collector, name) else None
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if self._current is not None:
             self._current.collected += sum(isinstance(node, pytest.Item) for node in report.result)
             self._current.reports += [] if report.passed else [report]
+            self._classes += (node.obj for node in report.result if isinstance(node, pytest.Class))
 
     @functools.cached_property
     def _folders(self) -> Folders:
@@ -144,8 +156,6 @@ class Skipper:
         if isinstance(node, pytest.Item):
             self._item_count += 1
             return pytest.Session.genitems(self.session, node)
-        with self.contained():
-            self.workspace.import_state.enter(self.workspace.graph.step_of_walk())
         if self._folders.can_walk(node):
             return self._expand_folder(node)
         return pytest.Session.genitems(self.session, node)
@@ -161,55 +171,74 @@ class Skipper:
         if self.session.shouldfail or self.session.shouldstop:  # as after an error under -x
             file.node.ihook.pytest_collectstart(collector=file.node)
         self.between_files()
-        file.position = self._item_count
+        file.turn, file.position = len(self.files), self._item_count
         self.files.append(file)
         if self.problem:  # importing more would be wasted
             return []
         if self.fault is None:
-            with self.contained():
-                self._decide(file)
+            with self.contained(), self.workspace.observer.resting():
+                self._examine(file)
         if self.fault is not None or not file.verdict.skip:
             self.collect(file)
-            with self.contained():
-                self._notice_loss(file)
         self._has_skipped |= not file.is_imported
+        with self.contained(), self.workspace.observer.resting():
+            if known := file.observed or (file.latest and file.latest.imported):
+                self.effects.note(file, known)
+            self._notice_problem(file)
         self._item_count += len(file.items)
         return file.items
 
-    def _notice_loss(self, file: File) -> None:
-        if self.may_restart and self.gate is None and (loss := selfcheck.loss(self.workspace, file)):
-            self.problem = loss * self.has_skipped_tests()
+    def _notice_problem(self, file: File) -> None:
+        if self.may_restart and self.gate is None and self._has_skipped:
+            self.problem = self.effects.problem
+            if file.is_imported and not self.problem and self.has_skipped_tests():
+                self.problem = selfcheck.loss(self.workspace, file)
 
-    def _decide(self, file: File) -> None:
+    def _examine(self, file: File) -> None:
         workspace = self.workspace
-        workspace.import_state.leave()
+        self.fault = workspace.observer.fault
         if file.is_plain or (isinstance(file.node, pytest.Module) and file.path.endswith(".py")):
             file.module_name = workspace.import_state.prepare_import(file.path)
-        workspace.locator.follow_sys_path()
+        workspace.modules.follow_sys_path()
         file.setting = workspace.import_state.setting(file.parent)
-        file.source_hash = workspace.hashes.content(file.path)
-        if self.gate is None:
-            self._judge(file)
+        file.source_hash = workspace.inputs.value(inputs.MODULE + file.name)
+        if self.gate is not None:
+            file.facts = file.facts._replace(exclusion=self.gate.exclusion(file))
+        is_left_to_others = self.gate is not None and (
+            file.facts.exclusion or (self.gate.queues and self.selection.is_everything)
+        )
+        if is_left_to_others:
+            self.judge.glance(file)
         else:
-            self.gate.decide(file, self._judge)
-        file.function_filter = self._sparing(file)
-        if file.verdict.skip and file.module_name and self._names_can_clash:
-            top = file.module_name.partition(".")[0]
-            file.claims[top] = workspace.inputs.value(inputs.TOP + top)
-            if selfcheck.is_shadowed(workspace, file):
-                file.verdict = Verdict(Reason.SIDE_EFFECT, f"another module is also named {top}")
+            self.judge.examine(file, self.selection)
+        self.decide(file)
+        if self.gate and file.verdict.reason in DIVIDING and file.latest is None and not file.facts.effect:
+            file.facts = file.facts._replace(effect=self.gate.guessed_effect(file))
+            self.decide(file)
+        if is_left_to_others and not file.verdict.skip:
+            self.judge.examine(file, self.selection)
+        file.function_filter = self._function_filter(file)
 
-    def _sparing(self, file: File) -> FunctionFilter | None:
+    def decide(self, file: File, needed: Container[str] = ()) -> None:
+        """Give the file the verdict that follows from what is known by now."""
+        hooks = dict(self.gate.objections()) if self.gate else {}
+        request = Request(self.selection, self.objection, hooks, bool(self.gate and self.gate.queues), needed)
+        file.verdict = decide(request, file.facts, self.workspace.records.tests)
+        # Asking the hooks can take longer than a run that skips nothing would have lost.
+        if file.verdict.reason is Reason.NOT_SELECTED and (objection := self._against_selecting()):
+            hooks[Reason.NOT_SELECTED] = objection
+            file.verdict = decide(request, file.facts, self.workspace.records.tests)
+
+    def _function_filter(self, file: File) -> FunctionFilter | None:
         workspace, record = self.workspace, file.record
         if (
             file.verdict.reason not in (Reason.SELECTED, Reason.SIDE_EFFECT)
-            or not (self.may_spare and self.may_restart)  # nothing else can take it back
+            or not (self.may_filter_functions and self.may_restart)  # nothing else can take it back
             or self.gate is not None
             or self.selection.is_everything
             or record is None
             or not record.is_divisible
             or record.outcome != Outcome.PASSED
-            or file.outdated
             or workspace.history.about(history.WHOLE).get(file.key) == file.source_hash
             or workspace.plugins.has_hook_that_sees_tests()
         ):
@@ -217,46 +246,91 @@ class Skipper:
         recorded = workspace.records.tests(record.tests)
         return None if recorded is None else FunctionFilter(recorded, self.selection)
 
-    def _judge(self, file: File) -> None:
-        if not file.is_plain:
-            file.verdict = Verdict(Reason.SELECTED, "only its own collector knows its tests")
-            return
-        staleness = self.judge.look_up(file)
-        if self.objection:
-            file.verdict = Verdict(Reason.STOOD_DOWN, self.objection)
-        else:
-            file.verdict = self.judge.verdict(file, staleness, self.selection)
-        self.amend(file)
-        if file.verdict.reason is Reason.NOT_SELECTED and (objection := self._against_selecting()):
-            file.verdict = Verdict(Reason.HOOK, objection)
-
     def _against_selecting(self) -> str:
         registered = self.workspace.plugins.registrations
         if self._hook_objection[0] != registered:
             self._hook_objection = registered, ItemHooks(self.workspace, self.selection).against_selecting()
         return self._hook_objection[1]
 
-    def collect(self, file: File) -> None:
+    def _shared_state(self) -> object:
+        """Equal at two moments unless something in between may have affected other files."""
         workspace = self.workspace
+        effects = workspace.observer.current.effects
+        return (
+            list(sys.path),
+            workspace.observer.watcher.writes,
+            workspace.plugins.registrations,
+            len(effects),
+        )
+
+    def collect(self, file: File) -> None:
+        workspace, modules = self.workspace, self.workspace.modules
         file.is_imported, file.predecessors = True, self._predecessors
         self._predecessors = digest_text(self._predecessors, file.key)
-        last_module = next(reversed(sys.modules))
-        with self.contained():
-            workspace.import_state.enter(workspace.graph.file(file.path))
-        self.stand_in_for_earlier(file)
-        self._current, file.state_after_import = file, None
-        try:
-            file.items = list(pytest.Session.genitems(self.session, file.node))
-        finally:
-            self._current = None
+        self.before_import(file)
+        with workspace.observer.resting():
+            self.stand_in_for_earlier(file)
+        last_module, loaded, plugins = (
+            next(reversed(sys.modules)),
+            len(modules.loaded),
+            len(workspace.plugins.relevant),
+        )
+        is_traced = file.record is None or file.verdict.reason is Reason.STALE
+        modules.distrusts_records = bool(file.facts.staleness and file.facts.staleness.is_about_order)
+        self._current, file.state_after_import, self._classes = file, None, []
+        with workspace.observer.collecting(file.name, file.module_name, is_traced) as seen:
+            try:
+                file.items = list(pytest.Session.genitems(self.session, file.node))
+            finally:
+                self._current, modules.distrusts_records = None, False
+            file.affects_only_by_import = file.state_after_import == self._shared_state()
         if file.function_filter and not file.function_filter.count:
             file.function_filter = None
         file.tested_predecessors = self._tested_predecessors
         if file.items:
             self._tested_predecessors = digest_text(self._tested_predecessors, file.key)
-        with self.contained():
-            file.affects_only_by_import = file.state_after_import == workspace.import_state.state()
-            workspace.import_state.leave()
+        with self.contained(), workspace.observer.resting():
             new = list(itertools.takewhile(last_module.__ne__, reversed(sys.modules)))
             tops = [name for name in new if "." not in name]
             file.loaded_first = sorted(top for top in tops if workspace.inputs.value(inputs.TOP + top))
+            file.modules = list(itertools.islice(reversed(modules.loaded), len(modules.loaded) - loaded))
+            if is_traced and file.setting is not None:
+                self._note_observation(file, seen, [p.label for p in workspace.plugins.relevant[plugins:]])
+            elif file.record is not None:
+                modules.note_fills(file.name, file.record.imported)
+            if known := file.observed or (file.record and file.record.imported):
+                modules.test_modules.setdefault(file.name, known)
+
+    def _note_observation(self, file: File, seen: Observation, new_plugins: list[str]) -> None:
+        """Add what pytest itself has used for the file: it is not traced."""
+        workspace, names = self.workspace, self.workspace.observer.names
+        assert file.setting is not None
+        plugins = [*file.setting.plugins, *new_plugins]
+        functions = {(item.parent, getattr(item, "originalname", None)): item for item in file.items}
+        seen.names.update(FIXTURE + name for item in functions.values() for name in fixture_names(item))
+        seen.names.update([FOR_EVERY_TEST, "pytestmark"])
+        seen.modules.update(plugins)
+        seen.enumerated.update(
+            name for cls in (*self._classes, *workspace.plugins.objects) for name in names.behind(cls)
+        )
+        if seen.namespace is None or file.is_doctest:  # another import has loaded it
+            seen.enumerated.add(file.name)
+            plugins += [file.name] if file.name in workspace.modules.loaded else []
+        if file.is_doctest:
+            seen.inputs[inputs.FILE + file.name] = file.source_hash
+        if new_plugins or "pytest_plugins" in attributes(sys.modules.get(seen.name)):
+            seen.effects[Holder(REBOUND, "", "plugins").key] = {*new_plugins}
+        record = workspace.modules.traces.record(seen)
+        known = [
+            path
+            for path in plugins
+            if path in workspace.modules.loaded or path in workspace.modules.loaded_before
+        ]
+        file.observed = record._replace(imports=[*dict.fromkeys([*known, *record.imports])])
+        seen.functions = {}
+        file.late_effects = seen.effects
+        workspace.modules.note_fills(file.name, file.observed)
+        if self._has_skipped:
+            traced = filter(None, map(workspace.validity.observed.get, file.modules))
+            self.effects.after(file, [file.observed, *traced])
+            self.effects.too_late(file, file.observed, file.modules)

@@ -11,19 +11,20 @@ import pytest
 
 from pytest_skim.cache.database import Store
 from pytest_skim.cache.files import FileHashes
-from pytest_skim.observe.watch import Watcher
+from pytest_skim.observe.observer import Observer
 from pytest_skim.records.commands import Commands
-from pytest_skim.records.freshness import Freshness
-from pytest_skim.records.graph import Graph
+from pytest_skim.records.edits import Edits
 from pytest_skim.records.history import History
 from pytest_skim.records.inputs import Inputs, spelling
 from pytest_skim.records.installed import Installed
 from pytest_skim.records.locate import Locator
 from pytest_skim.records.places import Places
-from pytest_skim.records.store import RecordStore
+from pytest_skim.records.store import ModuleRecords, Parts, RecordStore
+from pytest_skim.records.validity import Validity
 from pytest_skim.scan.naming import Naming
-from pytest_skim.session.context import context_of
+from pytest_skim.session.context import Context
 from pytest_skim.session.import_state import ImportState
+from pytest_skim.session.modules import Modules
 from pytest_skim.session.plugins import Plugins
 from pytest_skim.session.settings import Settings
 
@@ -38,7 +39,6 @@ class Workspace:
         self.settings = settings
         self.store = store
         self.started_ns = time.time_ns()
-        self._environment = environment
         self._naming: Naming | None = None
         self._options: dict[str, object] = {}
         self.hashes = FileHashes(store)
@@ -54,13 +54,14 @@ class Workspace:
             settings.ignored_inputs,
             self._option,
         )
-        self.freshness = Freshness(store, self.inputs)
-        self.graph = Graph()
-        self.watcher = Watcher(self.graph, self.inputs)
+        self.context = Context(self.places, environment)
+        is_cleared = bool(vars(config.known_args_namespace).get("cacheclear"))
+        self.module_records = ModuleRecords(store, self.context.of_modules, is_empty=is_cleared)
+        self.validity = Validity(self.module_records, Parts(store), self.inputs, Edits(store, self.inputs))
+        self.observer = Observer(self.inputs)
+        self.modules = Modules(self.observer, self.validity)
         self.plugins = Plugins(config, self.places)
-        self.import_state = ImportState(
-            config, self.places, self.plugins, self.graph, self.watcher, self.locator
-        )
+        self.import_state = ImportState(config, self.plugins, self.locator)
 
     def naming(self) -> Naming:
         patterns = tuple(self.config.getini("python_classes")), tuple(self.config.getini("python_functions"))
@@ -76,7 +77,8 @@ class Workspace:
 
     def open_records(self, as_of: float = math.inf) -> None:
         self._options.update(vars(self.config.option))
-        context = context_of(self.config, self.places, self._environment)
+        self.context.add_options(self.config, self.store)
+        context = self.context.of_files
         self.records = RecordStore(self.store, context, as_of)
         self.history = History(self.store, context)
         # An error stays known when the context changes.

@@ -1,4 +1,4 @@
-"""Files that every shard and worker must import, because other files may need what importing them does."""
+"""A guess, for files without a record, at those whose import other files need. It only adds imports."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ import sys
 from collections.abc import Iterator
 
 from pytest_skim.cache.source import read_source, read_text
-from pytest_skim.plan.verdict import Reason, Verdict
-from pytest_skim.records import history
 from pytest_skim.records.locate import Location
 from pytest_skim.scan.imports import absolute, imports_in
 from pytest_skim.scan.skeleton import strip_bodies
@@ -35,32 +33,22 @@ class Effects:
         self._setters: dict[str, set[str]] = {}
         self._locations: dict[str, Location | None] = {}
 
-    def verdict(self, file: File) -> Verdict | None:
-        workspace = self._workspace
-        if workspace.settings.is_always_imported(file.name):
-            return Verdict(Reason.ALWAYS, "it matches skim_always")
-        if not file.module_name:
-            return None
-        if workspace.history.about(history.CLASH).get(file.key) == file.source_hash:
-            return Verdict(Reason.SIDE_EFFECT, "it decides which of two modules of one name is loaded")
-        for record in workspace.records.records(file.key)[:1]:
-            if record.must_import and record.source == file.source_hash:
-                return Verdict(Reason.SIDE_EFFECT, record.must_import)
-        culprits = list(self._with_effects(file.module_name, file.path))
+    def of(self, file: File) -> str:
+        culprits = list(self._with_effects(file.module_name, file.path)) if file.module_name else []
         if not culprits:
-            return None
+            return ""
         subject = "it" if culprits[0] == file.module_name else f"it imports {culprits[0]}, which"
-        return Verdict(Reason.SIDE_EFFECT, f"{subject} may change what other files find")
+        return f"{subject} may change what other files find"
 
     def _with_effects(self, name: str, path: str) -> Iterator[str]:
         """Among the file and the project modules that it would be the first to load."""
-        pending = [(name, path)]
+        own, pending = name, [(name, path)]
         while pending:
             name, path = pending.pop()
             text = "\n" + read_text(path)
             package = name if path.endswith("__init__.py") else name.rpartition(".")[0]
             imported = _imported_at_top(text, package)
-            if "test" in name and _registers_elsewhere(text):
+            if name == own and _registers_elsewhere(text):
                 yield name
             elif self._is_suspect(text, imported):
                 surveyor = self._static.surveyor()

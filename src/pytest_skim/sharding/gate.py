@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Mapping
 from types import ModuleType
 from typing import NamedTuple
 
-from pytest_skim.plan.verdict import Reason, Verdict
+from pytest_skim.plan.verdict import Exclusion, Reason
 from pytest_skim.session.files import File
 from pytest_skim.session.reasons import against_skipping
 from pytest_skim.session.skipper import Skipper
 from pytest_skim.sharding.effects import Effects
 from pytest_skim.sharding.hooks import ListHooks
 from pytest_skim.sharding.share import Share
-
-_QUEUED = Verdict(Reason.QUEUED, "by the worker that runs it")
 
 
 class ImportState(NamedTuple):
@@ -37,8 +35,7 @@ class Gate:
         self.stand_in_for_earlier = skipper.stand_in_for_earlier
         self.stand_in_for_skipped = skipper.stand_in_for_skipped
         self._share = share
-        self._queues = queues
-        self.wants_lasting_records = share.shard is None or not skipper.selection.is_everything
+        self._wants_to_queue = queues
         self._effects = Effects(workspace, skipper.static)
         self._hooks = ListHooks(workspace.config, workspace.plugins)
         self._objections: tuple[int, dict[Reason, str]] = (-1, {})
@@ -48,28 +45,25 @@ class Gate:
         # A coverage threshold needs every file imported, but by any one worker.
         self._may_queue = skipper.objection in ("", against_skipping(workspace.config, workspace.settings))
 
-    def decide(self, file: File, judge: Callable[[File], None]) -> None:
-        verdict = self._share.verdict(file.path)
-        if verdict is None and self._queues and self._may_queue:
+    @property
+    def queues(self) -> bool:
+        return self._wants_to_queue and self._may_queue and self._skipper.objection == self._first_objection
+
+    def exclusion(self, file: File) -> Exclusion | None:
+        exclusion = self._share.exclusion(file.path)
+        if exclusion is None and self.queues:
             state = ImportState(list(sys.path), sys.modules.get("conftest"), os.getcwd(), dict(os.environ))
             if self._state != state:  # the files of a folder share one
                 self._state = state
             self._states[file] = self._state
-            if not self._skipper.selection.is_everything:
-                judge(file)
-                if file.verdict.skip:
-                    return
-            verdict = _QUEUED
-        elif verdict is None or self._skipper.objection:
-            judge(file)
-            return
-        objection = self.objection(verdict.reason)
-        needed = Verdict(Reason.HOOK, objection) if objection else self._effects.verdict(file)
-        if needed:
-            judge(file)
-            file.verdict = needed
-        else:
-            file.verdict, file.record = verdict, None
+        return exclusion
+
+    def guessed_effect(self, file: File) -> str:
+        return self._effects.of(file)
+
+    def objections(self) -> Mapping[Reason, str]:
+        self.objection(Reason.QUEUED)
+        return self._objections[1]
 
     def objection(self, reason: Reason) -> str:
         """Why the hooks registered so far need the files that are skipped for this reason."""
@@ -77,7 +71,7 @@ class Gate:
         if self._objections[0] != registered:
             objections = {
                 Reason.OTHER_SHARD: self._hooks.against_shards(),
-                Reason.QUEUED: self._hooks.against_workers() if self._queues else "",
+                Reason.QUEUED: self._hooks.against_workers() if self._wants_to_queue else "",
             }
             self._objections = registered, objections
         return self._objections[1].get(reason, "")
@@ -94,11 +88,6 @@ class Gate:
     @property
     def has_finishing_hook(self) -> bool:
         return bool(self._hooks.after_collection())
-
-    def reconsider(self) -> None:
-        for file in self._skipper.skipped:
-            if objection := self.objection(file.verdict.reason):
-                file.verdict = Verdict(Reason.HOOK, objection)
 
     def after_item_hooks(self, removed_tests: bool) -> str:
         is_partial = any(file.verdict.reason is Reason.OTHER_SHARD for file in self._skipper.skipped)

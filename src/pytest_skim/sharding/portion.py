@@ -112,7 +112,7 @@ class Portion:
         # In a folder there may be a conftest whose hook counts the tests.
         if all(map(os.path.isfile, paths)):
             config.args = [
-                path if self.share.verdict(path) else word for word, path in zip(given, paths, strict=True)
+                path if self.share.exclusion(path) else word for word, path in zip(given, paths, strict=True)
             ]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

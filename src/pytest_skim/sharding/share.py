@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from pytest_skim.cache.hashes import digest_text
-from pytest_skim.plan.verdict import Reason, Verdict
+from pytest_skim.plan.verdict import Exclusion, Reason
 from pytest_skim.sharding.names import file_name, function_of, steady
 from pytest_skim.sharding.plan import Plan, spot
 from pytest_skim.sharding.shard import Shard
@@ -67,15 +67,15 @@ class Share:
             self.files.add(self._names[path])
         return self._names[path]
 
-    def verdict(self, path: str) -> Verdict | None:
+    def exclusion(self, path: str) -> Exclusion | None:
         return self.against(self.meet(path))
 
-    def against(self, name: str) -> Verdict | None:
+    def against(self, name: str) -> Exclusion | None:
         """Why none of a file's tests is this run's, if none is."""
         if self.reach and name in self.reach.unaffected:
-            return Verdict(Reason.UNAFFECTED, "no change reaches it")
+            return Exclusion(Reason.UNAFFECTED, "no change reaches it")
         if self.plan and self.shard and self.shard.number not in (shards := self.plan.shards_of(name)):
-            return Verdict(Reason.OTHER_SHARD, f"it is in shard {' and '.join(map(str, sorted(shards)))}")
+            return Exclusion(Reason.OTHER_SHARD, f"it is in shard {' and '.join(map(str, sorted(shards)))}")
         return None
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:

@@ -1,0 +1,261 @@
+"""CPython's bytecode, read only around the instructions of interest: `dis` is a hundred times slower."""
+
+from __future__ import annotations
+
+import opcode
+import re
+import sys
+from collections.abc import Iterator
+from types import CodeType
+from typing import NamedTuple
+
+
+def operations(*names: str) -> frozenset[int]:
+    """Those that this interpreter has."""
+    return frozenset(number for name in names if (number := opcode.opmap.get(name, 256)) < 256)
+
+
+def _starting(*prefixes: str) -> frozenset[int]:
+    return operations(*(name for name in opcode.opmap if name.startswith(prefixes)))
+
+
+def _pattern(numbers: frozenset[int]) -> re.Pattern[bytes]:
+    return re.compile(b"[%s]" % re.escape(bytes(numbers)))
+
+
+GLOBAL = operations("LOAD_GLOBAL", "LOAD_NAME")
+ATTRIBUTE = operations("LOAD_ATTR", "LOAD_METHOD")
+CALL = operations("CALL", "CALL_KW", "CALL_FUNCTION_EX")
+IMPORT = operations("IMPORT_NAME")
+DISCARD = operations("POP_TOP")
+STORE_ATTRIBUTE = operations("STORE_ATTR", "DELETE_ATTR")
+STORE_ITEM = operations("STORE_SUBSCR", "DELETE_SUBSCR")
+STORE_GLOBAL = operations("STORE_GLOBAL", "DELETE_GLOBAL")
+CONTAINS = operations("CONTAINS_OP")
+CONSTANT = operations("LOAD_CONST", "LOAD_SMALL_INT")
+_LOCAL = _starting("LOAD_FAST", "LOAD_DEREF", "LOAD_CLASSDEREF") - operations("LOAD_FAST_AND_CLEAR")
+_PAIR = operations("LOAD_FAST_LOAD_FAST", "LOAD_FAST_BORROW_LOAD_FAST_BORROW", "STORE_FAST_LOAD_FAST")
+_PADDING = operations("CACHE", "EXTENDED_ARG", "NOP", "NOT_TAKEN", "PRECALL", "KW_NAMES")
+_JUMPS = frozenset({*opcode.hasjrel, *opcode.hasjabs})
+_BRANCHES = _starting("POP_JUMP", "JUMP_IF", "PUSH_EXC_INFO")
+_STORES = STORE_ATTRIBUTE | STORE_ITEM | STORE_GLOBAL | operations("STORE_DEREF")
+_STORE_VARIABLE = operations("STORE_NAME", "STORE_GLOBAL", "STORE_FAST", "STORE_DEREF")
+_IN_AN_IMPORT = _STORE_VARIABLE | operations("IMPORT_FROM", "SWAP", "POP_TOP")
+_RETURN = operations("RETURN_VALUE")
+_BINARY, _ADDITIONS = operations("BINARY_OP"), (0, 13)
+_NULL = operations("PUSH_NULL")
+_EXTENDED = opcode.opmap["EXTENDED_ARG"]
+_PATTERNS: dict[frozenset[int], re.Pattern[bytes]] = {}
+# The low bits of these arguments are flags.
+_SHIFTS = {
+    opcode.opmap["LOAD_GLOBAL"]: 1,
+    opcode.opmap["LOAD_ATTR"]: int(sys.version_info >= (3, 12)),
+    opcode.opmap["IMPORT_NAME"]: 2 if hasattr(sys, "get_lazy_imports") else 0,
+}
+_FUNCTION_FLAG = 0x1  # CO_OPTIMIZED
+
+
+class Dotted(NamedTuple):
+    """A variable and attributes of it, as in `os.path.join`."""
+
+    names: tuple[str, ...]
+    is_global: bool = False
+
+
+class Constant(NamedTuple):
+    value: object
+
+
+Operand = Dotted | Constant | None  # None is computed
+
+
+def is_function(code: CodeType) -> bool:
+    """As opposed to the body of a module or a class."""
+    return bool(code.co_flags & _FUNCTION_FLAG)
+
+
+def with_nested(code: CodeType) -> list[CodeType]:
+    found = [code]
+    for outer in found:
+        found += [constant for constant in outer.co_consts if type(constant) is CodeType]
+    return found
+
+
+class Instructions:
+    """An instruction is known by its index, which is half its offset."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.code = code
+        self.operations, self._arguments = code.co_code[::2], code.co_code[1::2]
+
+    def find(self, wanted: frozenset[int]) -> list[int]:
+        if wanted not in _PATTERNS:
+            _PATTERNS[wanted] = _pattern(wanted)
+        return [match.start() for match in _PATTERNS[wanted].finditer(self.operations)]
+
+    def has(self, wanted: frozenset[int]) -> bool:
+        return not wanted.isdisjoint(self.operations)
+
+    def offsets(self, index: int) -> tuple[int, ...]:
+        """Where tracing reports it: Python 3.11 reports its prefix instead."""
+        return (2 * index, 2 * index - 2) if self.operations[index - 1] == _EXTENDED else (2 * index,)
+
+    def argument(self, index: int) -> int:
+        is_extended = index and self.operations[index - 1] == _EXTENDED
+        return self._arguments[index] | (self.argument(index - 1) << 8 if is_extended else 0)
+
+    def name(self, index: int) -> str:
+        return self.code.co_names[self.argument(index) >> _SHIFTS.get(self.operations[index], 0)]
+
+    def constant(self, index: int) -> object:
+        is_listed = self.operations[index] == opcode.opmap["LOAD_CONST"]
+        if is_listed or self.operations[index] in CONSTANT:
+            return self.code.co_consts[self.argument(index)] if is_listed else self.argument(index)
+        return None
+
+    def first(self) -> int:
+        """The first that tracing reports."""
+        return self.operations.index(opcode.opmap["RESUME"]) + 1
+
+    def before(self, index: int) -> int:
+        index -= 1
+        while index > 0 and self.operations[index] in _PADDING:
+            index -= 1
+        return max(index, 0)
+
+    def after(self, index: int) -> int:
+        index += 1
+        while index < len(self.operations) - 1 and self.operations[index] in _PADDING:
+            index += 1
+        return min(index, len(self.operations) - 1)
+
+    def is_discarded_call(self, index: int) -> bool:
+        """`index` may lie in the call's cache, as a calling frame's does."""
+        call = self.before(index + 1) if self.operations[index] in _PADDING else index
+        return self.operations[call] in CALL and self.operations[self.after(call)] in DISCARD
+
+    def imports(self) -> Iterator[tuple[int, str, tuple[str, ...]]]:
+        """Each import's index, its module with leading dots, and the names after `from ... import`."""
+        for index in self.find(IMPORT):
+            members, level = self.constant(self.before(index)), self.constant(self.before(self.before(index)))
+            dots = "." * level if isinstance(level, int) else ""
+            yield index, dots + self.name(index), members if isinstance(members, tuple) else ()
+
+    def bound_by_import(self, index: int) -> Iterator[tuple[str, list[str]]]:
+        """The variables that an import statement sets, each with the attributes that lead to its value."""
+        attributes: list[str] = []
+        while (operation := self.operations[index := self.after(index)]) in _IN_AN_IMPORT:
+            if operation == opcode.opmap["IMPORT_FROM"]:
+                attributes.append(self.name(index))
+            elif operation in _STORE_VARIABLE:
+                is_named = operation in opcode.hasname
+                yield self.name(index) if is_named else self._local_names()[self.argument(index)], attributes
+                attributes = []
+
+    def attribute_loads(self, name: str) -> Iterator[int]:
+        number, raw = self.code.co_names.index(name), self.code.co_code
+        for operation in ATTRIBUTE:
+            shift = _SHIFTS.get(operation, 0)
+            for flag in range(1 << shift):
+                instruction, at = bytes([operation, (number << shift | flag) & 0xFF]), -1
+                while (at := raw.find(instruction, at + 1)) >= 0:
+                    if at % 2 == 0 and self.name(at // 2) == name:
+                        yield at // 2
+
+    def is_local(self, index: int) -> bool:
+        return self.operations[index] in _LOCAL
+
+    def stores_and_returns(self) -> bool:
+        """The shape of a function that fills a cache: it branches, keeps something, and gives a value."""
+        names = self.code.co_names
+        keeps = "setdefault" in names or (self.has(_BRANCHES) and (self.has(_STORES) or "setattr" in names))
+        results = map(self.before, self.find(_RETURN) if keeps else ())
+        return any(self.operations[index] not in CONSTANT for index in results)
+
+    def adds_one(self) -> bool:
+        """Whether it has `+= 1` or `+ 1`."""
+        sums = (index for index in self.find(_BINARY) if self.argument(index) in _ADDITIONS)
+        return any(self.constant(self.before(index)) == 1 for index in sums)
+
+    def _local_names(self) -> list[str]:
+        return [*dict.fromkeys([*self.code.co_varnames, *self.code.co_cellvars]), *self.code.co_freevars]
+
+    def _variables(self, index: int) -> list[Dotted]:
+        operation = self.operations[index]
+        if operation in GLOBAL:
+            return [Dotted((self.name(index),), operation == opcode.opmap["LOAD_GLOBAL"])]
+        if operation not in _LOCAL and operation not in _PAIR:
+            return []
+        names, number = self._local_names(), self.argument(index)
+        return [Dotted((names[n],)) for n in (divmod(number, 16) if operation in _PAIR else [number])]
+
+    def ending_at(self, index: int) -> Dotted | None:
+        """The dotted name whose last part this instruction loads."""
+        attributes = []
+        while self.operations[index] in ATTRIBUTE:
+            attributes.append(self.name(index))
+            index = self.before(index)
+        variables = self._variables(index)
+        if not variables or self.operations[self.before(index)] == opcode.opmap["JUMP_FORWARD"]:
+            return None
+        return variables[-1]._replace(names=(*variables[-1].names, *reversed(attributes)))
+
+    def starting_at(self, index: int) -> Dotted | None:
+        index = self.after(index) if self.operations[index] in _NULL else index
+        while self.operations[self.after(index)] in ATTRIBUTE:
+            index = self.after(index)
+        return self.ending_at(index)
+
+    def _stack_effect(self, index: int) -> int:
+        operation = self.operations[index]
+        if sys.version_info < (3, 12) and operation == opcode.opmap["CALL"]:  # with its PRECALL
+            return -self.argument(index) - 1
+        argument = self.argument(index) if operation >= opcode.HAVE_ARGUMENT else None
+        effect: int = opcode.stack_effect(operation, argument, jump=False)
+        return effect
+
+    def start_of(self, end: int, values: int) -> int:
+        """The first instruction of the expressions that leave this many values just before `end`."""
+        index, depth = end, 0
+        while index > 0 and depth < values:
+            index = self.before(index)
+            depth += self._stack_effect(index)
+        return index
+
+    def operands(self, start: int, end: int) -> list[Operand]:
+        """Every dotted name and constant in a range."""
+        found: list[Operand] = []
+        while start < end:
+            if self.operations[start] in CONSTANT:
+                found.append(Constant(self.constant(start)))
+            elif self._variables(start):
+                found += [*self._variables(start)[:-1], self.starting_at(start)]
+            start = self.after(start)
+        return found
+
+    def call_arguments(self, callee: int) -> list[Operand] | None:
+        """Those of the call of what this instruction loads. None if that is not seen to be called."""
+        index = self.after(callee)
+        index = self.after(index) if self.operations[index] in _NULL else index
+        stack: list[Operand] = []
+        while index < len(self.operations) - 1:
+            operation, effect = self.operations[index], self._stack_effect(index)
+            if operation in CALL and len(stack) + effect < 0:
+                return stack if operation == opcode.opmap["CALL"] else None
+            if operation in _JUMPS:  # the arguments before the condition are known
+                return [*stack[:-1], None, None] if stack else None
+            top = stack[-1] if stack else None
+            if operation in CONSTANT:
+                stack.append(Constant(self.constant(index)))
+            elif variables := self._variables(index):
+                stack += [*variables, None][:effect]
+            elif operation in ATTRIBUTE and isinstance(top, Dotted):
+                stack[-1:] = [top._replace(names=(*top.names, self.name(index))), None][: effect + 1]
+            elif effect > 0 and operation not in ATTRIBUTE:
+                stack += [None] * effect
+            elif len(stack) + effect < 1:
+                return None
+            else:
+                stack[len(stack) + min(effect, 0) - 1 :] = [None] * (1 + max(effect, 0))
+            index = self.after(index)
+        return None

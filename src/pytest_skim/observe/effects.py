@@ -1,0 +1,279 @@
+"""Tells an import's effects, which others can see, from the caches that it fills."""
+
+from __future__ import annotations
+
+import os
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pytest_skim.cache.hashes import digest_text
+from pytest_skim.compat import bytecode
+from pytest_skim.compat.bytecode import Dotted, Instructions
+from pytest_skim.observe import objects
+from pytest_skim.observe.objects import UNKNOWN, Namespaces
+from pytest_skim.observe.observation import Function, Observation
+from pytest_skim.observe.reflection import subclasses_name
+from pytest_skim.observe.sites import Kind, Site, value_of, values_along
+from pytest_skim.observe.state import Difference, Root, State, is_watchable
+from pytest_skim.observe.values import Fingerprint, is_cached_attribute
+from pytest_skim.records.locate import attributes
+from pytest_skim.records.model import COUNTED, EVERY_IMPORT, GROWN, REBOUND, SUBCLASSED, Holder
+from pytest_skim.records.places import Places
+
+_KEPT_BY_PYTHON = frozenset(
+    {"__warningregistry__", "__slotnames__", "__annotations__", "__annotations_cache__"}
+)
+_WITHOUT_STATE = ("builtins", "pytest", "_pytest")
+_OF_THE_PROCESS = Holder(REBOUND, "", EVERY_IMPORT)
+
+
+class Effects:
+    def __init__(self, names: Namespaces, places: Places, fingerprint: Fingerprint) -> None:
+        self._names = names
+        self._places = places
+        self._fingerprint = fingerprint
+        self._state = State()
+
+    def resume(self, seen: Observation) -> None:
+        self._state.resume(seen.roots)
+        seen.roots, seen.process = self._state.named, _process()
+
+    def suspend(self, seen: Observation) -> None:
+        """Another import begins, or this one ends."""
+        differences, caches = self._state.compare()
+        seen.differences += differences
+        seen.fills.update(name for root, name in caches if root.owner)
+        self._state.named = {}
+        if (now := _process()) != seen.process:
+            entries = {os.path.abspath(entry) for entry in set(now[0]) ^ set(seen.process[0])}
+            # A library may add its own folders.
+            if now[1:] != seen.process[1:] or not entries or not all(map(self._is_of_a_library, entries)):
+                self._add(seen, _OF_THE_PROCESS, sorted(entries), now[1])
+
+    def _is_of_a_library(self, path: str) -> bool:
+        return self._places.installed.is_under_site(path)
+
+    def time_passes(self) -> None:
+        self._state.time_passes()
+
+    def watch(self, function: Function, seen: Observation) -> None:
+        """Call before the function runs."""
+        roots = function.roots
+        if roots is None:
+            is_own = function.namespace is seen.namespace
+            roots = [root for root in self._roots_of(function, is_own) if root]
+            if not is_own and not _is_being_imported(function.namespace):
+                function.roots = roots
+        for root in roots:
+            self._state.watch(root)
+
+    def watch_module(self, module: object, functions: Iterable[Function]) -> None:
+        """These functions have just got hold of it, or are about to."""
+        for function in functions:
+            for root in self._within(module, function.names, set()):
+                self._state.watch(root)
+
+    def _roots_of(self, function: Function, is_own: bool) -> Iterator[Root]:
+        namespace, code = function.namespace, function.code
+        module = sys.modules.get(namespace.get("__name__"))  # type: ignore[arg-type]
+        if is_own:
+            return
+        owner = self._names.of_file(namespace.get("__file__"))
+        if attributes(module) is namespace and (
+            "globals" in code.co_names or Instructions(code).has(bytecode.STORE_GLOBAL)
+        ):
+            yield self._state.root(module, owner, "")
+        # A method reaches its class through its first argument.
+        for name in (*code.co_names, code.co_qualname.partition(".")[0]):
+            value = namespace.get(name)
+            if objects.is_module(value):
+                yield from self._within(value, code.co_names, set(), is_stored=bool(owner))
+            elif value is not None:
+                yield from self._of_value(value, owner, name)
+
+    def _within(
+        self, module: Any, names: Iterable[str], seen: set[int], is_stored: bool = True
+    ) -> Iterator[Root]:
+        namespace, owner = attributes(module), self._names.of_module(module)
+        if id(module) in seen or str(namespace.get("__name__")).partition(".")[0] in _WITHOUT_STATE[1:]:
+            return
+        seen.add(id(module))
+        if is_stored:
+            yield self._state.root(module, owner, "")
+        for name in namespace.keys() & names:
+            if objects.is_module(value := namespace[name]):
+                yield from self._within(value, names, seen, is_stored)
+            else:
+                yield from self._of_value(value, owner, name)
+
+    def _of_value(self, value: Any, owner: str, name: str) -> Iterator[Root]:
+        if not is_watchable(value) or name.startswith("__") or value is sys.path_importer_cache:
+            return
+        if not objects.is_class(value):
+            yield self._state.root(value, owner, name)
+        for cls in objects.ancestry(value if objects.is_class(value) else type(value))[:-1]:
+            if is_watchable(cls):
+                home = self._names.of_class(cls).partition("::")[0]
+                yield self._state.root(cls, home, objects.qualified_name(cls).rpartition(".")[2])
+
+    def at_statement(self, site: Site, frame: types.FrameType, seen: Observation) -> None:
+        """A statement that hands something to a library is there for its effect, which may lie in C."""
+        subject = site.operands[0]
+        assert isinstance(subject, Dotted)
+        along = values_along(subject, frame)
+        if not along:
+            return
+        library = self._library_of(along, site)
+        if library:
+            said = [getattr(operand, "names", None) for operand in site.operands]
+            values = [value_of(operand, frame) for operand in site.operands[1:]]
+            # The subject and its methods are the library's state, which others change too.
+            values = [value for value in values if not any(value is one for one in along)]
+            self._add(seen, Holder(REBOUND, "", f"library {library}"), said, values)
+        elif site.kind is Kind.STATEMENT and not self._home(along[0]).startswith(_WITHOUT_STATE):
+            seen.calls_for_effect = True
+
+    def _library_of(self, along: list[Any], site: Site) -> str:
+        for value in reversed(along):
+            home = self._home(value)
+            if self._names.of_module(sys.modules.get(home)) or home.partition(".")[0] in _WITHOUT_STATE[1:]:
+                return ""
+            is_named = objects.is_module(value) or objects.is_class(value) or _is_routine(value)
+            if not is_named:
+                # An object that C code keeps, or one that is given items, is a value of the importer's own.
+                is_called = site.kind is Kind.STATEMENT and type(along[-1]) is types.FunctionType
+                is_set = site.kind is Kind.STORE and value is along[-1] and site.operands[1] != (None,)
+                is_named = (is_called or is_set) and objects.own_namespace(value) is not None
+            is_method = value is along[-1] and len(along) > 1 and not objects.is_module(along[-2])
+            if is_named and home not in ("builtins", "") and not (is_method and _is_routine(value)):
+                return home.partition(".")[0].lstrip("_")
+        return ""
+
+    def _home(self, value: Any) -> str:
+        if objects.is_module(value):
+            return str(attributes(value).get("__name__"))
+        if type(value) in (types.FunctionType, types.BuiltinFunctionType):
+            return str(value.__module__ or objects.home_of(type(getattr(value, "__self__", None))))
+        return objects.home_of(value if objects.is_class(value) else type(value))
+
+    def finish(self, seen: Observation, stubs: Iterable[str]) -> None:
+        """`stubs` have entered `sys.modules` without an import."""
+        for name, earlier in seen.assigned.items():
+            if (now := os.environ.get(name)) != earlier:
+                self._add(seen, Holder(REBOUND, "", f"$ {name}"), now)
+        for name in stubs:
+            self._add(seen, _OF_THE_PROCESS, name)
+        for difference in seen.differences:
+            self._judge(difference, seen)
+        for root in seen.roots:
+            if root.has_iterator and root.owner and root.owner != seen.path:
+                self._add(seen, Holder(GROWN, root.owner, root.name), seen.source)
+        for cls in _classes_in(seen.namespace or {}, seen.name):
+            for base in objects.ancestry(cls)[1:-1]:
+                if objects.home_of(base) != seen.name:
+                    self._add(seen, Holder(SUBCLASSED, "", subclasses_name(base)), cls)
+        seen.differences, seen.roots = [], {}
+
+    def _judge(self, difference: Difference, seen: Observation) -> None:
+        root, name, host, old, new = difference
+        is_attribute = host is not UNKNOWN
+        if (root.owner and root.owner == seen.path) or name in _KEPT_BY_PYTHON:
+            return
+        if old is UNKNOWN and objects.is_module(host) and objects.is_module(new):
+            return
+        if type(old) is int and type(new) is int and new > old and self._is_counter(name, seen):
+            if root.owner:
+                self._add(seen, Holder(COUNTED, root.owner, name), new - old)
+            return
+        is_replaced = is_attribute and not _is_blank(old)
+        names = {name} if objects.is_class(root.value) else {name, root.name} - {""}
+        if not is_replaced and self._is_cache(difference, seen):
+            seen.fills.update(names if root.owner else ())
+            return
+        for held in names:
+            self._add(seen, Holder(REBOUND if is_replaced else GROWN, root.owner, held), name, new)
+
+    def _is_counter(self, name: str, seen: Observation) -> bool:
+        """Code of the owner's raises it by one, as it numbers the objects that it makes."""
+        return any(
+            name in function.code.co_names
+            and function.namespace is not seen.namespace
+            and Instructions(function.code).adds_one()
+            for function in seen.functions
+        )
+
+    def _is_cache(self, difference: Difference, seen: Observation) -> bool:
+        """It is one if the code that keeps it gave a value to its caller, and would do so without it."""
+        root, name, host, _, new = difference
+        if host is not UNKNOWN and not objects.is_class(host):
+            if is_cached_attribute(type(host), name) or objects.attribute(host, "__getattr__") is not UNKNOWN:
+                return any(f.code.co_name in (name, "__getattr__", "__get__") for f in seen.functions)
+        if self._is_own_definition(new, seen) or (root.owner and seen.calls_for_effect):
+            return False
+        users = [f for f in seen.functions if name in f.names or (host is None and name == root.name)]
+        if root.owner and any(f.namespace is seen.namespace and name in f.code.co_names for f in users):
+            return _is_cached_function(root.value)
+        return any(function.may_fill_a_cache for function in users)
+
+    def _is_own_definition(self, value: Any, seen: Observation) -> bool:
+        """Whether a class or function of this import is what was stored. A cache may have one as its key."""
+        if type(value) is tuple:
+            entries = (one[-1] if type(one) is tuple and one else one for one in value)
+            return any(self._is_own_definition(one, seen) for one in entries if type(one) is not tuple)
+        return (objects.is_class(value) or _is_routine(value)) and self._home(value) == seen.name
+
+    def _add(self, seen: Observation, holder: Holder, *change: object) -> None:
+        found = self._fingerprint.of(change).partition(" ")[0]
+        seen.effects.setdefault(holder.key, set()).add(found)
+        seen.aliases.update((namespace, holder.name) for namespace in self._fingerprint.namespaces)
+
+
+def digests(effects: dict[str, set[str]]) -> dict[str, str]:
+    return {key: digest_text(*sorted(changes))[:12] for key, changes in sorted(effects.items())}
+
+
+def _process() -> tuple[Any, ...]:
+    try:
+        folder = os.getcwd()
+    except OSError:
+        folder = ""
+    return (
+        [entry for entry in sys.path if type(entry) is str],
+        folder,
+        len(sys.meta_path),
+        len(sys.path_hooks),
+    )
+
+
+def _is_being_imported(namespace: dict[str, Any]) -> bool:
+    return objects.attribute(namespace.get("__spec__"), "_initializing") is True
+
+
+def _is_routine(value: object) -> bool:
+    return type(value) in (types.FunctionType, types.BuiltinFunctionType, types.MethodType)
+
+
+def _is_cached_function(value: Any) -> bool:
+    return type(value) is types.FunctionType and "__wrapped__" in value.__dict__
+
+
+def _is_blank(value: Any) -> bool:
+    """As a variable is until its first use."""
+    kind = type(value)
+    return (
+        value is UNKNOWN
+        or kind is object
+        or (kind in (type(None), bool, str, tuple, list, dict) and not value)
+    )
+
+
+def _classes_in(namespace: dict[str, Any], module: str) -> Iterator[type]:
+    found = [value for value in list(namespace.values()) if objects.is_class(value)]
+    seen = set()
+    for cls in found:
+        if objects.home_of(cls) == module and id(cls) not in seen:
+            seen.add(id(cls))
+            yield cls
+            found += filter(objects.is_class, list((objects.own_namespace(cls) or {}).values()))

@@ -1,0 +1,141 @@
+"""Looks at live objects without running any of their code."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import types
+from typing import Any
+
+from pytest_skim.records.locate import attributes
+from pytest_skim.records.places import Places
+
+UNKNOWN: Any = type("Unknown", (), {})()
+ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...), type(NotImplemented), range})
+_HEAP_TYPE = 1 << 9
+_mro = vars(type)["__mro__"].__get__
+_flags = vars(type)["__flags__"].__get__
+_class_dict = vars(type)["__dict__"].__get__
+_offset = vars(type)["__dictoffset__"].__get__
+qualified_name = vars(type)["__qualname__"].__get__
+_PLAIN_DESCRIPTORS = (types.GetSetDescriptorType, types.MemberDescriptorType)
+
+
+def is_class(value: object) -> bool:
+    return issubclass(type(value), type)
+
+
+def is_module(value: object) -> bool:
+    return issubclass(type(value), types.ModuleType)
+
+
+def ancestry(cls: Any) -> tuple[type, ...]:
+    found: tuple[type, ...] = _mro(cls) or (cls,)
+    return found
+
+
+def is_changeable(cls: type) -> bool:
+    return bool(_flags(cls) & _HEAP_TYPE)
+
+
+def home_of(cls: Any) -> str:
+    """The name of the module that a class says it is from."""
+    try:
+        name = vars(type)["__module__"].__get__(cls)
+    except AttributeError:
+        return ""
+    return name if type(name) is str else ""
+
+
+def class_attribute(cls: type, name: str) -> Any:
+    for base in ancestry(cls):
+        if name in (members := _class_dict(base)):
+            return members[name]
+    return UNKNOWN
+
+
+def own_namespace(value: object) -> dict[Any, Any] | None:
+    """The very dictionary of a module, a class or an instance."""
+    kind = type(value)
+    if issubclass(kind, type):
+        namespace: dict[Any, Any] = gc.get_referents(_class_dict(value))[0]
+        return namespace
+    for base in ancestry(kind) if _offset(kind) else ():
+        if type(descriptor := _class_dict(base).get("__dict__")) in _PLAIN_DESCRIPTORS:
+            found = descriptor.__get__(value)
+            return found if isinstance(found, dict) else None
+    return None
+
+
+def attribute(value: object, name: str) -> Any:
+    """UNKNOWN where only running code could tell."""
+    if name == "__class__":
+        return type(value)
+    if is_class(value):
+        found = class_attribute(value, name)  # type: ignore[arg-type]
+    elif (namespace := own_namespace(value)) is not None and name in namespace:
+        return dict.__getitem__(namespace, name)
+    else:
+        found = class_attribute(type(value), name)
+        if type(found) is types.MemberDescriptorType:
+            try:
+                return found.__get__(value)
+            except AttributeError:
+                return UNKNOWN
+    if type(found) in (staticmethod, classmethod):
+        return found.__func__
+    is_routine = type(found) in (
+        types.FunctionType,
+        types.MethodDescriptorType,
+        types.ClassMethodDescriptorType,
+    )
+    return found if is_routine or class_attribute(type(found), "__get__") is UNKNOWN else UNKNOWN
+
+
+def by_name(module: str, qualified: str) -> Any:
+    found: Any = sys.modules.get(module)
+    for part in qualified.split("."):
+        found = attribute(found, part) if is_module(found) or is_class(found) else UNKNOWN
+    return found
+
+
+class Namespaces:
+    """Names the project's modules by their paths, and its classes as "path::Class"."""
+
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._paths: dict[str, str] = {}
+        self._lineages: dict[int, tuple[type, list[str]]] = {}
+
+    def of_file(self, file: object) -> str:
+        """Empty unless it is the project's."""
+        if type(file) is not str or file.startswith("<"):
+            return ""
+        if file not in self._paths:
+            places = self._places
+            self._paths[file] = places.portable(places.owner(file)[1]) if places.is_project(file) else ""
+        return self._paths[file]
+
+    def of_module(self, module: object) -> str:
+        return self.of_file(attributes(module).get("__file__"))
+
+    def of_class(self, cls: type) -> str:
+        path = self.of_module(sys.modules.get(home_of(cls)))
+        return path and f"{path}::{qualified_name(cls)}"
+
+    def behind(self, value: object) -> list[str]:
+        """All the project's namespaces in which an attribute of this value is looked up."""
+        if is_module(value):
+            return [path] if (path := self.of_module(value)) else []
+        if is_class(value):
+            return self._lineage(value) + self._lineage(type(value))
+        return self._lineage(type(value))
+
+    def _lineage(self, cls: Any) -> list[str]:
+        if (known := self._lineages.get(id(cls))) is None:
+            known = self._lineages[id(cls)] = cls, list(filter(None, map(self.of_class, ancestry(cls))))
+        return known[1]
+
+    def forget(self) -> None:
+        """Lets go of the classes, some of which may be garbage."""
+        self._lineages.clear()

@@ -1,0 +1,122 @@
+"""What is seen of one import while it runs."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import re
+from collections.abc import Iterator
+from types import CodeType
+from typing import TYPE_CHECKING, Any
+
+from pytest_skim.compat.bytecode import Instructions, is_function
+
+if TYPE_CHECKING:
+    from pytest_skim.observe.sites import Site
+    from pytest_skim.observe.state import Difference, Root
+
+_DOTTED = re.compile(r"[^\W\d][\w.:]*")
+_LONGEST_NAME = 200
+
+
+class Scope(enum.Enum):
+    START_UP = enum.auto()  # everything outside the others: hooks, and the walk
+    FILE = enum.auto()  # the collection of a test file, with its own import
+    MODULE = enum.auto()  # the import of a project module
+    LIBRARY = enum.auto()  # the import of any other module
+
+
+class Function:
+    """A code object that has run."""
+
+    def __init__(self, code: CodeType, namespace: dict[str, Any], path: str, library: str) -> None:
+        self.code = code
+        self.key = id(code)
+        self.namespace = namespace
+        self.path = path  # empty unless it is the project's
+        self.library = library
+        self.sites: dict[int, Site] = {}
+        self.has_statement_sites = False
+        self.roots: list[Root] | None = None
+
+    @functools.cached_property
+    def strings(self) -> list[str]:
+        return [text for text in _strings(self.code.co_consts) if len(text) < _LONGEST_NAME]
+
+    @functools.cached_property
+    def names(self) -> frozenset[str]:
+        """Those that it may look up, by an attribute, a variable or a string."""
+        code = self.code
+        names = {*code.co_names, *code.co_freevars}
+        for text in filter(_DOTTED.fullmatch, self.strings):
+            names.update(text.replace(":", ".").split("."))
+        # Every class and module sets its own.
+        if "__doc__" in code.co_names and not is_function(code):
+            if not any(Instructions(code).attribute_loads("__doc__")):
+                names.discard("__doc__")
+        return frozenset(names | {f"library {self.library}"} if self.library else names)
+
+    @functools.cached_property
+    def may_fill_a_cache(self) -> bool:
+        return is_function(self.code) and Instructions(self.code).stores_and_returns()
+
+
+def _strings(constants: tuple[object, ...] | frozenset[object]) -> Iterator[str]:
+    for value in constants:
+        if type(value) is str:
+            yield value
+        elif isinstance(value, tuple | frozenset):
+            yield from _strings(value)
+
+
+class Observation:
+    def __init__(self, scope: Scope, name: str = "", path: str = "", is_traced: bool = True) -> None:
+        self.scope = scope
+        self.name = name  # the module's
+        self.path = path  # portable
+        self.is_traced = is_traced  # if not, its record still holds
+        self.is_watching_state = is_traced and scope is not Scope.START_UP
+        self.source = ""
+        self.last_module = ""  # in `sys.modules` when it began
+        self.namespace: dict[str, Any] | None = None
+        self.inspected: list[CodeType] = []  # functions that did not run, but whose code was taken
+        self.functions: dict[Function, None] = {}
+        self.names: set[str] = set()  # that it has computed
+        self.enumerated: set[str] = set()
+        self.modules: set[str] = set()  # that it has had in hand without an import
+        self.reflects = False
+        self.imports: dict[str, None] = {}  # module names, whether they exist or not
+        self.stars: list[str] = []
+        self.loaded: list[str] = []  # the libraries' modules
+        self.inputs: dict[str, str] = {}
+        self.unwatchable = ""
+        self.paths: set[str] = set()  # that it has built
+        self.listed: set[str] = set()  # folders
+
+        self.roots: dict[Root, None] = {}
+        self.awaited: list[str] = []  # modules to watch once they are loaded
+        self.importing: Function | None = None  # the last to reach an import statement
+        self.differences: list[Difference] = []
+        self.effects: dict[str, set[str]] = {}
+        self.aliases: set[tuple[str, str]] = set()  # a namespace, and a holder's name that leads to it now
+        self.fills: set[str] = set()
+        self.calls_for_effect = False  # it has dropped the result of a call of the project's code
+        self.assigned: dict[str, str | None] = {}  # environment variables, with their earlier values
+        self.process: tuple[Any, ...] = ()
+
+    def absorb(self, failed: Observation) -> None:
+        """A module that failed to import has no record: what it used counts for its importer."""
+        self.functions.update(failed.functions)
+        self.imports.update(failed.imports)
+        self.inputs.update(failed.inputs)
+        self.effects.update(failed.effects)
+        self.differences += failed.differences
+        self.inspected += failed.inspected
+        self.stars += failed.stars
+        self.loaded += failed.loaded
+        self.names |= failed.names
+        self.enumerated |= failed.enumerated
+        self.modules |= failed.modules
+        self.paths |= failed.paths
+        self.reflects |= failed.reflects
+        self.unwatchable = self.unwatchable or failed.unwatchable

@@ -1,0 +1,218 @@
+"""Finds what an import changes in the objects that were there before it.
+
+Comparing everything after each file would take far too long. So only the objects are compared that the
+import's code names, and those close behind them, from the moment when that code starts.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import gc
+import itertools
+import operator
+import os
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from pytest_skim.observe import objects
+from pytest_skim.observe.objects import ATOMS, UNKNOWN
+
+_MOST_PARTS = 300  # behind one name, nearest first
+_CONTAINERS = (dict, list, set, collections.deque, types.CellType)
+_CACHED = type(functools.cache(len))
+_OF_THE_RUN = ("_pytest.", "pluggy.", "pytest_skim.", "_frozen_importlib", "importlib.")
+# These are watched in other ways, or change with every import.
+_WATCHED_ELSEWHERE = frozenset({"modules", "path", "meta_path", "path_importer_cache"})
+
+
+class Difference(NamedTuple):
+    root: Root
+    name: str  # of the attribute that holds the container, or that has changed
+    host: object  # the module, class or instance whose attribute has changed; UNKNOWN for a container
+    old: object  # UNKNOWN for something that is new
+    new: object
+
+
+class _Part:
+    __slots__ = ("container", "copy", "host", "name", "referents")
+
+    def __init__(self, container: Any, name: str, host: object) -> None:
+        self.container, self.name, self.host = container, name, host
+        self.remember()
+
+    def remember(self) -> None:
+        self.referents = gc.get_referents(self.container)
+        self.copy = dict(dict.items(self.container)) if self.host is not UNKNOWN else None
+
+
+def _are_same(old: list[object], new: list[object]) -> bool:
+    return len(old) == len(new) and not any(map(operator.is_not, old, new))
+
+
+class Root:
+    """A module's namespace, or one value in it with the containers behind that."""
+
+    def __init__(self, value: object, owner: str, name: str) -> None:
+        """`owner` is the path of the project module that has it, or empty."""
+        self.value, self.owner, self.name = value, owner, name
+        self.compared_at = -1
+        self.has_iterator = False
+        self._parts: list[_Part] = []
+        self._caches: list[tuple[Any, str]] = []
+        self._seen: dict[int, object] = {}
+        self._is_deep = not objects.is_module(value)
+        if objects.is_class(value) or not self._is_deep:
+            self._parts.append(namespace := _Part(objects.own_namespace(value), name, value))
+            self._grow(list((namespace.copy or {}).items()))
+        else:
+            self._grow([(name, value)])
+        self._remember()
+
+    def __bool__(self) -> bool:
+        return bool(self._parts or self._caches or self.has_iterator)
+
+    def _remember(self) -> None:
+        self._containers = [part.container for part in self._parts]
+        self._referents = gc.get_referents(*self._containers)
+        self._misses = [cache.cache_info().misses for cache, _ in self._caches]
+
+    def _grow(self, pending: list[tuple[Any, Any]]) -> None:
+        for name, value in pending if self._is_deep else ():
+            kind = type(value)
+            if len(self._parts) >= _MOST_PARTS or len(pending) > 20 * _MOST_PARTS + 1000:
+                break
+            if (
+                not is_watchable(value)
+                or issubclass(kind, type | types.ModuleType)
+                or id(value) in self._seen
+            ):
+                continue
+            self._seen[id(value)] = value
+            if kind is _CACHED:
+                self._caches.append((value, name))
+            elif kind is types.FunctionType:
+                inner = (*(value.__closure__ or ()), *(value.__defaults__ or ()), *value.__dict__.values())
+                pending += ((name, one) for one in inner)
+            else:
+                pending += self._add(name, value)
+
+    def _add(self, name: str, value: Any) -> list[tuple[Any, Any]]:
+        kind, inner = type(value), []
+        namespace = objects.own_namespace(value)
+        if namespace is not None:
+            self._parts.append(_Part(namespace, name, value))
+            inner += list(dict.items(namespace))
+        has_slots = objects.class_attribute(kind, "__slots__") not in (UNKNOWN, ())
+        if issubclass(kind, _CONTAINERS) or (has_slots and not issubclass(kind, tuple)):
+            self._parts.append(part := _Part(value, name, UNKNOWN))
+            inner += ((name, one) for one in part.referents[:_MOST_PARTS] if one is not namespace)
+        elif issubclass(kind, tuple | types.MethodType | functools.partial | staticmethod | classmethod):
+            inner += ((name, one) for one in gc.get_referents(value)[:_MOST_PARTS])
+        elif namespace is None and objects.class_attribute(kind, "__next__") is not UNKNOWN:
+            self.has_iterator = True
+        return inner
+
+    def filled_caches(self) -> list[str]:
+        """Ask before `differences`."""
+        pairs = zip(self._caches, self._misses, strict=True)
+        return [name for (cache, name), misses in pairs if cache.cache_info().misses != misses]
+
+    def differences(self) -> list[Difference]:
+        """Since the last call."""
+        found: list[Difference] = []
+        if not _are_same(self._referents, gc.get_referents(*self._containers)):
+            for part in list(self._parts):
+                if not _are_same(part.referents, gc.get_referents(part.container)):
+                    found += self._differences_in(part)
+            self._grow([(difference.name, difference.new) for difference in found])
+        elif not self._caches:
+            return found
+        self._remember()
+        return found
+
+    def _differences_in(self, part: _Part) -> Iterator[Difference]:
+        referents, copy = part.referents, part.copy
+        part.remember()
+        if copy is not None and part.copy is not None:
+            for key in itertools.chain(part.copy, copy.keys() - part.copy.keys()):
+                old, new = copy.get(key, UNKNOWN), part.copy.get(key, UNKNOWN)
+                if old is not new and not _are_equal_atoms(old, new):
+                    yield Difference(self, str(key), part.host, old, new)
+            return
+        if type(part.container) is types.CellType:
+            old, new = (next(iter(content), UNKNOWN) for content in (referents, part.referents))
+            yield from [] if _are_equal_atoms(old, new) else [Difference(self, part.name, None, old, new)]
+            return
+        before = collections.Counter(map(id, referents))
+        added = [one for one in part.referents if not _take(before, id(one))]
+        if isinstance(part.container, dict):  # its referents may lack the keys
+            fresh = set(map(id, added))
+            entries = [pair for pair in dict.items(part.container) if id(pair[1]) in fresh]
+            added = list(entries[-len(added) :]) or added
+        yield Difference(self, part.name, UNKNOWN, UNKNOWN, tuple(added))
+
+
+def _take(counts: collections.Counter[int], key: int) -> bool:
+    counts[key] -= 1
+    return counts[key] >= 0
+
+
+def _are_equal_atoms(old: object, new: object) -> bool:
+    kind = type(old)
+    return kind is type(new) and type(kind) is type and kind in ATOMS and old == new
+
+
+def is_watchable(value: Any) -> bool:
+    kind = type(value)
+    if kind is types.FunctionType:
+        return bool(value.__closure__ or value.__defaults__ or value.__dict__)
+    if type(kind) is type and (kind in ATOMS or kind is types.BuiltinFunctionType):
+        return False
+    if issubclass(kind, type):
+        return objects.is_changeable(value) and not objects.home_of(value).startswith(_OF_THE_RUN)
+    if value is os.environ or value is sys.modules or value is sys.path or value is sys.meta_path:
+        return False
+    return not objects.home_of(kind).startswith((*_OF_THE_RUN, "_io"))
+
+
+class State:
+    """All roots so far, and those that the running code has named."""
+
+    def __init__(self) -> None:
+        self._roots: dict[int, Root] = {}
+        self._moment = 0
+        self.named: dict[Root, None] = {}
+
+    def root(self, value: object, owner: str, name: str) -> Root:
+        if (root := self._roots.get(id(value))) is None:
+            root = self._roots[id(value)] = Root(value, owner, name)
+            root.compared_at = self._moment
+        return root
+
+    def watch(self, root: Root) -> None:
+        if root not in self.named:
+            self.named[root] = None
+            if root.compared_at != self._moment:  # whoever changed it meanwhile, it was not this code
+                root.differences()
+
+    def resume(self, named: dict[Root, None]) -> None:
+        self.named = {}
+        for root in named:
+            self.watch(root)
+
+    def compare(self) -> tuple[list[Difference], list[tuple[Root, str]]]:
+        """What has changed behind the roots that were named, and the function caches that were filled."""
+        self._moment += 1
+        found, filled = [], []
+        for root in list(self.named):
+            filled += [(root, name) for name in root.filled_caches()]
+            found += root.differences()
+            root.compared_at = self._moment
+        return [one for one in found if one.host is not sys or one.name not in _WATCHED_ELSEWHERE], filled
+
+    def time_passes(self) -> None:
+        """Code has run unwatched."""
+        self._moment += 1

@@ -1,0 +1,331 @@
+"""Fingerprints of live values: equal in two processes if the values are alike."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import copyreg
+import functools
+import gc
+import os
+import re
+import sys
+import types
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from pytest_skim.cache.hashes import digest_text
+from pytest_skim.compat.bytecode import with_nested
+from pytest_skim.observe import objects
+from pytest_skim.observe.objects import ATOMS, UNKNOWN, Namespaces
+from pytest_skim.records import outline
+from pytest_skim.records.changes import DOCSTRING, FIXTURE, FOR_EVERY_TEST, ORDER
+from pytest_skim.records.locate import attributes
+from pytest_skim.records.model import IDENTITY, Values
+
+_MOST_OBJECTS = 100_000  # behind one name
+_ADDRESSES = range(2**40, 2**48, 8)
+_ADDRESS = re.compile(r"0x[0-9a-f]{8,}|(?<=:)\d{14,15}\b")
+# They say where a module or class is, or keep what Python has worked out about it.
+_NO_VALUES = frozenset(
+    {
+        *("__builtins__", "__cached__", "__file__", "__loader__", "__package__", "__spec__", "__module__"),
+        *("__dict__", "__weakref__", "__slotnames__", "__warningregistry__", "_abc_impl"),
+        *("@py_builtins", "@pytest_ar", "__annotations_cache__", *outline.DERIVED_NAMES),
+    }
+)
+_USED_BY_NAME = frozenset({DOCSTRING, "__all__", "__annotations__", "__annotate__", "__annotate_func__"})
+_SPECIAL_IN_MODULES = frozenset({"__getattr__", "__dir__", "__path__", "__name__"})
+_SEQUENCES = (list, tuple, collections.deque)
+_BY_NAME = (
+    *(types.BuiltinFunctionType, types.WrapperDescriptorType, types.MethodDescriptorType),
+    *(types.GetSetDescriptorType, types.MemberDescriptorType, types.ClassMethodDescriptorType),
+)
+_CACHED = type(functools.cache(len))
+_DESCRIBED_TEXT = {str: str.__repr__, bytes: bytes.__repr__, int: hex, float: float.__repr__}
+
+
+class _Unreadable(Exception):
+    pass
+
+
+class Fingerprint:
+    """Of one value. It stops at modules, and at classes that have a name of their own."""
+
+    def __init__(self, names: Namespaces, root: str, code: Mapping[str, types.CodeType]) -> None:
+        """`code` is that of the project's modules, by path."""
+        self._names = names
+        self._root = root
+        self._code = code
+        self._repeated: dict[str, set[str]] = {}
+        self._singletons: dict[str, dict[int, str]] = {}
+        self._words: list[str] = []
+        self._docstrings: list[object] = []
+        self._seen: dict[int, tuple[int, object]] = {}
+        self.namespaces: set[str] = set()  # those that the last value leads to
+        self.classes: list[type] = []  # the named ones that it came upon
+
+    def of(self, value: object) -> str:
+        """A digest of the value, and after a space one of its docstrings. Unique if it cannot be read."""
+        self._words, self._docstrings, self._seen = [], [], {}
+        self.namespaces, self.classes = set(), []
+        try:
+            self._add(value)
+        except Exception:
+            return os.urandom(6).hex()
+        text = "\0".join(self._words).replace(self._root, "")
+        whole = digest_text(_ADDRESS.sub("", text))[:12]
+        return f"{whole} {digest_text(*self._docstrings)[:8]}" if self._docstrings else whole
+
+    def _add(self, value: Any) -> None:
+        kind = type(value)
+        if kind is int:
+            self._words.append("address" if value in _ADDRESSES else hex(value))
+        elif type(kind) is type and kind in ATOMS:
+            self._words.append(repr(value))
+        elif issubclass(kind, type):
+            self._add_class(value)
+        elif issubclass(kind, types.ModuleType):
+            self._words.append(f"module {attributes(value).get('__name__')}")
+            self.namespaces.update(self._names.behind(value))
+        elif kind is tuple or self._is_new(value):
+            if kind is types.FunctionType:
+                self._add_function(value)
+            elif kind is dict:
+                self._add_all("dict", [part for pair in value.items() for part in pair])
+            elif kind is tuple or kind is list:
+                self._add_all(kind.__name__, value)
+            else:
+                self._add_instance(value)
+
+    def _is_new(self, value: object) -> bool:
+        number = len(self._seen)
+        earlier = self._seen.setdefault(id(value), (number, value))[0]
+        if earlier != number:
+            self._words.append(f"again {earlier}")
+        elif number > _MOST_OBJECTS:
+            raise _Unreadable
+        return earlier == number
+
+    def _add_all(self, label: str, values: Iterable[object]) -> None:
+        self._words.append(label)
+        for value in values:
+            self._add(value)
+        self._words.append("end")
+
+    def _add_unordered(self, values: Iterable[object]) -> None:
+        words, seen, parts = self._words, self._seen, []
+        for value in values:
+            self._words, self._seen = [], seen if type(value) is str else dict(seen)
+            self._add(value)
+            parts.append("\0".join(self._words))
+        self._words, self._seen = [*words, "set", *sorted(parts), "end"], seen
+
+    def _add_class(self, cls: type) -> None:
+        home, name = objects.home_of(cls), objects.qualified_name(cls)
+        self._words.append(f"class {home} {name}")
+        lineage = self._names.behind(cls)
+        self.namespaces.update(lineage)
+        if not objects.is_changeable(cls) or objects.by_name(home, name) is cls:
+            self.classes.append(cls)
+        elif self._is_new(cls):
+            members = objects.own_namespace(cls) or {}
+            self._add_all("bases", [type(cls), *objects.ancestry(cls)[1:]])
+            self._add_all("members", (pair for pair in list(members.items()) if pair[0] not in _NO_VALUES))
+
+    def _add_function(self, function: types.FunctionType) -> None:
+        code, module = function.__code__, function.__module__
+        path = self._names.of_file(code.co_filename)
+        self._words += "function", str(module), function.__name__, function.__qualname__, path
+        if not path and not self._names.of_module(sys.modules.get(module)):
+            if objects.by_name(module, function.__qualname__) is function:
+                return
+        is_told_by_name = not code.co_filename.startswith("<") and not (
+            path and self._is_ambiguous(path, code)
+        )
+        self._words.append(repr(outline.header(code) if is_told_by_name else outline.body(code, True)[1:]))
+        self._docstrings.append(function.__doc__ if type(function.__doc__) is str else None)
+        # From Python 3.14 on, asking for the annotations would evaluate them.
+        annotate = getattr(function, "__annotate__", None)
+        self._add(outline.body(annotate.__code__) if annotate else function.__annotations__ or None)
+        self._add_all("defaults", (function.__defaults__, function.__kwdefaults__, function.__dict__ or None))
+        self._add_all("closure", gc.get_referents(*function.__closure__ or ()))
+
+    def _is_ambiguous(self, path: str, code: types.CodeType) -> bool:
+        """Whether its module has another function of that name, as with lambdas."""
+        if path not in self._repeated and path in self._code:
+            counts = collections.Counter(one.co_qualname for one in with_nested(self._code[path]))
+            self._repeated[path] = {name for name, count in counts.items() if count > 1}
+        return code.co_name == "<lambda>" or code.co_qualname in self._repeated.get(path, ())
+
+    def _add_instance(self, value: Any) -> None:
+        kind = type(value)
+        self._add_class(kind)
+        namespace = objects.own_namespace(value)
+        if name := self._library_name(value):
+            self._words.append(name)
+            return
+        if kind is not object:
+            self._add_content(value, namespace)
+        for key, member in list(dict.items(namespace)) if namespace else ():
+            if key == DOCSTRING:
+                self._docstrings.append(member if type(member) is str else None)
+            elif not is_cached_attribute(kind, key):
+                self._add(key)
+                self._add(member)
+
+    def _library_name(self, value: object) -> str:
+        """For an object that belongs to a library. What imports do to it counts as their effect."""
+        home = objects.home_of(type(value))
+        if home == "logging" and type(name := objects.attribute(value, "name")) is str:
+            return name
+        if home.startswith(("_pytest.config", "_pytest.main", "_thread", "_io")):
+            return home
+        if home not in self._singletons:
+            module = sys.modules.get(home)
+            own = () if self._names.of_module(module) else attributes(module).items()
+            self._singletons[home] = {id(member): key for key, member in list(own)}
+        return self._singletons[home].get(id(value), "")
+
+    def _add_content(self, value: Any, namespace: object) -> None:
+        """What the object has besides its dictionary."""
+        kind = type(value)
+        for base in objects.ancestry(kind)[:-1]:
+            members = objects.own_namespace(base) or {}
+            if base in (set, frozenset):
+                return self._add_unordered(list(base.__iter__(value)))
+            if base in _DESCRIBED_TEXT:
+                return self._words.append(_DESCRIBED_TEXT[base](value))
+            if base is dict or base in _SEQUENCES:
+                return self._add_all(
+                    "items", list(dict.items(value) if base is dict else base.__iter__(value))
+                )
+            if "__slots__" in members:
+                slots = (key for key, one in members.items() if type(one) is types.MemberDescriptorType)
+                self._add_all("slots", [objects.attribute(value, key) for key in slots])
+            elif _is_compiled(members) and base not in (collections.OrderedDict, collections.defaultdict):
+                return self._add_compiled(value, base, namespace)
+        return None
+
+    def _add_compiled(self, value: Any, base: Any, namespace: object) -> None:
+        if base is _CACHED:
+            return None
+        if base is types.CodeType:
+            return self._words.append(repr(outline.body(value, True)))
+        if base is weakref.ref or base is weakref.KeyedRef:
+            return self._add(weakref.ref.__call__(value))
+        if base in (types.GeneratorType, types.FrameType, types.TracebackType):
+            raise _Unreadable
+        if base in _BY_NAME or "cython_function" in base.__name__:
+            bound = getattr(value, "__self__", None)
+            return self._add_all(getattr(value, "__qualname__", value.__name__), [bound])
+        reduce = copyreg.dispatch_table.get(base) or vars(base).get("__reduce__")
+        if reduce and base is not types.MethodType and objects.home_of(base) != "itertools":
+            with contextlib.suppress(TypeError, AttributeError):
+                return self._add(reduce(value))
+        parts = [part for part in gc.get_referents(value) if part is not namespace]
+        text = "" if parts or "__repr__" not in vars(base) else base.__repr__(value)
+        if not (parts or text):
+            raise _Unreadable
+        self._docstrings += [part for part in parts if base is property and type(part) is str]
+        return self._add_all(text, (part for part in parts if base is not property or type(part) is not str))
+
+
+def _is_compiled(members: Mapping[str, object]) -> bool:
+    """Whether a class is written in C, and so may have state that no attribute shows."""
+    return type(members.get("__new__")) is types.BuiltinFunctionType or "__module__" not in members
+
+
+def is_cached_attribute(kind: type, name: object) -> bool:
+    """As `functools.cached_property` and its like leave in an instance."""
+    descriptor = objects.class_attribute(kind, name) if type(name) is str else UNKNOWN
+    if descriptor is UNKNOWN or objects.class_attribute(type(descriptor), "__get__") is UNKNOWN:
+        return False
+    is_overriding = objects.class_attribute(type(descriptor), "__set__") is not UNKNOWN
+    return not is_overriding and not (objects.own_namespace(descriptor) or {}).keys().isdisjoint(
+        ("func", "fget")
+    )
+
+
+def module_values(
+    path: str,
+    module: object,
+    fingerprint: Fingerprint,
+    names: Namespaces,
+    fixture_of: Callable[[str, object], tuple[str, bool] | None],
+    imported: Iterable[tuple[str, Mapping[str, object], Values]],
+) -> Values:
+    """Name by name, for the module and for the classes that it defines.
+
+    What it has from a module in `imported` keeps the fingerprint that it had there.
+    """
+    values = Values({}, collections.defaultdict(list))
+    namespace = attributes(module)
+    known = dict(_re_exported(namespace, imported))
+    pending: dict[str, Any] = {path: module}
+    order = [path]
+    for key in order:
+        owner = pending[key]
+        members = {name: one for name, one in _members(owner, path == key) if name not in _NO_VALUES}
+        prints = values.namespaces[key] = {ORDER: digest_text(*members)[:12]}
+        special = [] if key == path else [fingerprint.of((type(owner), *objects.ancestry(owner)[1:]))]
+        for name, member in members.items():
+            leads_to: Iterable[str]
+            if key == path and name in known:
+                found, leads_to = known[name]
+                classes = []
+            else:
+                found, leads_to, classes = fingerprint.of(member), fingerprint.namespaces, fingerprint.classes
+            for cls in classes:
+                if (inner := names.of_class(cls)).startswith(path + "::") and inner not in pending:
+                    pending[inner] = cls
+                    order.append(inner)
+            for other in leads_to:
+                values.aliases[other].append(f"{key}::{name}")
+            prints[name] = f"doc {found}" if name == DOCSTRING else found
+            if _is_special(name, key == path):
+                special.append(f"{name} {found.partition(' ')[0]}")
+            elif key == path and (offer := _offer(name, member, fixture_of)):
+                prints[offer] = digest_text(prints.get(offer), name, found.partition(" ")[0])[:12]
+        prints[IDENTITY] = digest_text(*sorted(special))[:12]
+    return values._replace(aliases=dict(sorted(values.aliases.items())))
+
+
+def _members(owner: object, is_module: bool) -> Iterator[tuple[str, object]]:
+    namespace = objects.own_namespace(owner) or {}
+    for name, value in list(namespace.items()):
+        # Which submodules a package has depends on what else is loaded.
+        if not (is_module and attributes(value).get("__name__") == f"{namespace.get('__name__')}.{name}"):
+            yield str(name), value
+
+
+def _re_exported(
+    namespace: Mapping[str, object], imported: Iterable[tuple[str, Mapping[str, object], Values]]
+) -> Iterator[tuple[str, tuple[str, list[str]]]]:
+    for path, theirs, values in imported:
+        prints = values.namespaces.get(path, {})
+        shared = {
+            f"{path}::{name}": name
+            for name in namespace.keys() & prints.keys()
+            if (value := theirs.get(name, UNKNOWN)) is namespace[name]
+            and not (type(type(value)) is type and type(value) in ATOMS)
+        }
+        leads_to: dict[str, list[str]] = {name: [] for name in shared.values()}
+        for other, entries in values.aliases.items() if shared else ():
+            for entry in shared.keys() & entries:
+                leads_to[shared[entry]].append(other)
+        yield from ((name, (prints[name], others)) for name, others in leads_to.items())
+
+
+def _is_special(name: str, in_module: bool) -> bool:
+    if in_module:
+        return name in _SPECIAL_IN_MODULES
+    return name.startswith("__") and name.endswith("__") and name not in _USED_BY_NAME
+
+
+def _offer(name: str, value: object, fixture_of: Callable[[str, object], tuple[str, bool] | None]) -> str:
+    """The name under which pytest would hand this to tests, if the module is a plugin."""
+    if fixture := fixture_of(name, value):
+        return FOR_EVERY_TEST if fixture[1] else FIXTURE + fixture[0]
+    return FOR_EVERY_TEST if name.startswith("pytest_") else ""

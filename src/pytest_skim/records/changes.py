@@ -1,0 +1,144 @@
+"""What differs between the project that a record saw and today's, and whether an import used any of it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from pytest_skim.records.edits import TOP_LEVEL, Edit
+from pytest_skim.records.model import EVERY_IMPORT, IDENTITY, Holder, Trace, Values
+
+DOCSTRING = "__doc__"
+ORDER = " order"  # of a namespace's names: only enumerating it shows that
+# What a plugin module offers to every test, and to those that ask for a fixture.
+FOR_EVERY_TEST, FIXTURE = " every test", " fixture "
+
+
+class Change(NamedTuple):
+    namespace: str
+    name: str
+    is_docstring: bool = False  # nothing else of it differs
+
+
+class Usage:
+    """A Trace, ready to be asked."""
+
+    def __init__(self, trace: Trace, library_names: Callable[[], frozenset[str]]) -> None:
+        self.trace = trace
+        self.names = frozenset(trace.names)
+        self.library_names = library_names
+
+    def mentions(self, name: str) -> bool:
+        return name in self.names or name == EVERY_IMPORT or name in self.library_names()
+
+
+def differences(old: Values, new: Values) -> Iterator[Change]:
+    for namespace in old.namespaces.keys() | new.namespaces.keys():
+        before, now = old.namespaces.get(namespace, {}), new.namespaces.get(namespace, {})
+        for name in sorted(before.keys() | now.keys()) if before != now else ():
+            then, today = before.get(name, "").partition(" "), now.get(name, "").partition(" ")
+            if then != today:
+                yield Change(namespace, name, then[0] == today[0])
+
+
+class Changes:
+    def __init__(
+        self,
+        edits: Mapping[str, Edit],
+        values: Sequence[Change],
+        holders: Sequence[Holder],
+        aliases: Callable[[], Mapping[str, Iterable[str]]],
+        module_name: Callable[[str], str],
+        is_restless: Callable[[str], bool],
+    ) -> None:
+        """`aliases` gives, for each namespace, the "namespace::name" entries whose values lead to it."""
+        self._edits = edits
+        self._values = sorted(values, key=lambda change: (not change.name.isidentifier(), change))
+        self._holders = holders
+        self._aliases = functools.cache(aliases)
+        self._module_name = module_name
+        self._is_restless = is_restless
+        self._ways: dict[str, tuple[set[str], set[str]]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._edits or self._values or self._holders)
+
+    @functools.cached_property
+    def would_last(self) -> bool:
+        """Whether it is worth moving valid records past these changes: some values differ on every run."""
+        paths = {change.namespace.partition("::")[0] for change in self._values}
+        return bool(self._edits or self._holders) or not all(map(self._is_restless, paths))
+
+    def used_by(self, usage: Usage) -> str:
+        """Completes "the file ...", or is empty."""
+        for path, edit in self._edits.items():
+            if function := edit.touches(usage.trace.ran.get(path, ())):
+                what = path if function == TOP_LEVEL else self._dotted(path, function)
+                return f"runs {what}, which changed"
+        for change in self._values:
+            if use := self._use_of(change, usage):
+                return use
+        for holder in self._holders:
+            if usage.mentions(holder.name):
+                return (
+                    f"uses {describe_holder(holder, self._module_name)}, which an import now leaves otherwise"
+                )
+        return ""
+
+    def _use_of(self, change: Change, usage: Usage) -> str:
+        namespace, name, trace = change.namespace, change.name, usage.trace
+        if change.is_docstring and not usage.mentions(DOCSTRING):
+            return ""
+        is_named = name == IDENTITY or trace.reflects or usage.mentions(name)
+        if name.startswith(" "):
+            is_used = name in usage.names and namespace in trace.modules
+        else:
+            is_used = is_named and self._has_in_hand(namespace, usage)
+        if is_used:
+            return f"uses {self._described(change)}, which changed"
+        if namespace in trace.enumerated:
+            return f"looks through {self._dotted(namespace, '')}, where {self._described(change)} changed"
+        return ""
+
+    def _has_in_hand(self, namespace: str, usage: Usage) -> bool:
+        """To use a name, code needs the module or the class: by a name that leads to it, or by a listing."""
+        path, _, qualified = namespace.partition("::")
+        if not qualified and (path in usage.trace.modules or EVERY_IMPORT in usage.trace.modules):
+            return True
+        if namespace not in self._ways:
+            entries = [entry.rpartition("::") for entry in self._aliases().get(namespace, ())]
+            own = (qualified or self._module_name(path)).rpartition(".")[2]
+            self._ways[namespace] = {own, *(name for _, _, name in entries)}, {home for home, _, _ in entries}
+        names, homes = self._ways[namespace]
+        return not homes.isdisjoint(usage.trace.enumerated) or any(map(usage.mentions, names))
+
+    def _described(self, change: Change) -> str:
+        home = self._dotted(change.namespace, "")
+        if change.name.startswith(FIXTURE):
+            return f"the fixture {change.name.removeprefix(FIXTURE)} of {change.namespace}"
+        if change.name.startswith(" "):
+            return (
+                "the order" if change.name == ORDER else f"a hook or an autouse fixture of {change.namespace}"
+            )
+        name = f"{home}.{change.name}".rstrip(".")
+        return f"the docstring of {name.removesuffix('.__doc__')}" if change.is_docstring else name
+
+    def _dotted(self, namespace: str, name: str) -> str:
+        path, _, qualified = namespace.partition("::")
+        return ".".join(filter(None, [self._module_name(path), qualified, name]))
+
+
+def describe_holder(holder: Holder, module_name: Callable[[str], str]) -> str:
+    word, _, rest = holder.name.partition(" ")
+    special = {
+        EVERY_IMPORT: "the import system or the working folder",
+        "$": f"the environment variable {rest}",
+        "plugins": "which plugins there are",
+        "file": f"the file {rest}",
+        "library": f"the state of {rest}",
+        "subclasses": f"the subclasses of {rest}",
+    }
+    if rest or word in (EVERY_IMPORT, "plugins"):
+        return special[word]
+    return f"{module_name(holder.owner)}.{word}" if holder.owner else f"a library's {word}"

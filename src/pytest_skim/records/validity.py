@@ -1,0 +1,227 @@
+"""Whether a record still holds.
+
+Each record names the versions of the modules that it saw, so it can be checked on its own, whichever
+runs came in between. A module's record stands for its values until a real import gives new ones.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Container, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from pytest_skim.cache.files import MISSING
+from pytest_skim.records import inputs
+from pytest_skim.records.changes import Change, Changes, Usage, differences
+from pytest_skim.records.edits import TOP_LEVEL, Edits
+from pytest_skim.records.inputs import Inputs
+from pytest_skim.records.model import Holder, Import, Trace, Values
+from pytest_skim.records.store import Evicted, ModuleRecords, Parts
+
+# Among a module's fingerprints: what its import changed elsewhere, and the modules that it imports.
+EFFECTS, IMPORTS = "effects", "imports"
+_NO_VALUES = Values({}, {})
+
+
+class Staleness(NamedTuple):
+    why: str  # a sentence without its subject, which is the file or the module that it is about
+    permanent: bool = False  # recording again will not help
+    is_about_order: bool = False  # the files before it are the cause
+
+
+class Versions(NamedTuple):
+    """The project as one run saw it."""
+
+    modules: dict[str, list[str]]  # each one's content hash, and the key of its values
+    ran: str  # the key of all functions that ran, by module
+    holders: list[str]  # the effects that were known
+
+
+_EVICTED = Staleness("has lost part of its record to the cache's limit")
+
+
+class Validity:
+    def __init__(self, stored: ModuleRecords, parts: Parts, values: Inputs, edits: Edits) -> None:
+        self.parts = parts
+        self.inputs = values
+        self.edits = edits
+        self.generation = 0  # grows whenever a module's values turn out to differ
+        self.observed: dict[str, Import] = {}  # the modules that this run has imported and seen anew
+        self._stored = stored
+        self._chosen: dict[str, Import | None] = {}
+        self._sound: set[str] = set()  # with all that they import
+        self._changes: dict[str, Changes] = {}
+        self._inherited: dict[tuple[str, str], Staleness | None] = {}
+        self._library_names: dict[str, frozenset[str]] = {}
+
+    def stored(self, path: str) -> Import | None:
+        """The module's record from earlier runs, for today's source if there is one."""
+        if path not in self._chosen:
+            records = self._stored.records(path)
+            source = self.inputs.value(inputs.MODULE + path) if len(records) > 1 else ""
+            self._chosen[path] = next(iter([r for r in records if r.source == source] or records), None)
+        return self._chosen[path]
+
+    def module(self, path: str) -> Import | None:
+        return self.observed.get(path) or self.stored(path)
+
+    def module_name(self, path: str) -> str:
+        record = self.module(path)
+        return record.name if record else path
+
+    def renew(self, path: str, record: Import) -> None:
+        earlier, self.observed[path] = self.module(path), record
+        if earlier is not None and earlier.values != record.values:
+            self.generation += 1
+            self._changes.clear()
+            self.forget()
+
+    def forget(self) -> None:
+        """Call when an import may resolve differently than before."""
+        self._sound.clear()
+        self._inherited.clear()
+
+    def sound_modules(self) -> Iterable[str]:
+        return self._sound
+
+    def check(self, path: str, record: Import) -> Staleness | None:
+        return self.check_alone(path, record) or self.check_modules(record.imports)
+
+    def check_modules(self, paths: Iterable[str]) -> Staleness | None:
+        """Whether the values of these modules, and of all that they import, are known."""
+        pending = [path for path in paths if path not in self._sound]
+        seen = set(pending)
+        for path in pending:
+            record = self.module(path)
+            if record is None:
+                return Staleness(f"imports {path}, which has no record")
+            if path not in self.observed and (problem := self.check_alone(path, record)):
+                return problem._replace(why=f"imports {path}, which {problem.why}")
+            new = [other for other in record.imports if other not in seen and other not in self._sound]
+            seen.update(new)
+            pending += new
+        self._sound |= seen
+        return None
+
+    def check_alone(self, path: str, record: Import) -> Staleness | None:
+        """Leaves aside whether the modules that it imports are as their records say."""
+        try:
+            if (edit := self.edits.since(path, record.source)) is not None:
+                ran = [TOP_LEVEL, *self.usage(record).trace.ran.get(path, ())] if record.trace else []
+                if not ran or edit.touches(ran):
+                    return Staleness("changed")
+            return self._check_use(record, record.versions) or self._check_inherited(record)
+        except Evicted:
+            return _EVICTED
+
+    def _check_use(self, record: Import, versions: str) -> Staleness | None:
+        if record.unwatchable:
+            return Staleness(record.unwatchable, permanent=True)
+        for key, value in record.inputs.items():
+            if self.inputs.value(key) != value:
+                return Staleness(inputs.describe(key))
+        if record.trace and (changes := self.changes(versions)):
+            use = changes.used_by(self.usage(record))
+            return Staleness(use) if use else None
+        return None
+
+    def _check_inherited(self, record: Import) -> Staleness | None:
+        """Without recursion: each filler of a cache inherits from the one before it."""
+        versions, known = record.versions, self._inherited
+        pending = [key for key in record.inherits if known.get((key, versions), True)]
+        seen = set(pending)
+        for key in pending:
+            other = self.inherited(key)
+            problem = known.get((key, versions)) or self._check_use(other, versions)
+            if problem := problem or self.check_modules(other.imports):
+                return problem._replace(why=f"depends on {other.name}, which {problem.why}")
+            new = [k for k in other.inherits if k not in seen and known.get((k, versions), True)]
+            seen.update(new)
+            pending += new
+        known.update(((key, versions), None) for key in seen)
+        return None
+
+    def inherited(self, key: str) -> Import:
+        return Import(*self.parts.get(key))
+
+    def usage(self, record: Import) -> Usage:
+        trace = Trace(*self.parts.get(record.trace, keep=False))
+        return Usage(trace, functools.partial(self._names, trace.library_names))
+
+    def _names(self, key: str) -> frozenset[str]:
+        if key not in self._library_names:
+            self._library_names[key] = frozenset(self.parts.get(key, keep=False))
+        return self._library_names[key]
+
+    def versions(self, key: str) -> Versions:
+        return Versions(*self.parts.get(key))
+
+    def values(self, key: str) -> Values:
+        return Values(*self.parts.get(key)) if key else _NO_VALUES
+
+    def values_now(self, path: str) -> str:
+        record = self.module(path)
+        is_gone = self.inputs.value(inputs.MODULE + path) == MISSING
+        return "" if record is None or is_gone else record.values
+
+    def changes(self, key: str) -> Changes:
+        """Since these versions, as far as any import that saw them can tell."""
+        if key not in self._changes:
+            then, edits, values, holders = self.versions(key), {}, list[Change](), list[Holder]()
+            for path, (source, old) in then.modules.items():
+                edit = self.edits.since(path, source)
+                if edit and edit.touches(self.parts.get(then.ran).get(path, ())):
+                    edits[path] = edit
+                for change in (
+                    differences(*map(self.values, (old, now)))
+                    if (old and (now := self.values_now(path)) != old)
+                    else ()
+                ):
+                    if change.namespace == EFFECTS:
+                        holders.append(Holder.parse(change.name))
+                    elif change.namespace == IMPORTS:
+                        holders += self._effects_behind(change.name, then.modules)
+                    else:
+                        values.append(change)
+            aliases = functools.partial(self._aliases, then)
+            self._changes[key] = Changes(edits, values, holders, aliases, self.module_name, self._is_restless)
+        return self._changes[key]
+
+    def _is_restless(self, path: str) -> bool:
+        stored = self.stored(path)
+        return bool(
+            stored and stored.unwatchable and stored.source == self.inputs.value(inputs.MODULE + path)
+        )
+
+    def _effects_behind(self, path: str, known: Mapping[str, object]) -> Iterator[Holder]:
+        """Of a module that another has begun or ceased to import."""
+        for _, record in self.closure([path], leaving_out=known.keys() - {path}):
+            yield from map(Holder.parse, record.effects)
+
+    def _aliases(self, then: Versions) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = collections.defaultdict(list)
+        for _, key in then.modules.values():
+            for namespace, entries in self.values(key).aliases.items():
+                found[namespace] += entries
+        return found
+
+    def behind(self, records: Iterable[tuple[str, Import]]) -> list[tuple[str, Import]]:
+        """These, and all that they import or inherit. What is inherited has no path."""
+        found, seen = list(records), set[str]()
+        for _, record in found:
+            found += [(p, one) for p in record.imports if p not in seen and (one := self.module(p))]
+            found += [("", self.inherited(key)) for key in record.inherits if key not in seen]
+            seen.update(record.imports, record.inherits)
+        return found
+
+    def closure(self, paths: Iterable[str], leaving_out: Container[str] = ()) -> Iterator[tuple[str, Import]]:
+        """These modules and those that they import, in the order in which their imports begin."""
+        seen: set[str] = set()
+        pending = [*paths][::-1]
+        while pending:
+            path = pending.pop()
+            if path not in seen and path not in leaving_out and (record := self.module(path)):
+                seen.add(path)
+                yield path, record
+                pending += reversed(record.imports)

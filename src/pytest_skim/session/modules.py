@@ -1,0 +1,166 @@
+"""The project's modules in this run: which need tracing, and the values that their imports give."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import sys
+from collections.abc import Iterable
+from importlib.machinery import SourceFileLoader
+from typing import TYPE_CHECKING
+
+from pytest_skim.compat.collection import fixture_of
+from pytest_skim.observe.observation import Observation
+from pytest_skim.observe.observer import NOT_TRACED, Observer
+from pytest_skim.records import inputs
+from pytest_skim.records.locate import attributes
+from pytest_skim.records.model import EVERY_IMPORT, REBOUND, Holder, Import, Values
+from pytest_skim.records.validity import EFFECTS, IMPORTS, Validity
+
+if TYPE_CHECKING:
+    from pytest_skim.observe.traces import Traces
+
+_BEFORE_SKIM = "was loaded before skim could watch it"
+
+
+class Modules:
+    """A module whose record is in doubt is traced as it is imported, and its values are compared with the
+    recorded ones. Where they are the same, the change stops there.
+    """
+
+    def __init__(self, observer: Observer, validity: Validity) -> None:
+        self.loaded: dict[str, str] = {}  # each one's name by its path, in the order in which they ended
+        self.test_modules: dict[str, Import] = {}  # the files that pytest has collected
+        self.distrusts_records = False
+        self._observer = observer
+        self._validity = validity
+        self._fillers: dict[str, tuple[str, Import]] = {}
+        self._trusted: dict[str, Import] = {}  # the earlier records whose values were taken for today's
+        self._values: dict[str, Values] = {}
+        self._settled_at = (-1, -1)
+        self._locator_generation = self._test_modules_seen = 0
+        self.loaded_before = {
+            path: name
+            for name, module in list(sys.modules.items())
+            if (path := observer.names.of_module(module))
+        }
+
+    @functools.cached_property
+    def traces(self) -> Traces:
+        from pytest_skim.observe.traces import Traces
+
+        return Traces(self._observer, self._validity, self._fillers)
+
+    def follow_sys_path(self) -> None:
+        locator = self._validity.inputs.locator
+        locator.follow_sys_path()
+        if self._locator_generation != locator.generation:
+            self._locator_generation = locator.generation
+            self._validity.forget()
+
+    def needs_tracing(self, path: str) -> bool:
+        self.follow_sys_path()
+        is_again = path in self._validity.observed  # as under a second name
+        return not is_again and (self.distrusts_records or self._validity.check_modules([path]) is not None)
+
+    def ended(self, seen: Observation) -> None:
+        validity, path = self._validity, seen.path
+        earlier = validity.module(path)
+        self.loaded.setdefault(path, seen.name)
+        if not seen.is_traced:
+            assert earlier is not None
+            self.note_fills(path, earlier)
+            self._trusted.update({} if path in validity.observed else {path: earlier})
+            return
+        record = self.traces.record(seen)
+        self.note_fills(path, record)
+        if (
+            earlier is not None
+            and not self.distrusts_records
+            and (list(earlier.imports), earlier.effects) == (record.imports, record.effects)
+            and validity.check_alone(path, earlier) is None
+        ):
+            self._trusted[path] = earlier
+            validity.renew(path, record._replace(values=earlier.values))
+        else:
+            self._renew(path, record, seen)
+
+    def note_fills(self, path: str, record: Import) -> None:
+        self._fillers.update(dict.fromkeys(record.fills, (path, record)))
+
+    def add_missing(self, paths: Iterable[str]) -> None:
+        """Give a record to those of these loaded modules that have none from an import of their own."""
+        names = {**self.loaded_before, **self._observer.unwatched}
+        for path in paths:
+            if path in self.loaded:
+                continue
+            if path in self.test_modules:
+                self._add_test_module(path)
+            elif path in names:
+                self.add_unwatched(path, names[path])
+
+    def _add_test_module(self, path: str) -> None:
+        """Another file imports this test file, which pytest has collected already."""
+        record, earlier = self.test_modules[path], self._validity.stored(path)
+        self.loaded[path] = record.name
+        if earlier is None or self._validity.check_alone(path, earlier) is not None:
+            self._renew(path, record._replace(imports=[other for other in record.imports if other != path]))
+
+    def add_unwatched(self, path: str, name: str) -> None:
+        """Nobody saw its import, so its values are taken on every run."""
+        source = self._validity.inputs.value(inputs.MODULE + path)
+        effects = {Holder(REBOUND, path, EVERY_IMPORT).key: source}
+        self.loaded[path] = name
+        self._renew(path, Import(source, name, unwatchable=_BEFORE_SKIM, effects=effects))
+
+    def settle(self) -> None:
+        """Take the values of loaded modules whose records have come into doubt since they were imported."""
+        validity = self._validity
+        self.add_missing([path for path in self._new_test_modules() if validity.stored(path)])
+        while self._settled_at != (now := (validity.generation, len(self._observer.unwatched))):
+            self._settled_at = now
+            for path, name in {**self.loaded_before, **self._observer.unwatched}.items():
+                if path not in self.loaded and validity.stored(path):
+                    self.add_unwatched(path, name)
+            for path, earlier in list(self._trusted.items()) if validity.generation else ():
+                if validity.check_alone(path, earlier) is not None:
+                    del self._trusted[path]
+                    self._renew(path, validity.observed.get(path) or earlier._replace(unwatchable=NOT_TRACED))
+
+    def _new_test_modules(self) -> list[str]:
+        count, self._test_modules_seen = (
+            len(self.test_modules) - self._test_modules_seen,
+            len(self.test_modules),
+        )
+        return list(itertools.islice(reversed(self.test_modules), count))
+
+    def _renew(self, path: str, record: Import, seen: Observation | None = None) -> None:
+        from pytest_skim.observe.values import module_values
+
+        validity, observer = self._validity, self._observer
+        module = sys.modules.get(record.name)
+        if seen is not None and seen.namespace is not attributes(module):  # it has replaced itself
+            module = type(sys)(record.name)
+            vars(module).update(seen.namespace or {}, __getattr__=sys.modules.get(record.name))
+        known = (
+            (other, attributes(sys.modules.get(self.loaded[other])), self._values_of(other))
+            for other in record.imports
+            if other in self.loaded and not validity.module(other).unwatchable  # type: ignore[union-attr]
+        )
+        values = module_values(path, module, observer.fingerprint, observer.names, fixture_of, known)
+        values.namespaces.update({EFFECTS: record.effects, IMPORTS: dict.fromkeys(record.imports, "+")})
+        for namespace, holder in sorted(seen.aliases) if seen else ():
+            values.aliases.setdefault(namespace, []).append(f"{EFFECTS}::{holder}")
+        self._values[path] = values
+        validity.renew(path, record._replace(values=validity.parts.put(values)))
+
+    def _values_of(self, path: str) -> Values:
+        return self._values.get(path) or self._validity.values(self._validity.values_now(path))
+
+    def keep_version(self, path: str) -> None:
+        """So that a later edit can be compared with it."""
+        source = self._validity.inputs.value(inputs.MODULE + path)
+        loader = attributes(sys.modules.get(self.loaded.get(path, ""))).get("__loader__")
+        is_plain = type(loader) is SourceFileLoader and os.path.splitext(path)[1] == ".py"
+        self._validity.edits.keep(path, source, self._observer.code.get(path) if is_plain else None)
