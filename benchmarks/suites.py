@@ -32,6 +32,8 @@ class Suite:
     package: str = ""
     generated_files: int = 0
     also: list[str] = field(default_factory=list)
+    settings: list[str] = field(default_factory=list)
+    installs: bool = True  # False: it is built already, and has the skim that is to be measured
     checkout: Path | None = None  # in place of the one that the environment has installed
     collection: Any = None  # plain pytest's, once a scenario has made it
 
@@ -51,8 +53,14 @@ class Suite:
     def python(self) -> Path:
         return self.home / "venv" / "bin" / "python"
 
+    @property
+    def is_built(self) -> bool:
+        return self.repo.is_dir() and self.python.exists()
+
     def prepare(self, base_python: str) -> None:
         """Build the suite unless that has been done, and install this checkout of skim into it."""
+        if not self.installs:
+            return
         finished = self.home / "built"
         if not finished.exists():
             for leftover in (self.repo, self.home / "venv"):
@@ -85,7 +93,7 @@ class Suite:
         if (source / "pyproject.toml").exists():
             (source / "pyproject.toml").rename(self.repo / "pyproject.toml")
         else:
-            (self.repo / "pytest.ini").write_text("[pytest]\n")
+            (self.repo / "pytest.ini").write_text("\n".join(["[pytest]", *self.settings, ""]))
 
     def _unpack_sdist(self) -> None:
         with tempfile.TemporaryDirectory(dir=self.home) as scratch:
@@ -99,9 +107,11 @@ class Suite:
         self._install("--editable", str(self.repo), *self.also, *PYTEST)
 
 
-def load(home: Path) -> dict[str, Suite]:
+def load(home: Path, installs: bool = True) -> dict[str, Suite]:
     manifest = tomllib.loads(Path(__file__).with_name("suites.toml").read_text())
-    return {name: Suite(home.resolve() / name, **fields) for name, fields in manifest.items()}
+    return {
+        name: Suite(home.resolve() / name, installs=installs, **fields) for name, fields in manifest.items()
+    }
 
 
 def command_line(
@@ -113,14 +123,28 @@ def command_line(
         parser.add_argument(
             "suites", nargs="*", metavar="SUITE", help=f"names from suites.toml; default: {default}"
         )
-    parser.add_argument("--home", type=Path, default=Path(".benchmarks"), help="where the suites are built")
+    place = parser.add_mutually_exclusive_group()
+    place.add_argument("--home", type=Path, default=Path(".benchmarks"), help="where the suites are built")
+    if default:
+        place.add_argument(
+            "--built",
+            type=Path,
+            metavar="DIR",
+            help="use DIR/NAME/repo and DIR/NAME/venv as they are, and install nothing into them",
+        )
     if rounds:
         parser.add_argument("--rounds", type=int, default=rounds)
     return parser
 
 
 def chosen(options: argparse.Namespace, default: list[str] | None = None) -> list[Suite]:
-    known = load(options.home)
+    known = load(options.built or options.home, installs=not options.built)
     if unknown := set(options.suites) - set(known):
         sys.exit(f"no such suite: {', '.join(sorted(unknown))}; there are {', '.join(known)}")
-    return [known[name] for name in options.suites or default or known]
+    names = options.suites or default or list(known)
+    if options.built:
+        missing = [name for name in names if not known[name].is_built]
+        if missing and (options.suites or missing == names):
+            sys.exit(f"not built in {options.built}: {', '.join(missing)}")
+        names = [name for name in names if name not in missing]
+    return [known[name] for name in names]
