@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import glob
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from benchmarks.suites import Suite
@@ -15,11 +17,66 @@ from benchmarks.suites import Suite
 @contextlib.contextmanager
 def kept(path: Path) -> Iterator[str]:
     """The file's text, which it gets back afterwards."""
-    original = path.read_bytes()
+    original, times = path.read_bytes(), path.stat()
+    compiled = {file: file.read_bytes() for file in _bytecode(path)}
     try:
         yield original.decode()
     finally:
-        path.write_bytes(original)
+        write(path, original)
+        # With its old time and bytecode, the next run does not pay for this edit.
+        os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+        for file, content in compiled.items():
+            file.write_bytes(content)
+
+
+def _bytecode(path: Path) -> list[Path]:
+    return list(path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*.pyc"))
+
+
+def write(path: Path, content: bytes | None) -> None:
+    """None deletes it. Its bytecode goes, which would outlive an edit of the same size in the same second."""
+    if content is None:
+        path.unlink(missing_ok=True)
+    else:
+        path.write_bytes(content)
+    for file in _bytecode(path):
+        file.unlink()
+
+
+@contextlib.contextmanager
+def edited(texts: Mapping[Path, str]) -> Iterator[None]:
+    """The files have these texts meanwhile. Those that are new are deleted afterwards."""
+    with contextlib.ExitStack() as undo:
+        for path, text in texts.items():
+            if path.exists():
+                undo.enter_context(kept(path))
+            else:
+                undo.callback(write, path, None)
+            write(path, text.encode())
+        yield
+
+
+class ScratchCache:
+    """A cache outside the suite, which can go back to an earlier state."""
+
+    def __init__(self, folder: Path) -> None:
+        self._live, self._saved = folder / "cache", folder / "saved"
+        self.env = {"SKIM_CACHE_DIR": str(self._live)}
+
+    def empty(self) -> None:
+        shutil.rmtree(self._live, ignore_errors=True)
+
+    def save(self) -> None:
+        shutil.rmtree(self._saved, ignore_errors=True)
+        shutil.copytree(self._live, self._saved)
+
+    def restore(self) -> None:
+        self.empty()
+        shutil.copytree(self._saved, self._live)
+        # Or the timed run's first commit would wait for the whole copy to reach the disk.
+        for path in filter(Path.is_file, self._live.rglob("*")):
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
 
 
 @contextlib.contextmanager

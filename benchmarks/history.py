@@ -10,7 +10,7 @@ import statistics
 import sys
 from pathlib import Path
 
-from benchmarks import checkouts, edits, page, suites
+from benchmarks import checkouts, page, rewrites, suites
 from benchmarks.rows import Row, judged, ratio
 from benchmarks.runs import Disagreement, Run, collect, imported_share, median, require_same, run, word_run
 from benchmarks.suites import Suite
@@ -21,17 +21,17 @@ FAST = 0.1
 MODULES = {1: 5, 2: 3, 3: 1, 4: 1}
 EDITS_IN_A_MODULE = {1: 6, 2: 3, 3: 1}
 SOURCE_EDITS = {
-    edits.body: 10,
-    edits.docstring: 2,
-    edits.function: 2,
-    edits.method: 1,
-    edits.keyword: 2,
-    edits.constant: 1,
-    edits.new_import: 1,
-    edits.new_class: 1,
+    rewrites.body: 10,
+    rewrites.docstring: 2,
+    rewrites.function: 2,
+    rewrites.method: 1,
+    rewrites.keyword: 2,
+    rewrites.constant: 1,
+    rewrites.new_import: 1,
+    rewrites.new_class: 1,
 }
 TEST_FILES = {0: 3, 1: 5, 2: 2}
-TEST_EDITS = {edits.test: 4, edits.parametrized_test: 2, edits.body: 3}
+TEST_EDITS = {rewrites.test: 4, rewrites.parametrized_test: 2, rewrites.body: 3}
 NEW_TEST_FILES = {0: 9, 1: 1}
 
 
@@ -60,14 +60,14 @@ class Author(contextlib.ExitStack):
             neighbour = self._dice.choice(self._tests)
             new = neighbour.with_stem(f"{neighbour.stem}_{next(self._serial)}")
             self.callback(new.unlink)
-            new.write_bytes(edits.new_test_file(neighbour.read_bytes().decode()).encode())
+            new.write_bytes(rewrites.new_test_file(neighbour.read_bytes().decode()).encode())
             changes.append(f"new file {new.relative_to(self._repo)}")
         return ", ".join(filter(None, changes))
 
     def _draw(self, odds: dict):
         return self._dice.choices(list(odds), list(odds.values()))[0]
 
-    def _edit(self, path: Path, odds: dict[edits.Edit, int]) -> str:
+    def _edit(self, path: Path, odds: dict[rewrites.Edit, int]) -> str:
         source = self.enter_context(checkouts.kept(path))
         for _ in range(20):  # not every file has a place for every edit
             edit = self._draw(odds)

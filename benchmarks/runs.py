@@ -101,10 +101,15 @@ def list_ids(suite: Suite, *arguments: str, env: Mapping[str, str] | None = None
     return run(suite, "list", *suite.paths, *arguments, module="pytest_skim", env=env)
 
 
+def imported_files(skim: Run) -> tuple[int, int]:
+    """How many test files it imported and how many there are, by the run's summary line."""
+    imported, files = re.findall(r"skim: imported ([\d,]+) of ([\d,]+)", skim.output)[-1]
+    return int(imported.replace(",", "")), int(files.replace(",", ""))
+
+
 def imported_share(skim: Run) -> float:
-    """Of the test files, by the run's summary line."""
-    imported, files = re.findall(r"skim: imported (\d+) of (\d+)", skim.output)[-1]
-    return int(imported) / int(files)
+    imported, files = imported_files(skim)
+    return imported / files
 
 
 def empty_cache(suite: Suite) -> None:

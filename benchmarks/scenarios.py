@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import checkouts, edits, monorepo, peers
+from benchmarks import checkouts, monorepo, peers, rewrites
 from benchmarks.rows import Row, judged, ratio
 from benchmarks.runs import (
     Disagreement,
@@ -104,10 +104,10 @@ def edit(suite: Suite, rounds: int) -> Row:
             return contender()
 
         def new_body() -> str:
-            return edits.with_statement(source, suite.idle_function, next(_serial))
+            return rewrites.with_statement(source, suite.idle_function, next(_serial))
 
         def new_function() -> str:
-            return edits.with_function(source, f"added_{next(_serial)}")
+            return rewrites.with_function(source, f"added_{next(_serial)}")
 
         skim = functools.partial(word_run, suite, "--skim")
         bodies = {
@@ -220,7 +220,7 @@ def listing(suite: Suite, rounds: int) -> Row:
 
         def after_edit(contender: Callable[[], Run]) -> Run:
             added = f"test_added_{next(_serial)}"
-            (suite.repo / name).write_text(edits.with_function(source, added))
+            (suite.repo / name).write_text(rewrites.with_function(source, added))
             result = contender()
             result.output = (
                 result.output.replace(f"{name}::{added}\n", "", 1) if added in result.output else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import shutil
+import signal
 import subprocess
 import sys
 import tarfile
@@ -34,6 +35,7 @@ class Suite:
     also: list[str] = field(default_factory=list)
     settings: list[str] = field(default_factory=list)
     installs: bool = True  # False: it is built already, and has the skim that is to be measured
+    interpreter: Path | None = None  # in place of an environment of its own
     checkout: Path | None = None  # in place of the one that the environment has installed
     collection: Any = None  # plain pytest's, once a scenario has made it
 
@@ -51,7 +53,7 @@ class Suite:
 
     @property
     def python(self) -> Path:
-        return self.home / "venv" / "bin" / "python"
+        return self.interpreter or self.home / "venv" / "bin" / "python"
 
     @property
     def is_built(self) -> bool:
@@ -138,6 +140,9 @@ def command_line(
 
 
 def chosen(options: argparse.Namespace, default: list[str] | None = None) -> list[Suite]:
+    # A kill then undoes the edits to a suite, as Ctrl-C does.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     known = load(options.built or options.home, installs=not options.built)
     if unknown := set(options.suites) - set(known):
         sys.exit(f"no such suite: {', '.join(sorted(unknown))}; there are {', '.join(known)}")
