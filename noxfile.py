@@ -54,6 +54,20 @@ def benchmarks(session: nox.Session) -> None:
 
 
 @nox.session
+def edits(session: nox.Session) -> None:
+    """Measure the first run after each kind of edit, and the run that fills the cache."""
+    session.install("pip", "uv")
+    session.run("python", "-m", "benchmarks.edits", *session.posargs)
+
+
+@nox.session
+def seeded_edits(session: nox.Session) -> None:
+    """Compare skim's answers with pytest's after seeded edits to real suites."""
+    session.install("pip", "uv")
+    session.run("python", "-m", "benchmarks.seeded_edits", *session.posargs)
+
+
+@nox.session
 def regressions(session: nox.Session) -> None:
     """Compare the timings of parts and of a whole run with the stored baselines. `--save` stores new ones."""
     storage, saves = Path("benchmarks/baselines").resolve(), "--save" in session.posargs
