@@ -1,0 +1,3 @@
+def summary(book):
+    heading = book["title"]
+    return heading

@@ -1,0 +1,3 @@
+from library.fines import fine
+
+assert fine(3) == 60

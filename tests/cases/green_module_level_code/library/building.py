@@ -1,0 +1,6 @@
+FLOORS = ("ground", "first")
+
+
+class Shelf:
+    def __init__(self, label):
+        self.label = label

@@ -1,0 +1,5 @@
+from library.loans import lend
+
+
+def test_lend():
+    assert lend("Emma", 1) == ("Emma", 22)

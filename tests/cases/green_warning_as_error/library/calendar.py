@@ -1,0 +1,2 @@
+def due_day(start):
+    return start + 21

@@ -1,0 +1,3 @@
+class StubScanner:
+    def __init__(self, barcode):
+        self.barcode = barcode

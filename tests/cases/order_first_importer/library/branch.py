@@ -1,0 +1,3 @@
+import os
+
+NAME = os.getenv("LIBRARY_BRANCH", "central")

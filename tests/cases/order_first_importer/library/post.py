@@ -1,0 +1,2 @@
+def deliver():
+    return "delivered"

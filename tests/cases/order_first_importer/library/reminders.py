@@ -1,0 +1,5 @@
+from library.post import deliver
+
+
+def remind():
+    return deliver()

@@ -1,0 +1,5 @@
+from library import branch, reminders
+
+
+def test_modules():
+    assert branch and reminders

@@ -1,0 +1,3 @@
+from sqlalchemy import orm
+
+Table = orm.declarative_base()

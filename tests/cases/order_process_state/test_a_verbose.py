@@ -1,0 +1,7 @@
+import logging
+
+logging.getLogger("library").setLevel("DEBUG")
+
+
+def test_verbose():
+    pass

@@ -1,0 +1,6 @@
+from library.web import app
+
+
+@app.get("/Staff")
+def staff():
+    return "staff"

@@ -1,0 +1,5 @@
+from library.staff import staff
+
+
+def test_page():
+    assert staff() == "staff"

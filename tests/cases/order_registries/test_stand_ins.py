@@ -1,0 +1,5 @@
+from library.readers import Reader
+
+
+class Dummy(Reader):
+    pass

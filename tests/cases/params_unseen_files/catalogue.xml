@@ -1,0 +1,1 @@
+<catalogue><book>emma</book></catalogue>

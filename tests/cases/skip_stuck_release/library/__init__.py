@@ -1,0 +1,2 @@
+__version__ = "4.7.1"
+MAJOR = int(__version__.partition(".")[0])

@@ -1,0 +1,1 @@
+from library.kiosk._version import __version__
