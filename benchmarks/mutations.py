@@ -171,9 +171,9 @@ def required_argument(project: Project, number: int, dice: random.Random) -> Tex
         for node in module.functions()
         if (node.name, min(one.lineno for one in (node, *node.decorator_list))) in module.called
     ]
-    # A hook with an unknown argument would only test pluggy.
+    # A hook with an unknown argument would only test pluggy, and pytest swallows what `__getattr__` raises.
     signature = dice.choice(
-        [node.args for node in ran if node.args.args and not node.name.startswith("pytest_")]
+        [node.args for node in ran if node.args.args and not node.name.startswith(("pytest_", "__getattr"))]
     )
     if signature.kwarg:
         raise IndexError
@@ -349,12 +349,14 @@ HARMLESS: dict[str, Mutation] = {
     "new fixture": new_fixture,
 }
 KINDS = TELLING | HARMLESS
+# Few suites have an enum or subclasses that feed parameters, so the kinds that seldom miss come twice.
+DECK = [*KINDS, "renamed", "required argument", "circular import", "missing name", "new test"]
 
 
 def kind_of(seed: str, index: int) -> str:
     """Kinds are dealt like cards, so that a short series has each of them too."""
-    deal, place = divmod(index, len(KINDS))
-    return random.Random(f"{seed} deal {deal}").sample(list(KINDS), len(KINDS))[place]
+    deal, place = divmod(index, len(DECK))
+    return random.Random(f"{seed} deal {deal}").sample(DECK, len(DECK))[place]
 
 
 def make(project: Project, seed: str, index: int) -> tuple[str, Texts]:

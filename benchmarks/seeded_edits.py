@@ -204,7 +204,7 @@ def main() -> int:
         *page.table({name: _row(series) for name, series in (done | {"all": everything}).items()}), sep="\n"
     )
     telling = sum(trial.effect != NEITHER for trial in everything)
-    if len(everything) >= len(mutations.KINDS) and 3 * telling < len(everything) and not options.only:
+    if len(everything) >= len(mutations.DECK) and 3 * telling < len(everything) and not options.only:
         print(f"Only {telling} edits broke an import or changed ids. Under a third proves too little.")
         has_failed = True
     return int(has_failed or any(trial.differences for trial in everything))

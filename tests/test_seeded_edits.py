@@ -126,7 +126,8 @@ def sources(suite):
 def test_answers_are_pytests_after_each_edit(suite, seed):
     """The first seed has each kind that aims at the answer, and two harmless ones. The others have all."""
     kinds = [*mutations.TELLING, "body", "new module"] if seed == "1" else mutations.KINDS
-    indexes = [index for index in range(len(mutations.KINDS)) if mutations.kind_of(seed, index) in kinds]
+    dealt = [mutations.kind_of(seed, index) for index in range(len(mutations.DECK))]
+    indexes = sorted(map(dealt.index, kinds))
     before = sources(suite)
 
     trials = list(seeded_edits.trials(suite, seed, indexes))
