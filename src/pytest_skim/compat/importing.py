@@ -92,3 +92,7 @@ def is_running(name: str, frame: FrameType | None) -> bool:
     while frame is not None and frame.f_code.co_name != "<module>":
         frame = frame.f_back
     return frame is not None and frame.f_globals.get("__name__") == name
+
+
+def is_being_imported(namespace: dict[str, Any]) -> bool:
+    return getattr(namespace.get("__spec__"), "_initializing", False) is True

@@ -11,6 +11,7 @@ from typing import Any
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat import bytecode
 from pytest_skim.compat.bytecode import Dotted, Instructions
+from pytest_skim.compat.importing import is_being_imported
 from pytest_skim.observe import objects
 from pytest_skim.observe.objects import UNKNOWN, Namespaces
 from pytest_skim.observe.observation import Function, Observation
@@ -25,7 +26,7 @@ from pytest_skim.records.places import Places
 _KEPT_BY_PYTHON = frozenset(
     {"__warningregistry__", "__slotnames__", "__annotations__", "__annotations_cache__"}
 )
-_WITHOUT_STATE = ("builtins", "pytest", "_pytest")
+_OF_PYTEST = ("pytest", "_pytest")
 _OF_THE_PROCESS = Holder(REBOUND, "", EVERY_IMPORT)
 
 
@@ -35,6 +36,7 @@ class Effects:
         self._places = places
         self._fingerprint = fingerprint
         self._state = State()
+        self._behind: dict[int, tuple[object, list[Root]]] = {}
 
     def resume(self, seen: Observation) -> None:
         self._state.resume(seen.roots)
@@ -64,7 +66,7 @@ class Effects:
         if roots is None:
             is_own = function.namespace is seen.namespace
             roots = [root for root in self._roots_of(function, is_own) if root]
-            if not is_own and not _is_being_imported(function.namespace):
+            if not is_own and not is_being_imported(function.namespace):
                 function.roots = roots
         for root in roots:
             self._state.watch(root)
@@ -72,7 +74,7 @@ class Effects:
     def watch_module(self, module: object, functions: Iterable[Function]) -> None:
         """These functions have just got hold of it, or are about to."""
         for function in functions:
-            for root in self._within(module, function.names, set()):
+            for root in self._within(module, function.lookups, set()):
                 self._state.watch(root)
 
     def _roots_of(self, function: Function, is_own: bool) -> Iterator[Root]:
@@ -97,7 +99,7 @@ class Effects:
         self, module: Any, names: Iterable[str], seen: set[int], is_stored: bool = True
     ) -> Iterator[Root]:
         namespace, owner = attributes(module), self._names.of_module(module)
-        if id(module) in seen or str(namespace.get("__name__")).partition(".")[0] in _WITHOUT_STATE[1:]:
+        if id(module) in seen or str(namespace.get("__name__")).partition(".")[0] in _OF_PYTEST:
             return
         seen.add(id(module))
         if is_stored:
@@ -108,7 +110,12 @@ class Effects:
             else:
                 yield from self._of_value(value, owner, name)
 
-    def _of_value(self, value: Any, owner: str, name: str) -> Iterator[Root]:
+    def _of_value(self, value: Any, owner: str, name: str) -> list[Root]:
+        if (known := self._behind.get(id(value))) is None:
+            known = self._behind[id(value)] = value, list(filter(None, self._new_roots(value, owner, name)))
+        return known[1]
+
+    def _new_roots(self, value: Any, owner: str, name: str) -> Iterator[Root]:
         if not is_watchable(value) or name.startswith("__") or value is sys.path_importer_cache:
             return
         if not objects.is_class(value):
@@ -127,18 +134,17 @@ class Effects:
             return
         library = self._library_of(along, site)
         if library:
+            self._fingerprint.forget()
             said = [getattr(operand, "names", None) for operand in site.operands]
             values = [value_of(operand, frame) for operand in site.operands[1:]]
             # The subject and its methods are the library's state, which others change too.
             values = [value for value in values if not any(value is one for one in along)]
             self._add(seen, Holder(REBOUND, "", f"library {library}"), said, values)
-        elif site.kind is Kind.STATEMENT and not self._home(along[0]).startswith(_WITHOUT_STATE):
-            seen.calls_for_effect = True
 
     def _library_of(self, along: list[Any], site: Site) -> str:
         for value in reversed(along):
             home = self._home(value)
-            if self._names.of_module(sys.modules.get(home)) or home.partition(".")[0] in _WITHOUT_STATE[1:]:
+            if self._names.of_module(sys.modules.get(home)) or home.partition(".")[0] in _OF_PYTEST:
                 return ""
             is_named = objects.is_module(value) or objects.is_class(value) or _is_routine(value)
             if not is_named:
@@ -160,6 +166,7 @@ class Effects:
 
     def finish(self, seen: Observation, stubs: Iterable[str]) -> None:
         """`stubs` have entered `sys.modules` without an import."""
+        self._fingerprint.forget()
         for name, earlier in seen.assigned.items():
             if (now := os.environ.get(name)) != earlier:
                 self._add(seen, Holder(REBOUND, "", f"$ {name}"), now)
@@ -192,8 +199,8 @@ class Effects:
         if not is_replaced and self._is_cache(difference, seen):
             seen.fills.update(names if root.owner else ())
             return
-        for held in names:
-            self._add(seen, Holder(REBOUND if is_replaced else GROWN, root.owner, held), name, new)
+        kind = REBOUND if is_replaced else GROWN
+        self._add_to_all(seen, [Holder(kind, root.owner, held) for held in names], (name, new))
 
     def _is_counter(self, name: str, seen: Observation) -> bool:
         """Code of the owner's raises it by one, as it numbers the objects that it makes."""
@@ -207,15 +214,17 @@ class Effects:
     def _is_cache(self, difference: Difference, seen: Observation) -> bool:
         """It is one if the code that keeps it gave a value to its caller, and would do so without it."""
         root, name, host, _, new = difference
-        if host is not UNKNOWN and not objects.is_class(host):
-            if is_cached_attribute(type(host), name) or objects.attribute(host, "__getattr__") is not UNKNOWN:
-                return any(f.code.co_name in (name, "__getattr__", "__get__") for f in seen.functions)
-        if self._is_own_definition(new, seen) or (root.owner and seen.calls_for_effect):
+        is_lazy = (
+            is_cached_attribute(type(host), name) or objects.attribute(host, "__getattr__") is not UNKNOWN
+        )
+        if is_lazy and any(f.code.co_name in (name, "__getattr__", "__get__") for f in seen.functions):
+            return True
+        if self._is_own_definition(new, seen):
             return False
         users = [f for f in seen.functions if name in f.names or (host is None and name == root.name)]
         if root.owner and any(f.namespace is seen.namespace and name in f.code.co_names for f in users):
             return _is_cached_function(root.value)
-        return any(function.may_fill_a_cache for function in users)
+        return any(function.may_fill_a_cache and function not in seen.for_effect for function in users)
 
     def _is_own_definition(self, value: Any, seen: Observation) -> bool:
         """Whether a class or function of this import is what was stored. A cache may have one as its key."""
@@ -225,9 +234,13 @@ class Effects:
         return (objects.is_class(value) or _is_routine(value)) and self._home(value) == seen.name
 
     def _add(self, seen: Observation, holder: Holder, *change: object) -> None:
+        self._add_to_all(seen, [holder], change)
+
+    def _add_to_all(self, seen: Observation, holders: Iterable[Holder], change: object) -> None:
         found = self._fingerprint.of(change).partition(" ")[0]
-        seen.effects.setdefault(holder.key, set()).add(found)
-        seen.aliases.update((namespace, holder.name) for namespace in self._fingerprint.namespaces)
+        for holder in holders:
+            seen.effects.setdefault(holder.key, set()).add(found)
+            seen.aliases.update((namespace, holder.name) for namespace in self._fingerprint.namespaces)
 
 
 def digests(effects: dict[str, set[str]]) -> dict[str, str]:
@@ -245,10 +258,6 @@ def _process() -> tuple[Any, ...]:
         len(sys.meta_path),
         len(sys.path_hooks),
     )
-
-
-def _is_being_imported(namespace: dict[str, Any]) -> bool:
-    return objects.attribute(namespace.get("__spec__"), "_initializing") is True
 
 
 def _is_routine(value: object) -> bool:

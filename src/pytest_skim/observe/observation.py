@@ -50,11 +50,16 @@ class Function:
         names = {*code.co_names, *code.co_freevars}
         for text in filter(_DOTTED.fullmatch, self.strings):
             names.update(text.replace(":", ".").split("."))
-        # Every class and module sets its own.
-        if "__doc__" in code.co_names and not is_function(code):
-            if not any(Instructions(code).attribute_loads("__doc__")):
-                names.discard("__doc__")
+        sets_its_own = "__doc__" in code.co_names and not is_function(code)
+        if sets_its_own and not any(Instructions(code).attribute_loads("__doc__")):
+            names.discard("__doc__")
         return frozenset(names | {f"library {self.library}"} if self.library else names)
+
+    @functools.cached_property
+    def lookups(self) -> frozenset[str]:
+        """Its names, and those in a dotted string, as `mock.patch` takes."""
+        dotted = (text for text in self.strings if "." in text and _DOTTED.fullmatch(text))
+        return frozenset(self.code.co_names).union(*(text.split(".") for text in dotted))
 
     @functools.cached_property
     def may_fill_a_cache(self) -> bool:
@@ -95,12 +100,13 @@ class Observation:
 
         self.roots: dict[Root, None] = {}
         self.awaited: list[str] = []  # modules to watch once they are loaded
-        self.importing: Function | None = None  # the last to reach an import statement
+        self.importers: dict[Function, None] = {}  # its top level, and the last function to import
+        self.followed: set[tuple[str, Function]] = set()  # modules that are watched for these
         self.differences: list[Difference] = []
         self.effects: dict[str, set[str]] = {}
         self.aliases: set[tuple[str, str]] = set()  # a namespace, and a holder's name that leads to it now
         self.fills: set[str] = set()
-        self.calls_for_effect = False  # it has dropped the result of a call of the project's code
+        self.for_effect: set[Function] = set()  # those whose result the top level has dropped
         self.assigned: dict[str, str | None] = {}  # environment variables, with their earlier values
         self.process: tuple[Any, ...] = ()
 

@@ -206,11 +206,11 @@ class Observer:
         top = self._stack[-1]
         if self._is_busy or threading.get_ident() != self._thread:
             return
-        if top.name == name and top.scope in (Scope.MODULE, Scope.LIBRARY):
-            # A module that imports itself takes its lock again.
-            if not importing.is_running(name, sys._getframe()):
-                with self._switching():
-                    self._pop(has_failed)
+        is_its_end = top.name == name and top.scope in (Scope.MODULE, Scope.LIBRARY)
+        # A module that imports itself takes its lock again.
+        if is_its_end and not importing.is_running(name, sys._getframe()):
+            with self._switching():
+                self._pop(has_failed)
 
     def imported(self, name: str) -> None:
         """The running code asks for this module, which may be loaded already."""
@@ -225,13 +225,14 @@ class Observer:
                 self._is_busy = False
 
     def _watch_imported(self, seen: Observation) -> None:
-        own = [function for function in seen.functions if function.path == seen.path]
-        users = [*own[:1], *own[-1:], *([seen.importing] if seen.importing else [])]
-        for name in seen.awaited:
-            for module in filter(None, map(sys.modules.get, {name, name.partition(".")[0]})):
-                if attributes(module) is not seen.namespace:
-                    self._effects.watch_module(module, dict.fromkeys(users))
-        seen.awaited = [name for name in seen.awaited[-20:] if name not in sys.modules]
+        for name in {part for name in seen.awaited for part in (name, name.partition(".")[0])}:
+            module = sys.modules.get(name)
+            new = [function for function in seen.importers if (name, function) not in seen.followed]
+            if new and module is not None and attributes(module) is not seen.namespace:
+                self._effects.watch_module(module, new)
+                if not importing.is_being_imported(attributes(module)):
+                    seen.followed.update((name, function) for function in new)
+        seen.awaited = [name for name in seen.awaited[-4:] if name not in sys.modules]
 
     # What the tracer reports.
 
@@ -250,9 +251,12 @@ class Observer:
             seen.functions[function] = None
             if seen.is_watching_state and (function.path or not _is_called_by_pytest(frame)):
                 self._effects.watch(function, seen)
-                if function.path and not function.has_statement_sites and self._runs_for_effect(frame, seen):
-                    function.has_statement_sites = True
-                    function.sites.update(sites.statements_of(code))
+                if function.path and self._runs_for_effect(frame, seen):
+                    seen.importers = seen.importers or {function: None}
+                    seen.for_effect.add(function)
+                    if not function.has_statement_sites:
+                        function.has_statement_sites = True
+                        function.sites.update(sites.statements_of(code))
             return function.sites
         except Exception as error:
             self.contain(error)
@@ -291,7 +295,7 @@ class Observer:
                 name = importlib.util.resolve_name(module, frame.f_globals.get("__package__"))
             except ImportError:
                 return False
-            seen.importing = function
+            seen.importers = dict.fromkeys([*list(seen.importers)[:1], function])
             self.imported(name)
             seen.stars += [name] if members == ("*",) else []
             for member in members:

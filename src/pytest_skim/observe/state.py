@@ -20,12 +20,16 @@ from typing import Any, NamedTuple
 from pytest_skim.observe import objects
 from pytest_skim.observe.objects import ATOMS, UNKNOWN
 
-_MOST_PARTS = 300  # behind one name, nearest first
+_MOST_PARTS = 120  # behind one name, nearest first
 _CONTAINERS = (dict, list, set, collections.deque, types.CellType)
 _CACHED = type(functools.cache(len))
 _OF_THE_RUN = ("_pytest.", "pluggy.", "pytest_skim.", "_frozen_importlib", "importlib.")
 # These are watched in other ways, or change with every import.
-_WATCHED_ELSEWHERE = frozenset({"modules", "path", "meta_path", "path_importer_cache"})
+_WATCHED_ELSEWHERE = frozenset(
+    {"modules", "path", "meta_path", "path_importer_cache", "stdin", "stdout", "stderr"}
+)
+# Every logger leads to all others, and asking for one rearranges them.
+_BETWEEN_LOGGERS = frozenset({"manager", "parent", "_cache"})
 
 
 class Difference(NamedTuple):
@@ -82,10 +86,11 @@ class Root:
     def _grow(self, pending: list[tuple[Any, Any]]) -> None:
         for name, value in pending if self._is_deep else ():
             kind = type(value)
-            if len(self._parts) >= _MOST_PARTS or len(pending) > 20 * _MOST_PARTS + 1000:
+            if len(self._parts) >= _MOST_PARTS or len(pending) > 2000:
                 break
             if (
                 not is_watchable(value)
+                or (name in _BETWEEN_LOGGERS and objects.home_of(kind) == "logging")
                 or issubclass(kind, type | types.ModuleType)
                 or id(value) in self._seen
             ):
@@ -124,8 +129,8 @@ class Root:
         """Since the last call."""
         found: list[Difference] = []
         if not _are_same(self._referents, gc.get_referents(*self._containers)):
-            for part in list(self._parts):
-                if not _are_same(part.referents, gc.get_referents(part.container)):
+            for part, now in zip(list(self._parts), map(gc.get_referents, self._containers), strict=True):
+                if not _are_same(part.referents, now):
                     found += self._differences_in(part)
             self._grow([(difference.name, difference.new) for difference in found])
         elif not self._caches:
@@ -137,27 +142,29 @@ class Root:
         referents, copy = part.referents, part.copy
         part.remember()
         if copy is not None and part.copy is not None:
-            for key in itertools.chain(part.copy, copy.keys() - part.copy.keys()):
+            is_longer = _are_same(referents, part.referents[: len(referents)]) and len(copy) < len(part.copy)
+            keys = (
+                list(part.copy)[len(copy) :] if is_longer else [*part.copy, *(copy.keys() - part.copy.keys())]
+            )
+            for key in keys:
                 old, new = copy.get(key, UNKNOWN), part.copy.get(key, UNKNOWN)
-                if old is not new and not _are_equal_atoms(old, new):
+                is_a_logger = key in _BETWEEN_LOGGERS and objects.home_of(type(new)) == "logging"
+                if old is not new and not _are_equal_atoms(old, new) and not is_a_logger:
                     yield Difference(self, str(key), part.host, old, new)
             return
         if type(part.container) is types.CellType:
             old, new = (next(iter(content), UNKNOWN) for content in (referents, part.referents))
             yield from [] if _are_equal_atoms(old, new) else [Difference(self, part.name, None, old, new)]
             return
-        before = collections.Counter(map(id, referents))
-        added = [one for one in part.referents if not _take(before, id(one))]
+        added = part.referents[len(referents) :]
+        if not _are_same(referents, part.referents[: len(referents)]):
+            before = set(map(id, referents))
+            added = [one for one in part.referents if id(one) not in before]
         if isinstance(part.container, dict):  # its referents may lack the keys
             fresh = set(map(id, added))
-            entries = [pair for pair in dict.items(part.container) if id(pair[1]) in fresh]
-            added = list(entries[-len(added) :]) or added
+            entries = (pair for pair in reversed(dict.items(part.container)) if id(pair[1]) in fresh)
+            added = list(itertools.islice(entries, len(added))) or added
         yield Difference(self, part.name, UNKNOWN, UNKNOWN, tuple(added))
-
-
-def _take(counts: collections.Counter[int], key: int) -> bool:
-    counts[key] -= 1
-    return counts[key] >= 0
 
 
 def _are_equal_atoms(old: object, new: object) -> bool:

@@ -13,7 +13,7 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat.bytecode import with_nested
@@ -24,7 +24,8 @@ from pytest_skim.records.changes import DOCSTRING, FIXTURE, FOR_EVERY_TEST, ORDE
 from pytest_skim.records.locate import attributes
 from pytest_skim.records.model import IDENTITY, Values
 
-_MOST_OBJECTS = 100_000  # behind one name
+_MOST_OBJECTS = 20_000  # behind one name
+_WORTH_SHARING = 200
 _ADDRESSES = range(2**40, 2**48, 8)
 _ADDRESS = re.compile(r"0x[0-9a-f]{8,}|(?<=:)\d{14,15}\b")
 # They say where a module or class is, or keep what Python has worked out about it.
@@ -50,6 +51,14 @@ class _Unreadable(Exception):
     pass
 
 
+class _Large(NamedTuple):
+    """A value with many objects behind it. Another that leads to one of those takes its digest."""
+
+    digest: str
+    namespaces: set[str]
+    kept: object  # so that no id is used again
+
+
 class Fingerprint:
     """Of one value. It stops at modules, and at classes that have a name of their own."""
 
@@ -58,13 +67,21 @@ class Fingerprint:
         self._names = names
         self._root = root
         self._code = code
+        self._cached: dict[int, tuple[type, set[str]]] = {}
         self._repeated: dict[str, set[str]] = {}
         self._singletons: dict[str, dict[int, str]] = {}
         self._words: list[str] = []
         self._docstrings: list[object] = []
-        self._seen: dict[int, tuple[int, object]] = {}
+        self._seen: dict[int, object] = {}
+        self._shared: dict[int, _Large] = {}
+        self._class_words: dict[int, tuple[type, str, list[str], bool]] = {}
         self.namespaces: set[str] = set()  # those that the last value leads to
         self.classes: list[type] = []  # the named ones that it came upon
+
+    def forget(self) -> None:
+        """Call whenever code has run."""
+        self._shared.clear()
+        self._class_words.clear()
 
     def of(self, value: object) -> str:
         """A digest of the value, and after a space one of its docstrings. Unique if it cannot be read."""
@@ -72,16 +89,26 @@ class Fingerprint:
         self.namespaces, self.classes = set(), []
         try:
             self._add(value)
+            text = "\0".join(self._words).replace(self._root, "")
+            whole = digest_text(_ADDRESS.sub("", text) if "0x" in text or ":1" in text else text)[:12]
         except Exception:
-            return os.urandom(6).hex()
-        text = "\0".join(self._words).replace(self._root, "")
-        whole = digest_text(_ADDRESS.sub("", text))[:12]
+            whole = os.urandom(6).hex()
+        if len(self._seen) > _WORTH_SHARING:
+            self._shared.update(dict.fromkeys(self._seen, _Large(whole, self.namespaces, self._seen)))
         return f"{whole} {digest_text(*self._docstrings)[:8]}" if self._docstrings else whole
 
     def _add(self, value: Any) -> None:
         kind = type(value)
-        if kind is int:
-            self._words.append("address" if value in _ADDRESSES else hex(value))
+        if kind is str or value is None or kind is bool:
+            self._words.append(repr(value))
+        elif kind is int:
+            self._words.append("address" if value in _ADDRESSES else format(value, "x"))
+        elif kind is tuple:
+            self._add_all("tuple", value)
+        elif kind is dict:
+            self._add_all("dict", [*value, *value.values()] if not value or self._is_new(value) else [kind])
+        elif kind is list:
+            self._add_all("list", value if not value or self._is_new(value) else [kind])
         elif type(kind) is type and kind in ATOMS:
             self._words.append(repr(value))
         elif issubclass(kind, type):
@@ -89,24 +116,24 @@ class Fingerprint:
         elif issubclass(kind, types.ModuleType):
             self._words.append(f"module {attributes(value).get('__name__')}")
             self.namespaces.update(self._names.behind(value))
-        elif kind is tuple or self._is_new(value):
-            if kind is types.FunctionType:
-                self._add_function(value)
-            elif kind is dict:
-                self._add_all("dict", [part for pair in value.items() for part in pair])
-            elif kind is tuple or kind is list:
-                self._add_all(kind.__name__, value)
-            else:
-                self._add_instance(value)
+        elif kind is types.FunctionType:
+            self._add_function(value)
+        else:
+            self._add_instance(value)
 
     def _is_new(self, value: object) -> bool:
-        number = len(self._seen)
-        earlier = self._seen.setdefault(id(value), (number, value))[0]
-        if earlier != number:
-            self._words.append(f"again {earlier}")
-        elif number > _MOST_OBJECTS:
+        key = id(value)
+        if key in self._seen:
+            self._words.append("again")
+        elif large := self._shared.get(key):
+            self._words.append(large.digest)
+            self.namespaces |= large.namespaces
+        elif len(self._seen) > _MOST_OBJECTS:
             raise _Unreadable
-        return earlier == number
+        else:
+            self._seen[key] = value
+            return True
+        return False
 
     def _add_all(self, label: str, values: Iterable[object]) -> None:
         self._words.append(label)
@@ -115,19 +142,27 @@ class Fingerprint:
         self._words.append("end")
 
     def _add_unordered(self, values: Iterable[object]) -> None:
-        words, seen, parts = self._words, self._seen, []
+        words, parts = self._words, []
         for value in values:
-            self._words, self._seen = [], seen if type(value) is str else dict(seen)
+            self._words = []
             self._add(value)
             parts.append("\0".join(self._words))
-        self._words, self._seen = [*words, "set", *sorted(parts), "end"], seen
+        self._words = words
+        words += "set", *sorted(parts), "end"
 
     def _add_class(self, cls: type) -> None:
-        home, name = objects.home_of(cls), objects.qualified_name(cls)
-        self._words.append(f"class {home} {name}")
-        lineage = self._names.behind(cls)
-        self.namespaces.update(lineage)
-        if not objects.is_changeable(cls) or objects.by_name(home, name) is cls:
+        if (known := self._class_words.get(id(cls))) is None:
+            home, name = objects.home_of(cls), objects.qualified_name(cls)
+            is_named = not objects.is_changeable(cls) or objects.by_name(home, name) is cls
+            known = self._class_words[id(cls)] = (
+                cls,
+                f"class {home} {name}",
+                self._names.behind(cls),
+                is_named,
+            )
+        self._words.append(known[1])
+        self.namespaces.update(known[2])
+        if known[3]:
             self.classes.append(cls)
         elif self._is_new(cls):
             members = objects.own_namespace(cls) or {}
@@ -138,9 +173,11 @@ class Fingerprint:
         code, module = function.__code__, function.__module__
         path = self._names.of_file(code.co_filename)
         self._words += "function", str(module), function.__name__, function.__qualname__, path
-        if not path and not self._names.of_module(sys.modules.get(module)):
-            if objects.by_name(module, function.__qualname__) is function:
-                return
+        is_of_a_library = not path and not self._names.of_module(sys.modules.get(module))
+        if (
+            is_of_a_library and objects.by_name(module, function.__qualname__) is function
+        ) or not self._is_new(function):
+            return
         is_told_by_name = not code.co_filename.startswith("<") and not (
             path and self._is_ambiguous(path, code)
         )
@@ -166,14 +203,24 @@ class Fingerprint:
         if name := self._library_name(value):
             self._words.append(name)
             return
-        if kind is not object:
-            self._add_content(value, namespace)
+        if kind is object or not self._is_new(value):
+            return
+        self._add_content(value, namespace)
+        cached = self._cached_attributes(kind) if namespace else ()
         for key, member in list(dict.items(namespace)) if namespace else ():
             if key == DOCSTRING:
                 self._docstrings.append(member if type(member) is str else None)
-            elif not is_cached_attribute(kind, key):
+            elif key not in cached:
                 self._add(key)
                 self._add(member)
+
+    def _cached_attributes(self, kind: type) -> set[str]:
+        if id(kind) not in self._cached:
+            names = {
+                name for base in objects.ancestry(kind)[:-1] for name in objects.own_namespace(base) or ()
+            }
+            self._cached[id(kind)] = kind, {name for name in names if is_cached_attribute(kind, name)}
+        return self._cached[id(kind)][1]
 
     def _library_name(self, value: object) -> str:
         """For an object that belongs to a library. What imports do to it counts as their effect."""
@@ -240,7 +287,11 @@ def _is_compiled(members: Mapping[str, object]) -> bool:
 def is_cached_attribute(kind: type, name: object) -> bool:
     """As `functools.cached_property` and its like leave in an instance."""
     descriptor = objects.class_attribute(kind, name) if type(name) is str else UNKNOWN
-    if descriptor is UNKNOWN or objects.class_attribute(type(descriptor), "__get__") is UNKNOWN:
+    if (
+        descriptor is UNKNOWN
+        or type(descriptor) is types.FunctionType
+        or objects.class_attribute(type(descriptor), "__get__") is UNKNOWN
+    ):
         return False
     is_overriding = objects.class_attribute(type(descriptor), "__set__") is not UNKNOWN
     return not is_overriding and not (objects.own_namespace(descriptor) or {}).keys().isdisjoint(
@@ -261,6 +312,7 @@ def module_values(
     What it has from a module in `imported` keeps the fingerprint that it had there.
     """
     values = Values({}, collections.defaultdict(list))
+    fingerprint.forget()
     namespace = attributes(module)
     known = dict(_re_exported(namespace, imported))
     pending: dict[str, Any] = {path: module}

@@ -42,9 +42,10 @@ class Installed:
             except (OSError, ValueError):
                 continue
             for name in names:
-                if name.endswith((".dist-info", ".egg-info")):
-                    if identity := self._add(folder, name, hashes):
-                        self.identities.setdefault(name.partition("-")[0], identity)
+                if name.endswith((".dist-info", ".egg-info")) and (
+                    identity := self._add(folder, name, hashes)
+                ):
+                    self.identities.setdefault(name.partition("-")[0], identity)
         self._sites = sorted((os.path.join(folder, "") for folder in self._records), key=len, reverse=True)
         self.identity = digest_text(*sorted(self.identities.items()))
 
