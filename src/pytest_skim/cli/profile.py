@@ -19,6 +19,7 @@ from pytest_skim.profile.errors import ProfileError, require_extra, tell
 from pytest_skim.profile.gates import Gate
 from pytest_skim.profile.measure import Command, PytestFailed
 from pytest_skim.profile.report import Report, take
+from pytest_skim.session.launch import was_started_as_module
 from pytest_skim.speedups.gcpause import Pause
 from pytest_skim.text import printable
 
@@ -104,8 +105,7 @@ def main(arguments: Sequence[str]) -> int:
         parser.error("--rounds must be 1 or more")
     if bad := [name for name in options.forbid if not all(part.isidentifier() for part in name.split("."))]:
         parser.error(f"--forbid takes one module name, as in an import statement, not {bad[0]!r}")
-    as_module = getattr(sys.modules["__main__"], "__package__", None) == "pytest_skim"
-    command = Command(for_pytest, options.python, options.run, imports_from_here=as_module)
+    command = Command(for_pytest, options.python, options.run, imports_from_here=was_started_as_module())
     try:
         with Pause().holding():  # a trace is many objects, and no garbage
             return _profile(command, options)

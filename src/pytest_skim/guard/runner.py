@@ -6,7 +6,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 import sysconfig
 import tomllib
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import NamedTuple
 
 from pytest_skim import userfiles
 from pytest_skim.guard.audit.config_files import NAMES as CONFIG_FILES
+from pytest_skim.session.launch import Python
 from pytest_skim.userfiles import Problem
 
 _PROJECT_FILES = (*CONFIG_FILES, "setup.py")
@@ -41,7 +41,7 @@ class Runner(NamedTuple):
         """What a declared runner has installed shows only when it runs."""
         if self.source != ".venv":
             return
-        command = [self.argv[0], "-c", _NAME_THE_MISSING]
+        command = Python(self.argv[0]).command("-c", _NAME_THE_MISSING)
         answer = subprocess.run(command, cwd=self.root, stdin=subprocess.DEVNULL, capture_output=True).stdout
         if missing := [name for name in ("pytest", "pytest_skim") if name.encode() in answer.split()]:
             raise Problem(f"{self.root / '.venv'} lacks {' and '.join(missing)}: install pytest-skim there")
@@ -63,11 +63,11 @@ def find_runner(start: Path) -> Runner:
                 )
             return runner._replace(argv=[program, *declared[1:]], root=root)
     if venv is None:
-        return Runner([sys.executable, "-m", "pytest"], "interpreter", root, scripts)
+        return Runner(Python().pytest(), "interpreter", root, scripts)
     python = shutil.which("python", path=scripts)
     if python is None:
         raise Problem(f"{venv} has no working python: make it again, or declare {_DECLARED}")
-    return Runner([python, "-m", "pytest"], ".venv", root, scripts)
+    return Runner(Python(python).pytest(), ".venv", root, scripts)
 
 
 def _up_to_repository(start: Path) -> list[Path]:

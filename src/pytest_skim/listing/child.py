@@ -6,7 +6,6 @@ import contextlib
 import json
 import os
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ from pytest_skim.listing import answer
 from pytest_skim.listing.arguments import for_pytest
 from pytest_skim.listing.job import Job, Mode
 from pytest_skim.listing.progress import Bar
+from pytest_skim.session.launch import Python
 
 _INTERNAL_ERROR, _USAGE_ERROR = 3, 4
 _POLL_SECONDS = 0.1
@@ -99,16 +99,9 @@ def _run(jobs: Sequence[Job], bar: Bar) -> list[int]:
 
 def _start(job: Job) -> subprocess.Popen[bytes]:
     Path(job.place + ".job").write_text(json.dumps(job), encoding="ascii")
-    # `python -m` has the working folder on sys.path, and a script does not.
-    was_module = getattr(sys.modules["__main__"], "__spec__", None) is not None and not sys.flags.safe_path
-    flags = [
-        *["-O"] * sys.flags.optimize,
-        *(f"-W{option}" for option in sys.warnoptions),
-        *["-P"] * (not was_module),
-    ]
     with open(job.place + ".stdout", "wb") as stdout, open(job.place + ".stderr", "wb") as stderr:
         return subprocess.Popen(
-            [sys.executable, *flags, "-m", "pytest", *for_pytest(job.arguments)],
+            Python.like_this_process().pytest(*for_pytest(job.arguments)),
             env={**os.environ, JOB_VARIABLE: job.place + ".job"},
             stdin=subprocess.DEVNULL,
             stdout=stdout,

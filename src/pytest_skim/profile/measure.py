@@ -13,6 +13,7 @@ from pathlib import Path
 
 from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.trace import Trace
+from pytest_skim.session.launch import Python
 
 _LAUNCHER = Path(__file__).with_name("probe") / "launch.py"
 _USAGE_ERROR, _INTERNAL_ERROR = 4, 3
@@ -33,12 +34,13 @@ class Command:
         return [*self.arguments] if self.runs_tests else ["--collect-only", "-qq", *self.arguments]
 
     def unprobed(self, *python_arguments: str) -> list[str]:
-        safe_path = [] if self.imports_from_here else ["-P"]
-        return [self.python, *safe_path, *python_arguments, "-m", "pytest", *self.pytest_arguments]
+        python = Python(self.python, self.imports_from_here)
+        return python.command(*python_arguments, "-m", "pytest", *self.pytest_arguments)
 
     def probed(self, trace_file: Path) -> list[str]:
         path_entry = os.getcwd() if self.imports_from_here else ""
-        return [self.python, "-P", str(_LAUNCHER), str(trace_file), path_entry, *self.pytest_arguments]
+        python = Python(self.python, imports_from_here=False)  # nor from the launcher's folder
+        return python.command(str(_LAUNCHER), str(trace_file), path_entry, *self.pytest_arguments)
 
 
 class PytestFailed(Exception):

@@ -6,7 +6,6 @@ import functools
 import os
 import pickle
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from typing import NamedTuple
 from pytest_skim import userfiles
 from pytest_skim.guard.findings import Code, Place
 from pytest_skim.guard.narrowing import Narrowing
+from pytest_skim.session.launch import Python
 
 ACCEPT = "skim_audit_accept"
 REPORT_VARIABLE = "SKIM_AUDIT_REPORT"
@@ -76,15 +76,12 @@ class CannotCollect(userfiles.Problem):
 
 
 def collect(arguments: Sequence[str], with_marks: bool) -> Collection:
-    # Started as `skim`, this is `pytest`; as `python -m pytest_skim`, it is `python -m pytest`.
-    is_module = getattr(sys.modules["__main__"], "__spec__", None) is not None
-    python = [sys.executable, *["-O"] * sys.flags.optimize, *["-P"] * (not is_module)]
     with tempfile.TemporaryDirectory() as folder:
         report, log = Path(folder, "report"), Path(folder, "log")
-        variables = {REPORT_VARIABLE: str(report), MARKS_VARIABLE: "1" * with_marks}
+        variables = {REPORT_VARIABLE: str(report), MARKS_VARIABLE: "1" if with_marks else ""}
         with log.open("wb") as output:
             exit_code = subprocess.call(
-                [*python, "-m", "pytest", *_OPTIONS, *arguments],
+                Python.like_this_process().pytest(*_OPTIONS, *arguments),
                 env={"PYTHONHASHSEED": "1", **os.environ, **variables},  # ids may follow a set's order
                 stdin=subprocess.DEVNULL,
                 stdout=output,
