@@ -27,7 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--skim-verify",
         action="store_true",
-        help="Collect with and without skipping, run no test, and exit 1 if the two differ.",
+        help="Collect with skim and with plain pytest, run no test, and exit 1 if the two differ.",
     )
     add("--skim-shard", metavar="I/N", help="Import and run part I of N, from 1. 'auto' asks the CI system.")
     add("--skim-durations", metavar="PATH", help="The durations that balance shards and workers.")
