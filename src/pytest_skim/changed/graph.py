@@ -15,7 +15,7 @@ from pytest_skim.changed.modules import Modules, folders_above, is_conftest
 from pytest_skim.changed.patterns import PatternSearch
 from pytest_skim.changed.unlisted import real_name, unlisted_modules
 from pytest_skim.scan.imports import imports_in
-from pytest_skim.sharding.tree import path_matcher
+from pytest_skim.scan.walk import path_matcher
 
 _DEFINES_TEST = re.compile(r"def test|class Test|TestCase")
 _PROMPT = re.compile(r"(?:>>>|\n *\.\.\.) ")

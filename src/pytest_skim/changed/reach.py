@@ -20,11 +20,11 @@ from pytest_skim.changed.recorded import Recorded
 from pytest_skim.changed.rules import Rules
 from pytest_skim.changed.wide import Wide
 from pytest_skim.records.locate import location_of
+from pytest_skim.scan.walk import path_matcher
 from pytest_skim.session.settings import Globs, open_store, pytest_cache_folder
 from pytest_skim.session.workspace import Workspace
 from pytest_skim.sharding.names import file_name
 from pytest_skim.sharding.share import Reach
-from pytest_skim.sharding.tree import path_matcher
 
 # They concern every test, even if one test also reads them.
 _CONFIGURATION = re.compile(

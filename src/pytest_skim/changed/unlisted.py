@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_skim.records.inputs import TOOL_FOLDERS
+from pytest_skim.scan.walk import ENVIRONMENT_MARKERS, walk
 from pytest_skim.sharding import git
 
 
@@ -30,14 +31,12 @@ def real_name(top: Path, name: str) -> str:
 def _modules_at(top: Path, name: str) -> Iterator[str]:
     if name.endswith(".py"):
         yield name
-    elif _may_be_package(os.path.basename(name)) and not os.path.islink(top / name):
-        for folder, folders, files in os.walk(top / name):
-            if "pyvenv.cfg" in files or "conda-meta" in folders:
-                folders.clear()
-                continue
-            folders[:] = filter(_may_be_package, folders)
-            start = Path(folder).relative_to(top).as_posix()
-            yield from (f"{start}/{file}" for file in files if file.endswith(".py"))
+    elif _may_be_package(os.path.basename(name)) and not os.path.islink(folder := top / name):
+        if any(os.path.exists(folder / marker) for marker in ENVIRONMENT_MARKERS):
+            return
+        for entry in walk(str(folder), lambda one: _may_be_package(one.name), markers=ENVIRONMENT_MARKERS):
+            if entry.name.endswith(".py"):
+                yield Path(entry.path).relative_to(top).as_posix()
 
 
 def _may_be_package(folder: str) -> bool:

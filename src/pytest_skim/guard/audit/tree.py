@@ -10,6 +10,7 @@ from pathlib import Path
 from pytest_skim import userfiles
 from pytest_skim.cache.source import read_source, read_text
 from pytest_skim.guard.audit.outline import Outline
+from pytest_skim.scan.walk import ENVIRONMENT_MARKERS, Entry, walk
 from pytest_skim.sharding import git
 
 # Other people's code, and copies of the project's own.
@@ -17,7 +18,7 @@ _FOREIGN_PATH = re.compile(
     r"(^|/)(\.(git|hg|svn|tox|nox|eggs)|node_modules|site-packages|__pycache__|.*\.egg(-info)?"
     r"|build/(lib|bdist)[^/]*)$|^mutants$"
 )
-_FOREIGN_MARKERS = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".git"})
+_FOREIGN_MARKERS = ENVIRONMENT_MARKERS | {"CACHEDIR.TAG", ".git"}
 _DEFINED = re.compile(rb"(?:def|class)[ \t]+([^\s(:\[]+)")
 
 
@@ -29,7 +30,7 @@ class Tree:
         self.root = root
         self.extent = extent or root
         self.ignored = git.ignored(self.extent) or set()
-        self.files = sorted(map(self._from_root, self._walk("")))
+        self.files = sorted(map(self._from_root, self._walk()))
         self.python_files = [file for file in self.files if file.endswith(".py")]
         self._names: dict[str, set[str]] = {}
         self._outlines: dict[str, Outline] = {}
@@ -39,22 +40,18 @@ class Tree:
             return path
         return os.path.relpath(self.extent / path, self.root).replace(os.sep, "/")
 
-    def _walk(self, folder: str) -> Iterator[str]:
-        try:
-            with os.scandir(self.extent / folder) as listing:
-                entries = list(listing)
-        except OSError:
-            return
-        if folder and not _FOREIGN_MARKERS.isdisjoint(entry.name for entry in entries):
-            return
-        for entry in entries:
-            path = folder + entry.name
-            if path in self.ignored:
-                continue
-            if entry.is_file(follow_symlinks=False):
-                yield path
-            elif entry.is_dir(follow_symlinks=False) and not _FOREIGN_PATH.search(path):
-                yield from self._walk(f"{path}/")
+    def _walk(self) -> Iterator[str]:
+        top = os.path.join(self.extent, "")
+
+        def name_of(entry: Entry) -> str:
+            return entry.path.removeprefix(top).replace(os.sep, "/")
+
+        def is_own(folder: Entry) -> bool:
+            return name_of(folder) not in self.ignored and not _FOREIGN_PATH.search(name_of(folder))
+
+        for entry in walk(top, is_own, markers=_FOREIGN_MARKERS):
+            if entry.is_file(follow_symlinks=False) and name_of(entry) not in self.ignored:
+                yield name_of(entry)
 
     def outline_likely_tests(self) -> list[Outline]:
         """Most of the audit's reading, and possible before pytest's settings are known."""

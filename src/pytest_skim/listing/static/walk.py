@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import glob
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import pytest
@@ -14,6 +14,7 @@ from pytest_skim.compat.parameters import is_environment, matches_any
 from pytest_skim.listing.static.finder import Finder, is_above
 from pytest_skim.listing.static.model import ANY, Effects
 from pytest_skim.listing.static.options import Options
+from pytest_skim.scan.walk import Entry, walk
 
 
 class Target(NamedTuple):
@@ -35,6 +36,16 @@ class File(NamedTuple):
     is_module: bool  # pytest collects its functions and classes
     is_doctest: bool
     doubt: str = ""
+
+
+class _Folder(NamedTuple):
+    """What its conftests are sure to ignore, and what they may."""
+
+    doubt: str
+    sure: Sequence[str]
+    sure_globs: Sequence[str]
+    possible: Sequence[str]
+    possible_globs: Sequence[str]
 
 
 def targets_of(arguments: Sequence[str], options: Options, finder: Finder) -> list[Target]:
@@ -78,13 +89,12 @@ class Walker:
         self._has_doctests = hasattr(values, "doctestglob") and "no:doctest" not in values.plugins
         self.conftests: dict[str, None] = {}  # all that were met
 
-    def files(self, target: Target, all_targets: Sequence[Target]) -> Iterator[File]:
+    def files(self, target: Target, all_targets: Sequence[Target]) -> list[File]:
         self._named = {one.path for one in all_targets}
         if os.path.isdir(target.path):
-            yield from self._folder(target.path, "", ())
-        else:
-            self.conftests |= dict.fromkeys(self._finder.conftests(os.path.dirname(target.path)))
-            yield self._file(target.path, "")
+            return self._below(target.path)
+        self.conftests |= dict.fromkeys(self._finder.conftests(os.path.dirname(target.path)))
+        return [self._file(target.path, "")]
 
     def _file(self, path: str, doubt: str) -> File:
         is_named, is_python = path in self._named, path.endswith(".py")
@@ -96,36 +106,46 @@ class Walker:
         )
         return File(path, is_python and (is_named or matches_any(path, self._test_files)), is_doctest, doubt)
 
-    def _folder(self, folder: str, doubt: str, around: tuple[str, ...]) -> Iterator[File]:
-        if (real := os.path.realpath(folder)) in around:
-            return
+    def _below(self, top: str) -> list[File]:
+        found: list[File] = []
+        folders = {top: self._enter(top, "")}
+
+        def doubt_about(entry: Entry, is_folder: bool) -> str | None:
+            return self._doubt(entry.path, is_folder, folders[os.path.dirname(entry.path)])
+
+        def enters(entry: Entry) -> bool:
+            if (doubt := doubt_about(entry, True)) is not None:
+                folders[entry.path] = self._enter(entry.path, doubt)
+            return doubt is not None
+
+        def unreadable(folder: str, error: OSError) -> None:
+            found.append(File(folder, False, False, f"it cannot be read: {error.strerror}"))
+
+        for entry in walk(top, enters, follows_links=True, unreadable=unreadable):
+            if (doubt := doubt_about(entry, False)) is not None and os.path.isfile(entry.path):
+                file = self._file(entry.path, doubt)
+                if file.is_module or file.is_doctest:
+                    found.append(file)
+        return found
+
+    def _enter(self, folder: str, doubt: str) -> _Folder:
         conftests = self._finder.conftests(folder)
         self.conftests |= dict.fromkeys(conftests)
         # The closest conftest that has a list decides alone.
         lists = {name: paths for one in conftests for name, paths in self._effects_of(one).ignored.items()}
         sure, possible = lists.get("collect_ignore", ((), ()))
         sure_globs, possible_globs = lists.get("collect_ignore_glob", ((), ()))
-        try:
-            with os.scandir(folder) as listing:
-                entries = sorted(listing, key=lambda entry: (entry.name != "__init__.py", entry.name))
-        except OSError as error:
-            yield File(folder, False, False, f"it cannot be read: {error.strerror}")
-            return
-        for entry in entries:
-            path, is_folder = entry.path, os.path.isdir(entry.path)
-            is_named = path in self._named or (is_folder and any(is_above(path, one) for one in self._named))
-            if not is_named and (
-                path in sure or _matches(path, sure_globs) or self._is_ignored(path, is_folder)
-            ):
-                continue
-            may_be_ignored = not is_named and (
-                path in possible or ANY in possible or _matches(path, possible_globs)
-            )
-            own_doubt = doubt or "a conftest's collect_ignore may leave it out" * may_be_ignored
-            if is_folder:
-                yield from self._folder(path, own_doubt, (*around, real))
-            elif os.path.isfile(path) and any((file := self._file(path, own_doubt))[1:3]):
-                yield file
+        return _Folder(doubt, sure, sure_globs, possible, possible_globs)
+
+    def _doubt(self, path: str, is_folder: bool, parent: _Folder) -> str | None:
+        """Why pytest may leave it out. None if it is sure to."""
+        if path in self._named or (is_folder and any(is_above(path, one) for one in self._named)):
+            return parent.doubt
+        if path in parent.sure or _matches(path, parent.sure_globs) or self._is_ignored(path, is_folder):
+            return None
+        if path in parent.possible or ANY in parent.possible or _matches(path, parent.possible_globs):
+            return parent.doubt or "a conftest's collect_ignore may leave it out"
+        return parent.doubt
 
     def _is_ignored(self, path: str, is_folder: bool) -> bool:
         if path in self._ignored or _matches(path, self._ignored_globs):

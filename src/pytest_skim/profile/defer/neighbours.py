@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import contextlib
 import fnmatch
-import os
 import re
 import warnings
 from collections import defaultdict
@@ -15,6 +14,7 @@ from pathlib import Path
 from pytest_skim.cache.source import read_source
 from pytest_skim.profile.defer.usage import Binding, Function, Import, patched_names
 from pytest_skim.profile.trace import short_path
+from pytest_skim.scan.walk import ENVIRONMENT_MARKERS, walk
 
 _DEFINITION = re.compile(r"^(?:async def|def|class) (\w+)", re.MULTILINE)
 _GLOBAL = re.compile(r"^\s+global ([\w, ]+)", re.MULTILINE)
@@ -23,12 +23,12 @@ _SKIPS = re.compile(r"^(\w+ = )?(pytest\.)?importorskip\(|allow_module_level", r
 
 def python_files(folder: Path) -> Iterator[Path]:
     """Without hidden folders and virtual environments."""
-    for parent, folders, names in os.walk(folder):
-        is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
-        folders[:] = (
-            [] if is_environment else sorted(f for f in folders if f[0] != "." and f != "node_modules")
-        )
-        yield from (Path(parent, name) for name in sorted(names) if name.endswith(".py"))
+    entries = walk(
+        str(folder),
+        lambda one: one.name[0] != "." and one.name != "node_modules",
+        markers=ENVIRONMENT_MARKERS,
+    )
+    return (Path(entry.path) for entry in entries if entry.name.endswith(".py"))
 
 
 def parse(source: bytes) -> ast.Module:
