@@ -97,6 +97,12 @@ def _import_without_rewriting(config: pytest.Config) -> None:
     config.add_cleanup(lambda: sys.meta_path.remove(finder) if finder in sys.meta_path else None)
 
 
+def _find_reach(*arguments: Any) -> Any:
+    from pytest_skim.changed.reach import find_reach  # shards and workers do without it
+
+    return find_reach(*arguments)
+
+
 def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
     plugins = config.pluginmanager
     if plugins.has_plugin(_AUDIT):
@@ -121,7 +127,7 @@ def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
     if not plugins.has_plugin("skim-portion") and _wants_spreading(options):
         from pytest_skim.sharding.portion import Portion
 
-        plugins.register(Portion(config), "skim-portion")
+        plugins.register(Portion(config, _find_reach), "skim-portion")
     if guards is not None:
         guards.claim_environment()  # only now: `Run` keeps the original, to start again with
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from pytest_skim.sharding.gate import Gate
 from pytest_skim.sharding.names import file_name
 from pytest_skim.sharding.plan import make_plan
 from pytest_skim.sharding.shard import parse_shard
-from pytest_skim.sharding.share import Share
+from pytest_skim.sharding.share import Reach, Share
 from pytest_skim.sharding.tree import Tree, argument_path
 from pytest_skim.sharding.weights import weigh
 from pytest_skim.text import printable
@@ -30,12 +30,16 @@ from pytest_skim.userfiles import Problem
 
 _MESSAGE = "skim-portion"  # the key in xdist's `workerinput` and `workeroutput`
 
+# From the environment, the records and the durations file.
+FindReach = Callable[[pytest.Config, Mapping[str, str], Workspace | None, Path | None], Reach]
+
 
 class Portion:
     """The main process makes the plan, and hands it to xdist's workers."""
 
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, find_reach: FindReach) -> None:
         self._config = config
+        self._find_reach = find_reach
         self._environment = dict(os.environ)
         self.share = Share(config.rootpath, None, None, None)
         self._gate: Gate | None = None
@@ -74,11 +78,9 @@ class Portion:
             sizes = Tree(config).sizes(also=self._durations.by_file())
             share.plan = make_plan(share.shard.total, weigh(sizes, self._durations), is_unsplit)
         if options["skim_changed"] is not None:
-            from pytest_skim.changed.reach import find_reach
-
             # Records are local, and all shards must come to the same files.
             records = None if share.shard else workspace
-            share.reach = find_reach(config, self._environment, records, self._durations_path)
+            share.reach = self._find_reach(config, self._environment, records, self._durations_path)
         if options["skim_dist"] and config.pluginmanager.has_plugin("dsession"):
             from pytest_skim.sharding.workers.controller import Controller
 
