@@ -14,12 +14,13 @@ from pathlib import Path
 import pytest
 
 from pytest_skim.changed.diff import Diff, read_diff, texts_before
-from pytest_skim.changed.graph import LISTS_FOLDER, Graph
-from pytest_skim.changed.modules import folders_above, is_conftest
 from pytest_skim.changed.recorded import Recorded
 from pytest_skim.changed.rules import Rules
+from pytest_skim.changed.unlisted import unlisted_modules
 from pytest_skim.changed.wide import Wide
 from pytest_skim.records.locate import location_of
+from pytest_skim.scan.graph.imports import LISTS_FOLDER, Graph
+from pytest_skim.scan.graph.modules import folders_above, is_conftest
 from pytest_skim.scan.walk import path_matcher
 from pytest_skim.session.settings import Globs, open_store, pytest_cache_folder
 from pytest_skim.session.workspace import Workspace
@@ -69,7 +70,8 @@ class _Tracer:
 
     @functools.cached_property
     def _graph(self) -> Graph:
-        graph = Graph(self._diff.top, self._diff.files, self._config.getini("python_files"))
+        top, files = self._diff.top, self._diff.files
+        graph = Graph(top, files, unlisted_modules(top, files), self._config.getini("python_files"))
         self._shown |= self._from_rootdir(graph.files - self._diff.files)
         return graph
 

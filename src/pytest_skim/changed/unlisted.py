@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_skim.records.inputs import TOOL_FOLDERS
+from pytest_skim.scan.graph.modules import real_name
 from pytest_skim.scan.walk import ENVIRONMENT_MARKERS, walk
 from pytest_skim.sharding import git
 
@@ -20,12 +21,6 @@ def unlisted_modules(top: Path, files: set[str]) -> set[str]:
             inside = (module for module in modules if module.startswith(f"{target}/"))
             found.update(name + module.removeprefix(target) for module in inside)
     return found - files
-
-
-def real_name(top: Path, name: str) -> str:
-    """Empty if links lead out of the repository."""
-    target = Path(os.path.realpath(top / name))
-    return target.relative_to(top).as_posix() if target.is_relative_to(top) else ""
 
 
 def _modules_at(top: Path, name: str) -> Iterator[str]:

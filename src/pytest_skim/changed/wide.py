@@ -7,10 +7,11 @@ import re
 import sys
 from collections.abc import Mapping
 
-from pytest_skim.changed.graph import Graph
-from pytest_skim.changed.modules import is_conftest
-from pytest_skim.changed.statements import DEFINITIONS, statements
+from pytest_skim.scan.graph.imports import Graph
+from pytest_skim.scan.graph.modules import is_conftest
 from pytest_skim.scan.imports import imports_in
+from pytest_skim.scan.parsing import DefinitionNode, ImportNode
+from pytest_skim.scan.statements import statements
 from pytest_skim.scan.traits import SIDE_EFFECT, traits_of
 
 # pytest calls the others only for the tests below the conftest.
@@ -62,7 +63,7 @@ class Wide:
             return []
         body, found = statements(text), set()
         for index, statement in enumerate(body):
-            if isinstance(statement.node, (*DEFINITIONS, ast.Import, ast.ImportFrom)):
+            if isinstance(statement.node, DefinitionNode | ImportNode):
                 continue
             used, words = {index}, set(statement.words)
             while new := {i for i, other in enumerate(body) if other.binds & words} - used:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from importlib.util import decode_source
 
 from pytest_skim.cache.source import MAX_SOURCE_BYTES
 from pytest_skim.scan import facts
 from pytest_skim.scan.facts import Binding, Facts
-from pytest_skim.scan.skeleton import strip_bodies
+from pytest_skim.scan.parsing import PARSE_ERRORS as PARSE_ERRORS
+from pytest_skim.scan.parsing import ImportNode, imported_by, parse_skeleton
 from pytest_skim.scan.traits import (
     EXTENDS,
     FINDS_MODULES,
@@ -22,7 +22,6 @@ from pytest_skim.scan.traits import (
 )
 
 Names = dict[str, list[Binding]]
-PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError, LookupError)
 _DATA = (
     ast.Constant, ast.JoinedStr, ast.List, ast.Tuple, ast.Set, ast.Dict,
     ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.Compare,
@@ -49,13 +48,7 @@ def extract(source: bytes) -> Facts:
         return Facts(problem="it is too large to scan")
     try:
         text = decode_source(source)
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                skeleton, last_lines = strip_bodies(text)
-                tree = ast.parse(skeleton)
-            except SyntaxError:
-                skeleton, last_lines = text, {}
-                tree = ast.parse(text)
+        tree, skeleton, last_lines = parse_skeleton(text)
         return _Extractor(skeleton, last_lines).facts_of(tree, text)
     except PARSE_ERRORS as error:
         return Facts(problem=f"it cannot be parsed ({type(error).__name__})")
@@ -195,22 +188,16 @@ class _Extractor:
         self._called.update(dict.fromkeys(names))
         return names
 
-    def _import(self, node: ast.Import | ast.ImportFrom, scope: Names, guarded: bool) -> None:
+    def _import(self, node: ImportNode, scope: Names, guarded: bool) -> None:
         imported = self._optional if guarded else self._required
-        for alias in node.names:
-            if isinstance(node, ast.Import):
-                imported[alias.name] = None
-                target = alias.name if alias.asname else alias.name.partition(".")[0]
-                name = alias.asname or target
-            else:
-                module = "." * node.level + (node.module or "")
-                if alias.name == "*":
-                    imported[module] = None
-                    self._stars.append(module)
-                    continue
-                name, target = alias.asname or alias.name, f"{module}:{alias.name}"
-                imported[target] = None
-            scope.setdefault(name, []).append(Binding(facts.IMPORT, target=target))
+        for name, module, member, origin in imported_by(node):
+            if name == "*":
+                imported[module] = None
+                self._stars.append(module)
+                continue
+            suffix = f":{member}" if member else ""
+            imported[module + suffix] = None
+            scope.setdefault(name, []).append(Binding(facts.IMPORT, target=origin + suffix))
 
     def _value(self, node: ast.expr, scope: Names) -> Binding:
         refs = self._visit([node], scope)

@@ -8,7 +8,7 @@ import sys
 import warnings
 from importlib.util import MAGIC_NUMBER, source_hash
 
-from pytest_skim.scan.extract import PARSE_ERRORS
+from pytest_skim.scan.parsing import PARSE_ERRORS
 
 
 def compiles_cleanly(source: bytes | ast.Module) -> bool:

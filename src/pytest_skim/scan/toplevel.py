@@ -6,12 +6,13 @@ import ast
 import builtins
 import functools
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_skim.cache.source import MAX_SOURCE_BYTES, read_text
-from pytest_skim.scan.extract import PARSE_ERRORS, dotted, is_for_scripts
+from pytest_skim.scan.extract import dotted, is_for_scripts
+from pytest_skim.scan.parsing import imported_by
+from pytest_skim.scan.parsing import parsed as parsed
 from pytest_skim.scan.skeleton import strip_bodies
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -66,7 +67,7 @@ def bound_by(node: ast.stmt) -> list[str]:
     if isinstance(node, Function | ast.ClassDef):
         return [node.name]
     if isinstance(node, ast.Import | ast.ImportFrom):
-        return [alias.asname or alias.name.partition(".")[0] for alias in node.names]
+        return [one.name for one in imported_by(node)]
     if isinstance(node, ast.AnnAssign) and node.value is None:
         return []
     return [
@@ -97,20 +98,12 @@ def interpolated_in(definition: str) -> Iterator[str]:
     """The names that the f-strings and t-strings in the text of a function or class read."""
     if not _INTERPOLATING.search(definition):
         return
-    tree = parsed("if 1:\n" * definition[0].isspace() + definition)
+    tree = parsed("if 1:\n" + definition if definition[0].isspace() else definition)
     if tree is None:
         raise Dependent
     for node in ast.walk(tree):
         if type(node).__name__ in ("FormattedValue", "Interpolation"):
             yield from mentioned_in(node)
-
-
-def parsed(text: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
-    except PARSE_ERRORS:
-        return None
 
 
 class Source:

@@ -8,12 +8,12 @@ import posixpath
 
 from pytest_skim.guard.audit.collection import Collection
 from pytest_skim.guard.audit.config_files import NAMES, ConfigFile, read_config_file
-from pytest_skim.guard.audit.outline import Definition
 from pytest_skim.guard.audit.patterns import enclosing, matching
 from pytest_skim.guard.audit.tree import Tree
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.narrowing import DESTS, PATH, Narrowing, Origin
 from pytest_skim.scan.naming import Naming
+from pytest_skim.scan.outline import Definition
 from pytest_skim.sharding import git
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pytest_skim import userfiles
 from pytest_skim.cache.source import read_source, read_text
-from pytest_skim.guard.audit.outline import Outline
+from pytest_skim.scan.outline import Outline
 from pytest_skim.scan.walk import ENVIRONMENT_MARKERS, Entry, walk
 from pytest_skim.sharding import git
 

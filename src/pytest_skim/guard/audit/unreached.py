@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_skim.guard.audit.collection import Rule
-from pytest_skim.guard.audit.outline import Definition
 from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.narrowing import Origin
+from pytest_skim.scan.outline import Definition
 from pytest_skim.userfiles import counted, some_of
 
 _TEST_LIKE_NAME = re.compile(r"(^|[_.-])(tests?|specs?)([_.-]|\d)|^test|tests?\.py$", re.IGNORECASE)

@@ -13,12 +13,13 @@ from pytest_skim.listing.static.hooks import generates
 from pytest_skim.listing.static.model import Context, Test
 from pytest_skim.listing.static.namespaces import Marks, marks_in, visible
 from pytest_skim.listing.static.parameters import REJECTED, Cases, Expander
-from pytest_skim.listing.static.reading import objects
-from pytest_skim.listing.static.reading.expressions import truth
-from pytest_skim.listing.static.reading.libraries import HYPOTHESIS_WORDS
-from pytest_skim.listing.static.reading.machine import Machine
-from pytest_skim.listing.static.reading.modules import Module
-from pytest_skim.listing.static.reading.values import (
+from pytest_skim.scan.naming import Naming
+from pytest_skim.scan.reading import objects
+from pytest_skim.scan.reading.expressions import truth
+from pytest_skim.scan.reading.libraries import HYPOTHESIS_WORDS
+from pytest_skim.scan.reading.machine import Machine
+from pytest_skim.scan.reading.modules import Module
+from pytest_skim.scan.reading.values import (
     UNBOUND,
     Class,
     Definition,
@@ -31,7 +32,6 @@ from pytest_skim.listing.static.reading.values import (
     Unknown,
     options_of,
 )
-from pytest_skim.scan.naming import Naming
 
 _TEST_CASES = [
     f"unittest.{name}"

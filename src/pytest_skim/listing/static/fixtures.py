@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pytest_skim.compat.parameters import WALKS_FIXTURES_DEPTH_FIRST, puts_requested_fixtures_first
-from pytest_skim.listing.static.reading.expressions import truth
-from pytest_skim.listing.static.reading.values import Either, Fixture, Function, options_of
+from pytest_skim.scan.reading.expressions import truth
+from pytest_skim.scan.reading.values import Either, Fixture, Function, options_of
 
 _SCOPES = ("session", "package", "module", "class", "function")
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from pytest_skim.listing.static.fixtures import Holder
 from pytest_skim.listing.static.model import ANY, Context, Effects
-from pytest_skim.listing.static.reading.expressions import truth
-from pytest_skim.listing.static.reading.machine import Machine
-from pytest_skim.listing.static.reading.modules import Module
-from pytest_skim.listing.static.reading.values import (
+from pytest_skim.scan.reading.expressions import truth
+from pytest_skim.scan.reading.machine import Machine
+from pytest_skim.scan.reading.modules import Module
+from pytest_skim.scan.reading.values import (
     UNBOUND,
     Builtin,
     Function,

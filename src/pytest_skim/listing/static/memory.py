@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import json
 import sys
-from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_skim.cache.database import Store
 from pytest_skim.cache.files import FileHashes
-from pytest_skim.cache.hashes import digest, digest_text
+from pytest_skim.cache.hashes import digest_text
 from pytest_skim.listing.static.finder import Finder, home_of
 from pytest_skim.listing.static.model import Context
-from pytest_skim.listing.static.reading import newer_syntax
+from pytest_skim.scan.reading import newer_syntax
 
 
 class Memory:
     def __init__(self, store: Store, context: Context) -> None:
         self._store = store
         self._hashes = FileHashes(store)
-        code = digest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
-        tools = [code, sys.version, sys.platform, pytest.__version__, newer_syntax.is_available()]
+        tools = [sys.version, sys.platform, pytest.__version__, newer_syntax.is_available()]
         self._key = "static:" + digest_text(json.dumps([tools, context], default=str))
         self._has_changes = False
         self._inputs: dict[str, Any]

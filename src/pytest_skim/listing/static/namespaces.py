@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pytest_skim.listing.static.reading.machine import Machine
-from pytest_skim.listing.static.reading.modules import Module
-from pytest_skim.listing.static.reading.values import UNBOUND, Either, Lazy, Mark, gap_in
+from pytest_skim.scan.reading.machine import Machine
+from pytest_skim.scan.reading.modules import Module
+from pytest_skim.scan.reading.values import UNBOUND, Either, Lazy, Mark, gap_in
 
 _BEARING_ON_IDS = ("parametrize", "usefixtures", "anyio")
 

@@ -12,10 +12,10 @@ import pytest
 from pytest_skim.compat.parameters import IdRules, Rejected
 from pytest_skim.listing.static.fixtures import Closure, Holder
 from pytest_skim.listing.static.model import Context
-from pytest_skim.listing.static.reading import natives
-from pytest_skim.listing.static.reading.machine import Machine
-from pytest_skim.listing.static.reading.modules import Module
-from pytest_skim.listing.static.reading.values import (
+from pytest_skim.scan.reading import natives
+from pytest_skim.scan.reading.machine import Machine
+from pytest_skim.scan.reading.modules import Module
+from pytest_skim.scan.reading.values import (
     Builtin,
     Definition,
     Mark,

@@ -6,6 +6,8 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
+import pytest
+
 from pytest_skim.cache.database import Store
 from pytest_skim.cache.source import read_whole
 from pytest_skim.listing.static.collector import Collector
@@ -15,13 +17,13 @@ from pytest_skim.listing.static.hooks import Hooks
 from pytest_skim.listing.static.model import Context, Effects, Listing
 from pytest_skim.listing.static.namespaces import visible
 from pytest_skim.listing.static.parameters import Expander
-from pytest_skim.listing.static.reading import newer_syntax
-from pytest_skim.listing.static.reading.machine import Machine
-from pytest_skim.listing.static.reading.modules import Module
-from pytest_skim.listing.static.reading.values import Undecided, elements
-from pytest_skim.scan.extract import PARSE_ERRORS
 from pytest_skim.scan.library import Library
 from pytest_skim.scan.naming import Naming
+from pytest_skim.scan.parsing import PARSE_ERRORS
+from pytest_skim.scan.reading import newer_syntax
+from pytest_skim.scan.reading.machine import Machine
+from pytest_skim.scan.reading.modules import Module
+from pytest_skim.scan.reading.values import Undecided, elements
 from pytest_skim.scan.resolve import Unknown
 from pytest_skim.scan.survey import Surveyor
 
@@ -31,6 +33,7 @@ _UNDERSTOOD = frozenset({
     "pytest_cov", "pytest_django", "pytest_randomly", "pytest_skim", "xdist",
 })  # fmt: skip
 _HINT = "if its syntax is newer than this Python, install pytest-skim[profile] to read it"
+_PYTEST_EXPORTS = {name: vars(pytest).get(name) for name in pytest.__all__}
 _IGNORE_LISTS = ("collect_ignore", "collect_ignore_glob")
 
 
@@ -49,7 +52,7 @@ class Reader:
         self.finder.enter(path)
         self.finder.module_name(path)
         if self._generation != self.finder.generation:
-            self._machine = Machine(self.finder)
+            self._machine = Machine(self.finder, _PYTEST_EXPORTS)
             self._expander = Expander(self._machine, self._context)
             self._holders: dict[Module, Holder] = {}
             self._effects: dict[Module, Effects] = {}

@@ -14,9 +14,9 @@ from pytest_skim.guard.audit.patterns import matching
 from pytest_skim.profile.defer.neighbours import Neighbours, python_files
 from pytest_skim.profile.defer.plan import plan
 from pytest_skim.profile.defer.rewrite import rewrite
-from pytest_skim.profile.defer.usage import Binding
 from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.trace import short_path
+from pytest_skim.scan.usage import Binding
 
 
 @dataclass

@@ -6,14 +6,14 @@ import ast
 import contextlib
 import fnmatch
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from pytest_skim.cache.source import read_source
-from pytest_skim.profile.defer.usage import Binding, Function, Import, patched_names
 from pytest_skim.profile.trace import short_path
+from pytest_skim.scan.parsing import FunctionNode, ImportNode, parse_or_empty
+from pytest_skim.scan.usage import Binding, patched_names
 from pytest_skim.scan.walk import ENVIRONMENT_MARKERS, walk
 
 _DEFINITION = re.compile(r"^(?:async def|def|class) (\w+)", re.MULTILINE)
@@ -29,18 +29,6 @@ def python_files(folder: Path) -> Iterator[Path]:
         markers=ENVIRONMENT_MARKERS,
     )
     return (Path(entry.path) for entry in entries if entry.name.endswith(".py"))
-
-
-def parse(source: bytes) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):  # about the project's escape sequences, say
-        return ast.parse(source)
-
-
-def parse_or_empty(source: bytes) -> ast.Module:
-    try:
-        return parse(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return ast.Module([], [])
 
 
 class Neighbours:
@@ -107,7 +95,7 @@ class Neighbours:
         """Whether the project defines a fixture or a `TestCase` of this name."""
         seen.add(name)
         for node in (node for path in self._defining.get(name, ()) for node in self._tree(path).body):
-            if isinstance(node, Function) and node.name == name:
+            if isinstance(node, FunctionNode) and node.name == name:
                 if any("fixture" in ast.unparse(decorator) for decorator in node.decorator_list):
                     return True
             elif isinstance(node, ast.ClassDef) and node.name == name:
@@ -125,7 +113,7 @@ class Neighbours:
 def _taken_from(path: Path, tree: ast.Module) -> Iterator[str]:
     """The names that a file takes from the module at `path`: by import, as attributes, or in strings."""
     stem, nodes = path.stem, list(ast.walk(tree))
-    bindings = [binding for node in nodes if isinstance(node, Import) for binding in Binding.all_of(node)]
+    bindings = [binding for node in nodes if isinstance(node, ImportNode) for binding in Binding.all_of(node)]
     for one in bindings:
         *_, package, module, _ = "", "", *one.imported.split(".")
         if one.is_member and module == stem and package in ("", path.absolute().parent.name):

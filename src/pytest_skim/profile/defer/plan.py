@@ -11,11 +11,12 @@ from functools import cached_property
 from pathlib import Path
 
 from pytest_skim.cache.source import read_source
-from pytest_skim.profile.defer.neighbours import Neighbours, parse
+from pytest_skim.profile.defer.neighbours import Neighbours
 from pytest_skim.profile.defer.preludes import Preludes
-from pytest_skim.profile.defer.usage import Binding, Usage
 from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.graph import is_within
+from pytest_skim.scan.parsing import PARSE_ERRORS, parse
+from pytest_skim.scan.usage import Binding, Usage
 
 _CHEAP = {*sys.stdlib_module_names, "pytest", "_pytest"}
 _FOR_PYTEST = re.compile(
@@ -67,7 +68,7 @@ def plan(path: Path, modules: Sequence[str] = (), neighbours: Neighbours | None 
         usage = Usage(parse(source))
     except OSError as error:
         raise ProfileError(f"cannot read it: {error.strerror}") from None
-    except (SyntaxError, ValueError, RecursionError) as error:
+    except PARSE_ERRORS as error:
         raise ProfileError(f"cannot parse it: {error}") from None
 
     def is_wanted(binding: Binding) -> bool:

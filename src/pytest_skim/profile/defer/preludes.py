@@ -6,8 +6,8 @@ import ast
 import re
 from collections.abc import Iterable, Sequence
 
-from pytest_skim.profile.defer.neighbours import parse_or_empty
-from pytest_skim.profile.defer.usage import IMPORT_STATE, Function, called_name
+from pytest_skim.scan.parsing import FunctionNode, parse_or_empty
+from pytest_skim.scan.usage import IMPORT_STATE, called_name
 
 _CHANGERS = {"setenv", "delenv", "chdir", "syspath_prepend", "freeze_time", "travel"}
 _CHANGE_THEIR_ARGUMENT = {"dict", "setitem", "delitem"}
@@ -28,15 +28,15 @@ class Preludes:
         nodes = [list(ast.walk(parse_or_empty(source))) if is_possible else [] for source in sources]
         self._classes = [node for node in nodes[0] if isinstance(node, ast.ClassDef)]
         self._marks = [node for node in nodes[0] if isinstance(node, ast.Call) and _requests(node)]
-        self._own = [node for node in nodes[0] if isinstance(node, Function)]
-        functions = [node for part in nodes for node in part if isinstance(node, Function)]
+        self._own = [node for node in nodes[0] if isinstance(node, FunctionNode)]
+        functions = [node for part in nodes for node in part if isinstance(node, FunctionNode)]
         self._changers = {one: _words([one]) for one in functions if any(map(_is_change, ast.walk(one)))}
         # Whatever calls such a function, or asks for it as a fixture, makes the change too.
         rest = {one: _words([one]) for one in functions if one not in self._changers and self._changers}
         while more := [one for one, words in rest.items() if words & self._names()]:
             self._changers |= {one: rest.pop(one) for one in more}
 
-    def before(self, function: Function) -> str:
+    def before(self, function: FunctionNode) -> str:
         """What may make such a change before the function's first line. Its own body comes later."""
         around = [cls for cls in self._classes if cls.lineno < function.lineno <= (cls.end_lineno or 0)]
         decorators = [decorator for owner in (function, *around) for decorator in owner.decorator_list]
@@ -70,7 +70,7 @@ def _requests(call: ast.Call) -> bool:
     return called_name(call) == "usefixtures"
 
 
-def _runs_unasked(function: Function) -> bool:
+def _runs_unasked(function: FunctionNode) -> bool:
     return bool(_SETUP.match(function.name)) or "autouse" in _words(function.decorator_list)
 
 

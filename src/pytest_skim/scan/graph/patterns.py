@@ -9,11 +9,11 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from pytest_skim.changed.modules import folders_above, is_conftest
-from pytest_skim.changed.statements import WORD, statements
+from pytest_skim.scan.graph.modules import folders_above, is_conftest
+from pytest_skim.scan.statements import WORD, statements
 
 if TYPE_CHECKING:
-    from pytest_skim.changed.graph import Graph
+    from pytest_skim.scan.graph.imports import Graph
 
 _TEST_FOLDER = re.compile(r"(?:^|[/_])test(?:s|ing|_?utils?)?[/_.]")
 _HELPER_FOLDER = re.compile(r"(?:^|[/_])(?:helpers?|support|fixtures|harness|e2e|integration)/")

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 if TYPE_CHECKING:
-    from pytest_skim.listing.static.reading.frames import Frame
-    from pytest_skim.listing.static.reading.modules import Module
+    from pytest_skim.scan.reading.frames import Frame
+    from pytest_skim.scan.reading.modules import Module
 
 Keywords = dict[str, Any]
 UNBOUND: Any = object()

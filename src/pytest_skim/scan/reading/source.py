@@ -7,12 +7,8 @@ import functools
 import re
 from importlib.util import decode_source
 
-from pytest_skim.listing.static.reading.newer_syntax import in_older_syntax
-from pytest_skim.scan.extract import PARSE_ERRORS
-from pytest_skim.scan.skeleton import strip_bodies
-from pytest_skim.scan.toplevel import parsed
-
-FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+from pytest_skim.scan.parsing import PARSE_ERRORS, FunctionNode, parse_skeleton, parsed
+from pytest_skim.scan.reading.newer_syntax import in_older_syntax
 
 
 class Source:
@@ -29,11 +25,11 @@ class Source:
     def tree(self) -> ast.Module | None:
         if not self._is_text:
             return None
-        skeleton, last_lines = strip_bodies(self.text)
-        if (tree := parsed(skeleton)) is not None:
-            self.skeleton, self._last_lines = skeleton, last_lines
-            return tree
-        return parsed(self.text) or self._translated
+        try:
+            tree, self.skeleton, self._last_lines = parse_skeleton(self.text)
+        except PARSE_ERRORS:
+            return self._translated
+        return tree
 
     @functools.cached_property
     def _translated(self) -> ast.Module | None:

@@ -9,14 +9,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-Import = ast.Import | ast.ImportFrom
+from pytest_skim.scan.parsing import FunctionNode, ImportNode, imported_by
 
 _PATCHERS = {"patch", "object", "multiple", "setattr", "delattr", "spy"}
 _EARLY_HOOKS = {"pytest_addoption", "pytest_configure", "pytest_sessionstart", "pytest_generate_tests"}
 _WARNING_FILTER = re.compile(r"(warnings\.)?(filterwarnings|simplefilter)")
 _GENERIC = re.compile(r"(?!Literal)[A-Z][a-z]\w*|list|dict|set|frozenset|tuple|type")
-_SCOPES = (Function, ast.ClassDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_SCOPES = (FunctionNode, ast.ClassDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 IMPORT_STATE = re.compile(
     r"(sys\.(path|modules)|os\.environ)(\[.*|\.(insert|append|remove|pop|update|setdefault))?|os\.chdir"
 )
@@ -32,13 +31,10 @@ class Binding:
     is_member: bool  # `from a import b`
 
     @classmethod
-    def all_of(cls, statement: Import) -> Iterator[Binding]:
-        for alias in statement.names:
-            if isinstance(statement, ast.Import):
-                yield cls(statement.lineno, alias.asname or alias.name.partition(".")[0], alias.name, False)
-            else:
-                module = "." * statement.level + (f"{statement.module}." if statement.module else "")
-                yield cls(statement.lineno, alias.asname or alias.name, module + alias.name, True)
+    def all_of(cls, statement: ImportNode) -> Iterator[Binding]:
+        for name, module, member, _ in imported_by(statement):
+            separator = "." if member and not module.endswith(".") else ""
+            yield cls(statement.lineno, name, module + separator + member, bool(member))
 
     @property
     def original_name(self) -> str:
@@ -54,13 +50,13 @@ class Usage:
     def __init__(self, tree: ast.Module) -> None:
         self._tree = tree
         self._outside = list(_outside_functions(tree))
-        self.functions = [node for node in self._outside if isinstance(node, Function)]
+        self.functions = [node for node in self._outside if isinstance(node, FunctionNode)]
         self._reads = cache(lambda number: _global_reads(self.functions[number]))
         self.at_import = _first_lines(self._outside)
         self.bindings = [
-            one for node in tree.body if isinstance(node, Import) for one in Binding.all_of(node)
+            one for node in tree.body if isinstance(node, ImportNode) for one in Binding.all_of(node)
         ]
-        nested = [node for node in self._outside if isinstance(node, Import) and node not in tree.body]
+        nested = [node for node in self._outside if isinstance(node, ImportNode) and node not in tree.body]
         self.conditional = [binding for node in nested for binding in Binding.all_of(node)]
 
     # The rest needs a walk through the functions' bodies, which most questions never come to.
@@ -110,7 +106,7 @@ class Usage:
     @cached_property
     def rebound(self) -> set[str]:
         others = [
-            node for node in self._outside if not (isinstance(node, Import) and node in self._tree.body)
+            node for node in self._outside if not (isinstance(node, ImportNode) and node in self._tree.body)
         ]
         declared = {name for node in self._nodes if isinstance(node, ast.Global) for name in node.names}
         return declared | {name for node in others for name in _bound_by(node)}
@@ -157,7 +153,7 @@ class Usage:
     @cached_property
     def first_loose_string(self) -> int:
         """The line of a string that would become the docstring without the imports above it."""
-        first = next((node for node in self._tree.body if not isinstance(node, Import)), None)
+        first = next((node for node in self._tree.body if not isinstance(node, ImportNode)), None)
         return first.lineno if isinstance(first, ast.Expr) and _strings([first.value]) else 0
 
     @cached_property
@@ -199,7 +195,7 @@ def patched_names(nodes: Iterable[ast.AST]) -> set[str]:
 def _outside_functions(node: ast.AST) -> Iterator[ast.AST]:
     """What runs at import. A function's decorators, defaults and annotations do, and its body does not."""
     for child in ast.iter_child_nodes(node):
-        if not (isinstance(node, Function) and isinstance(child, ast.stmt)):
+        if not (isinstance(node, FunctionNode) and isinstance(child, ast.stmt)):
             yield child
             yield from _outside_functions(child)
 
@@ -237,14 +233,14 @@ def _is_generic(node: ast.Subscript) -> bool:
 def _bound_by(node: ast.AST) -> list[str]:
     if isinstance(node, ast.Name):
         return [] if isinstance(node.ctx, ast.Load) else [node.id]
-    if isinstance(node, Import):
+    if isinstance(node, ImportNode):
         return [binding.name for binding in Binding.all_of(node)]
-    if isinstance(node, Function | ast.ClassDef | ast.ExceptHandler | ast.MatchAs | ast.MatchStar):
+    if isinstance(node, FunctionNode | ast.ClassDef | ast.ExceptHandler | ast.MatchAs | ast.MatchStar):
         return [node.name] if node.name else []
     return []
 
 
-def _global_reads(function: Function) -> set[str]:
+def _global_reads(function: FunctionNode) -> set[str]:
     own = list(_own_scope(function))
     local = {name for node in own for name in _bound_by(node)} | {
         node.arg for node in own if isinstance(node, ast.arg)

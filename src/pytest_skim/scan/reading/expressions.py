@@ -6,9 +6,10 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pytest_skim.listing.static.reading import natives, objects
-from pytest_skim.listing.static.reading.frames import Frame
-from pytest_skim.listing.static.reading.values import (
+from pytest_skim.scan.extract import dotted
+from pytest_skim.scan.reading import natives, objects
+from pytest_skim.scan.reading.frames import Frame
+from pytest_skim.scan.reading.values import (
     Definition,
     Function,
     Gap,
@@ -22,7 +23,6 @@ from pytest_skim.listing.static.reading.values import (
     options_of,
     settled,
 )
-from pytest_skim.scan.extract import dotted
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 

@@ -8,8 +8,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pytest_skim.listing.static.reading import natives, objects, registries
-from pytest_skim.listing.static.reading.expressions import (
+from pytest_skim.scan.extract import dotted
+from pytest_skim.scan.reading import natives, objects, registries
+from pytest_skim.scan.reading.expressions import (
     assign,
     condition_at,
     evaluate,
@@ -17,8 +18,8 @@ from pytest_skim.listing.static.reading.expressions import (
     make_function,
     truth,
 )
-from pytest_skim.listing.static.reading.frames import Frame
-from pytest_skim.listing.static.reading.values import (
+from pytest_skim.scan.reading.frames import Frame
+from pytest_skim.scan.reading.values import (
     UNBOUND,
     Class,
     Lazy,
@@ -27,7 +28,6 @@ from pytest_skim.listing.static.reading.values import (
     either,
     elements,
 )
-from pytest_skim.scan.extract import dotted
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 

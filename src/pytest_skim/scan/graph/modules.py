@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import collections
+import os
 import posixpath
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 
 def folders_above(name: str) -> Iterator[str]:
@@ -16,6 +18,12 @@ def folders_above(name: str) -> Iterator[str]:
 
 def is_conftest(file: str) -> bool:
     return posixpath.basename(file) == "conftest.py"
+
+
+def real_name(top: Path, name: str) -> str:
+    """Empty if links lead out of the repository."""
+    target = Path(os.path.realpath(top / name))
+    return target.relative_to(top).as_posix() if target.is_relative_to(top) else ""
 
 
 class Modules:

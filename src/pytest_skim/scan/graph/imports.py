@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_skim.cache.source import read_text
-from pytest_skim.changed.modules import Modules, folders_above, is_conftest
-from pytest_skim.changed.patterns import PatternSearch
-from pytest_skim.changed.unlisted import real_name, unlisted_modules
+from pytest_skim.scan.graph.modules import Modules, folders_above, is_conftest, real_name
+from pytest_skim.scan.graph.patterns import PatternSearch
 from pytest_skim.scan.imports import imports_in
 from pytest_skim.scan.walk import path_matcher
 
@@ -69,9 +68,10 @@ _PACKAGE_OF = Link("is the package of")
 class Graph:
     """Only certain links show that a file is accounted for. The others can only select more."""
 
-    def __init__(self, top: Path, files: set[str], python_files: Sequence[str]) -> None:
+    def __init__(self, top: Path, files: set[str], unlisted: set[str], python_files: Sequence[str]) -> None:
+        """The `unlisted` modules count only where something uses them."""
         self._top = top
-        self._unlisted = unlisted_modules(top, files)
+        self._unlisted = unlisted
         self._modules = Modules(files | self._unlisted, top.name)
         self.files = self._modules.files - self._unlisted
         self.tests: set[str] = set()

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from types import BuiltinMethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pytest_skim.listing.static.reading import libraries, natives, objects, reflection, registries, statements
-from pytest_skim.listing.static.reading.expressions import evaluate
-from pytest_skim.listing.static.reading.modules import Module
-from pytest_skim.listing.static.reading.source import changes_to
-from pytest_skim.listing.static.reading.values import (
+from pytest_skim.scan import traits
+from pytest_skim.scan.reading import libraries, natives, objects, reflection, registries, statements
+from pytest_skim.scan.reading.expressions import evaluate
+from pytest_skim.scan.reading.modules import Module
+from pytest_skim.scan.reading.source import changes_to
+from pytest_skim.scan.reading.values import (
     UNBOUND,
     Builtin,
     Class,
@@ -31,10 +32,9 @@ from pytest_skim.listing.static.reading.values import (
     either,
     options_of,
 )
-from pytest_skim.scan import traits
 
 if TYPE_CHECKING:
-    from pytest_skim.listing.static.reading.machine import Machine
+    from pytest_skim.scan.reading.machine import Machine
 
 _MAX_DEPTH = 10
 _MAX_OPTIONS = 8

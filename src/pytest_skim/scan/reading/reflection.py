@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pytest_skim.listing.static.reading import natives, objects
-from pytest_skim.listing.static.reading.modules import Module
-from pytest_skim.listing.static.reading.values import (
+from pytest_skim.scan.reading import natives, objects
+from pytest_skim.scan.reading.modules import Module
+from pytest_skim.scan.reading.values import (
     UNBOUND,
     Class,
     Definition,
@@ -20,7 +20,7 @@ from pytest_skim.listing.static.reading.values import (
 )
 
 if TYPE_CHECKING:
-    from pytest_skim.listing.static.reading.machine import Machine
+    from pytest_skim.scan.reading.machine import Machine
 
 
 def model_of(function: Any) -> Callable[..., Any] | None:

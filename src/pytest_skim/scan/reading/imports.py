@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import ast
+import functools
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pytest_skim.cache.source import read_whole
-from pytest_skim.listing.static.reading import libraries
-from pytest_skim.listing.static.reading.frames import Frame
-from pytest_skim.listing.static.reading.modules import Module
-from pytest_skim.listing.static.reading.source import Source
-from pytest_skim.listing.static.reading.values import (
+from pytest_skim.records.locate import Location
+from pytest_skim.scan.imports import absolute
+from pytest_skim.scan.parsing import ImportNode, imported_by
+from pytest_skim.scan.reading import libraries
+from pytest_skim.scan.reading.frames import Frame
+from pytest_skim.scan.reading.modules import Module
+from pytest_skim.scan.reading.source import Source
+from pytest_skim.scan.reading.values import (
     UNBOUND,
     External,
     Lazy,
@@ -21,16 +25,29 @@ from pytest_skim.listing.static.reading.values import (
     either,
     elements,
 )
-from pytest_skim.records.locate import Location
-from pytest_skim.scan.imports import absolute
 
 if TYPE_CHECKING:
-    from pytest_skim.listing.static.finder import Finder
-    from pytest_skim.listing.static.reading.machine import Machine
+    from pytest_skim.scan.reading.machine import Machine
 
 
 # Their source is there even where the compiled part that they need is not.
 _OPTIONAL_IN_PYTHON = ("bz2", "ctypes", "curses", "lzma", "pty", "sqlite3", "ssl", "tkinter", "tty", "turtle")
+
+
+class Finder(Protocol):
+    """All that an evaluation asks about the world outside the source."""
+
+    def top(self, name: str) -> Location | None: ...
+
+    def search(self, name: str, folders: Sequence[str]) -> Location | None: ...
+
+    def module_name(self, path: str) -> str: ...
+
+    def label(self, path: str) -> str: ...
+
+    def is_installed(self, path: str) -> bool: ...
+
+    def is_set(self, variable: str) -> bool: ...
 
 
 class Importer:
@@ -100,19 +117,18 @@ class Importer:
             )
         return self._machine.exported(name, value, module)
 
-    def bind(self, node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
-        for alias in node.names:
-            if isinstance(node, ast.Import):
-                self.run_helpers(alias.name, frame.module)
-                target = alias.name if alias.asname else alias.name.partition(".")[0]
-                frame.bind(alias.asname or target, Lazy(lambda name=target: self.value_of(name), True))  # type: ignore[misc]
+    def bind(self, node: ImportNode, frame: Frame) -> None:
+        for name, module, member, origin in imported_by(node):
+            if not member:
+                self.run_helpers(module, frame.module)
+                frame.bind(name, Lazy(functools.partial(self.value_of, origin), True))
                 continue
-            origin = absolute("." * node.level + (node.module or ""), frame.module.package)
-            self.run_helpers(f"{origin}.{alias.name}", frame.module)
-            if alias.name == "*":
+            origin = absolute(origin, frame.module.package)
+            self.run_helpers(f"{origin}.{member}", frame.module)
+            if member == "*":
                 self._bind_all(origin, frame)
             else:
-                frame.bind(alias.asname or alias.name, self._link(origin, alias.name, frame.module))
+                frame.bind(name, self._link(origin, member, frame.module))
 
     def run_helpers(self, name: str, importer: Module) -> None:
         """Helpers of tests are read at once, since they may skip the importer or change its parameters."""
@@ -140,7 +156,7 @@ class Importer:
         if not isinstance(module, Module):
             if module is None:
                 importer.hidden = f"it imports * from {origin}, which cannot be found"
-            for name in libraries.names_from(origin):
+            for name in libraries.names_from(self._machine, origin):
                 frame.bind(name, self._link(origin, name, importer))
             return
         self._machine.load(module)

@@ -7,10 +7,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import pytest
-
-from pytest_skim.listing.static.reading import natives
-from pytest_skim.listing.static.reading.values import (
+from pytest_skim.scan.reading import natives
+from pytest_skim.scan.reading.values import (
     UNBOUND,
     Builtin,
     Class,
@@ -32,7 +30,7 @@ from pytest_skim.listing.static.reading.values import (
 )
 
 if TYPE_CHECKING:
-    from pytest_skim.listing.static.reading.machine import Machine
+    from pytest_skim.scan.reading.machine import Machine
 
 Model = Callable[..., Any]
 # Their source is never read.
@@ -57,16 +55,17 @@ def model_of(name: str) -> Model | None:
     return _MODELS.get(name)
 
 
-def names_from(module: str) -> Sequence[str]:
+def names_from(machine: Machine, module: str) -> Sequence[str]:
     """What `import *` gives, as far as it matters."""
-    return {"pytest": pytest.__all__, "unittest": ["TestCase", "IsolatedAsyncioTestCase"]}.get(module, ())
+    known = {"pytest": [*machine.pytest_exports], "unittest": ["TestCase", "IsolatedAsyncioTestCase"]}
+    return known.get(module, ())
 
 
-def value_of(name: str, parent: External) -> Any:
+def value_of(machine: Machine, name: str, parent: External) -> Any:
     if parent.name == "pytest.mark":
         return Mark(name.rpartition(".")[2])
-    if name == "pytest.HIDDEN_PARAM" and hasattr(pytest, "HIDDEN_PARAM"):
-        return pytest.HIDDEN_PARAM
+    if name == "pytest.HIDDEN_PARAM" and "HIDDEN_PARAM" in machine.pytest_exports:
+        return machine.pytest_exports["HIDDEN_PARAM"]
     if match := _NUMPY_TYPE.fullmatch(name):
         return Named(match[1])
     value = _CONSTANTS.get(name, UNBOUND)

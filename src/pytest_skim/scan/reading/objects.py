@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from pytest_skim.listing.static.reading import natives
-from pytest_skim.listing.static.reading.modules import Module
-from pytest_skim.listing.static.reading.values import (
+from pytest_skim.scan.reading import natives
+from pytest_skim.scan.reading.modules import Module
+from pytest_skim.scan.reading.values import (
     MUTABLE,
     UNBOUND,
     Builtin,
@@ -32,7 +32,7 @@ from pytest_skim.listing.static.reading.values import (
 )
 
 if TYPE_CHECKING:
-    from pytest_skim.listing.static.reading.machine import Machine
+    from pytest_skim.scan.reading.machine import Machine
 
 # Bases that add no test, no constructor and no name.
 _NEUTRAL_BASES = ("abc.ABC", "typing.Generic")

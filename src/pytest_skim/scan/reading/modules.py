@@ -6,9 +6,9 @@ import functools
 import re
 from typing import Any
 
-from pytest_skim.listing.static.reading.source import Source
-from pytest_skim.listing.static.reading.values import MUTABLE, Gap, Symbol, Unknown, gap_in
 from pytest_skim.records.locate import Location
+from pytest_skim.scan.reading.source import Source
+from pytest_skim.scan.reading.values import MUTABLE, Gap, Symbol, Unknown, gap_in
 
 _TEST_NAME = re.compile(r"(?<![a-z])(?:conf|py|unit)?test", re.IGNORECASE)
 _TEST_CODE = re.compile(r"^(?:lazy )?(?:import|from) (?:pytest|unittest)\b", re.MULTILINE)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import ast
 import re
 import string
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_skim.scan.naming import Naming, is_unittest_method
-from pytest_skim.scan.skeleton import strip_bodies
+from pytest_skim.scan.parsing import PARSE_ERRORS, DefinitionNode, imported_by, parse_skeleton
 
 # `assert_type` is for a type checker, and does nothing when it runs.
 _ASSERTS = re.compile(r"\bassert(?!_type\b)|\.raises\(|\.fail\(")
@@ -99,13 +98,11 @@ class Outline:
         return set(code.translate(_NO_PUNCTUATION).split())
 
     def _parse(self, text: str) -> list[ast.stmt]:
-        for source, self._last_lines in (strip_bodies(text), (text, {})):
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    return ast.parse(source).body
-            except (SyntaxError, ValueError, RecursionError):
-                continue
-        return []
+        try:
+            tree, _, self._last_lines = parse_skeleton(text)
+        except PARSE_ERRORS:
+            return []
+        return tree.body
 
     def _block(self, body: Sequence[ast.stmt], around: tuple[str, ...]) -> Iterator[Definition]:
         """Only a name bound twice in one block counts as replaced: branches may be alternatives."""
@@ -118,7 +115,7 @@ class Outline:
                         self.replaced.append((definition, node.lineno))
                 if name == "*":
                     self.last_star_import = node.lineno
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            if isinstance(node, DefinitionNode):
                 decorators = (d.func if isinstance(d, ast.Call) else d for d in node.decorator_list)
                 if not any(_NO_TEST.search(_last_name(decorator)) for decorator in decorators):
                     definition = self._define(node, (*around, node.name))
@@ -131,9 +128,7 @@ class Outline:
                         within = self._block(getattr(part, branch, ()), around)
                         yield from (definition._replace(is_conditional=True) for definition in within)
 
-    def _define(
-        self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, path: tuple[str, ...]
-    ) -> Definition:
+    def _define(self, node: DefinitionNode, path: tuple[str, ...]) -> Definition:
         if isinstance(node, ast.ClassDef):
             bases, members = tuple(map(_last_name, node.bases)), tuple(self._block(node.body, path))
             return Definition(path, node.lineno, is_class=True, bases=bases, members=members)
@@ -153,8 +148,8 @@ def _names_bound_by(node: ast.stmt) -> list[str]:
     if isinstance(node, ast.Assign):
         return [target.id for target in node.targets if isinstance(target, ast.Name)]
     if isinstance(node, ast.ImportFrom):
-        return [alias.asname or alias.name for alias in node.names]
-    return [node.name] if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) else []
+        return [one.name for one in imported_by(node)]
+    return [node.name] if isinstance(node, DefinitionNode) else []
 
 
 def _reads(statements: Sequence[ast.stmt], name: str) -> bool:

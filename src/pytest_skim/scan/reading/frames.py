@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from pytest_skim.listing.static.reading import natives
-from pytest_skim.listing.static.reading.values import UNBOUND, Unknown
+from pytest_skim.scan.reading import natives
+from pytest_skim.scan.reading.values import UNBOUND, Unknown
 
 if TYPE_CHECKING:
-    from pytest_skim.listing.static.reading.machine import Machine
-    from pytest_skim.listing.static.reading.modules import Module
+    from pytest_skim.scan.reading.machine import Machine
+    from pytest_skim.scan.reading.modules import Module
 
 
 class Frame:

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from pytest_skim.listing.static.reading.source import changes_to
-from pytest_skim.listing.static.reading.values import UNBOUND, Class, Function, Instance
+from pytest_skim.scan.reading.source import changes_to
+from pytest_skim.scan.reading.values import UNBOUND, Class, Function, Instance
 
 if TYPE_CHECKING:
-    from pytest_skim.listing.static.reading.machine import Machine
+    from pytest_skim.scan.reading.machine import Machine
 
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__", "__attrs_post_init__")
 _WORD = re.compile(r"[^\W\d]\w*")

@@ -19,7 +19,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from pytest_skim.listing.static.reading.values import UNBOUND, Gap, Keywords, Symbol, Undecided, settled
+from pytest_skim.scan.reading.values import UNBOUND, Gap, Keywords, Symbol, Undecided, settled
 
 MAX_ELEMENTS = 200_000
 _MODULES = {

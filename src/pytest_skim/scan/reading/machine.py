@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
-from pytest_skim.listing.static.reading import calls, libraries, statements
-from pytest_skim.listing.static.reading.frames import Frame
-from pytest_skim.listing.static.reading.imports import Importer
-from pytest_skim.listing.static.reading.modules import Module, empty
-from pytest_skim.listing.static.reading.values import (
+from pytest_skim.scan.reading import calls, libraries, statements
+from pytest_skim.scan.reading.frames import Frame
+from pytest_skim.scan.reading.imports import Finder, Importer
+from pytest_skim.scan.reading.modules import Module, empty
+from pytest_skim.scan.reading.values import (
     MUTABLE,
     UNBOUND,
     Definition,
@@ -24,9 +24,6 @@ from pytest_skim.listing.static.reading.values import (
     elements,
     options_of,
 )
-
-if TYPE_CHECKING:
-    from pytest_skim.listing.static.finder import Finder
 
 _STEPS_PER_STATEMENT = 300_000
 _TOO_LONG = "working it out takes too long"
@@ -44,8 +41,9 @@ class Branch:
 
 
 class Machine:
-    def __init__(self, finder: Finder) -> None:
+    def __init__(self, finder: Finder, pytest_exports: Mapping[str, object]) -> None:
         self.finder = finder
+        self.pytest_exports = pytest_exports  # those of the installed version
         self.importer: Importer = Importer(self, finder)
         self.branch: Branch | None = None
         self.depth = 0  # of calls
@@ -127,7 +125,7 @@ class Machine:
         return calls.decorate(self, decorator, target, name or "a decorator")
 
     def external(self, name: str, parent: External) -> Any:
-        return libraries.value_of(name, parent)
+        return libraries.value_of(self, name, parent)
 
     def note_skip(self, why: str, module: Module | None = None) -> None:
         module = self.running if module is None else module

@@ -1,0 +1,1 @@
+"""The import graph of a repository, from text alone and whatever `sys.path` will be."""
