@@ -204,6 +204,21 @@ def test_every_way_in_plain_sight_leads_to_its_test_and_no_other(shop):
     assert result.answer[1] == [test for test in shop.plain().answer[1] if not test.endswith(" passed")]
 
 
+def test_a_subprocess_that_the_product_starts_counts_for_the_tests_that_use_it(shop):
+    shop.write(
+        {
+            "shop/tools.py": "import os\ndef run(): return os.system('exit 0')\ndef idle(): pass",
+            "shop/till.py": "from shop.tools import run\ndef open_up(): return run()",
+            "tests/test_starts.py": "from shop.till import open_up\ndef test_it(): assert not open_up()",
+            "tests/test_idle.py": "from shop.tools import idle\ndef test_it(): idle()",
+        }
+    )
+    commit(shop)
+    edit(shop, "shop/limits.py", "3", "4")
+
+    assert files_run(shop.skim("--skim-changed")) == {"constant", "starts"}
+
+
 def test_an_ignored_file_runs_its_own_tests(shop):
     shop.configure("skim_changed_ignore = *.md", "addopts = --doctest-glob=*.md")
     shop.write({"README.md": ">>> 1\n1"})

@@ -163,3 +163,20 @@ def test_case(project, name):
 def test_every_run_of_a_case(project, name):
     for run in runs_of(name, project):
         sound(project, *run["args"], env=run.get("env"))
+
+
+@pytest.mark.parametrize("package", ["tests", "kit"])
+def test_a_helper_is_known_by_its_source_and_not_by_its_path(project, package):
+    project.write(
+        {
+            f"{package}/cases.py": "import pytest\nCASES = [1]\nMORE = [1]",
+            f"{package}/grow.py": f"from {package}.cases import MORE\nMORE.append(2)",
+            f"{package}/plugins.py": "KNOWN = [1]",
+        },
+        test_cases=f"import pytest\nfrom {package}.cases import CASES" + TEST,
+        test_grown=f"import pytest, {package}.grow\nfrom {package}.cases import MORE as CASES" + TEST,
+        test_known=f"import pytest\nfrom {package}.plugins import KNOWN as CASES" + TEST,
+    )
+    project.configure("pythonpath = .")
+
+    assert sound(project).complete == ["test_cases.py::test_it[1]"]

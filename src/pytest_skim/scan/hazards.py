@@ -12,7 +12,7 @@ from pytest_skim.scan.imports import imports_in
 from pytest_skim.scan.resolve import Definition, Module, Opaque, Resolver, Target
 
 # How many calls deep code is followed: in a large library, everything reaches everything.
-# A call from one module of the code under test into another counts twice.
+# A call out of an installed module that has nothing to do with tests counts twice.
 CALL_DEPTH = 4
 _MAX_ANCESTRY = 40
 _RUN_ON_USE = ("__new__", "__init__", "__call__", "__enter__")

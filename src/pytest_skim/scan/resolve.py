@@ -18,7 +18,7 @@ from pytest_skim.scan.library import Library
 from pytest_skim.scan.traits import without_prose
 
 # Known by name, so their source is never read.
-_WELL_KNOWN = frozenset({*sys.stdlib_module_names, "pytest", "_pytest", "mock", "typing_extensions"})
+WELL_KNOWN = frozenset({*sys.stdlib_module_names, "pytest", "_pytest", "mock", "typing_extensions"})
 _STARTS_FUNCTION = re.compile(r"^\s*@|\b(?:def|lambda)\b")
 _TEST_WORD = re.compile(r"test(?:(?<![a-z]test)|(?<=pytest)|(?<=unittest))")
 
@@ -54,13 +54,13 @@ class Module:
 
     @functools.cached_property
     def supports_tests(self) -> bool:
-        """Whether it looks like a helper of tests, as opposed to code under test."""
-        return "test" in self.name or any(word in self._text for word in ("TestCase", "pytest", "test_"))
+        """Whether it may be a helper of tests. Any of the project's modules may, whatever its name."""
+        return not self.installed or any(word in self._text for word in ("TestCase", "pytest", "test_"))
 
     @functools.cached_property
     def may_add_tests(self) -> bool:
         """Libraries look into their callers' frames for many reasons. Few do so to add tests."""
-        if not self.installed or "test" in self.name:
+        if not self.installed:
             return True
         text = self._text.lower()
         return _TEST_WORD.search(text) is not None and _TEST_WORD.search(without_prose(text)) is not None
@@ -128,7 +128,7 @@ class Resolver:
         if not parent_name:
             location = self._locator.top(name) if name else None
             module = None if location is None else self.at(name, location)
-            return Opaque(name) if module and module.installed and name in _WELL_KNOWN else module
+            return Opaque(name) if module and module.installed and name in WELL_KNOWN else module
         if not isinstance(parent, Module):
             return parent and Opaque(name)
         location = self._locator.search(last, parent.location.folders)
@@ -173,7 +173,7 @@ class Resolver:
                 if name == (alias or member) and absolute(source, module.package) != module.name:
                     return self.imported(module, f"{source}:{member}")
         # Libraries load lazily and generate names, and do not hand out tests that way.
-        if module.installed and "test" not in f"{module.name}.{name}".lower():
+        if not module.may_add_tests and "test" not in name.lower():
             return [Opaque(f"{module.name}.{name}")]
         return [Unresolved(f"the source of {module.name} does not show {name}")]
 

@@ -15,11 +15,22 @@ from pytest_skim.scan.hazards import Hazards, is_class, is_test_case
 from pytest_skim.scan.imports import absolute
 from pytest_skim.scan.library import Library
 from pytest_skim.scan.naming import Naming, is_unittest_method
-from pytest_skim.scan.resolve import Definition, Module, Opaque, Resolver, Target, Unknown, Unresolved
+from pytest_skim.scan.resolve import (
+    WELL_KNOWN,
+    Definition,
+    Module,
+    Opaque,
+    Resolver,
+    Target,
+    Unknown,
+    Unresolved,
+)
 
 Path = tuple[str, ...]
 _MAX_NESTING = 20
 _NOT_CALLABLE = (facts.DATA, facts.FALSE)
+# Modules whose source is not read, and that are known to export no test.
+_WITHOUT_TESTS = WELL_KNOWN - {"unittest", "doctest", "test", "_pytest"}
 _FIXTURES = ("pytest.fixture", "pytest_asyncio.fixture")
 
 
@@ -171,7 +182,7 @@ class Surveyor:
         seen.add(module)
         for source in self._resolver.star_sources(module):
             if isinstance(source, Opaque):
-                if "test" in source.name.lower() and source.name != "pytest":
+                if source.name.partition(".")[0] not in _WITHOUT_TESTS:
                     raise Unknown(f"it imports * from {source.name}")
                 continue
             self._check_as_written(source)
@@ -386,7 +397,7 @@ class Surveyor:
             if module.facts.traits & traits.INJECTS:
                 raise Unknown(f"it imports {module.name}, which may write into its importer")
             self._check_no_test_assigned(module)
-            if "setattr" in module.facts.called and module.supports_tests:
+            if "setattr" in module.facts.called:
                 raise Unknown(f"it imports {module.name}, which may add tests to other modules")
             parts.append(_Closure(step.needs, step.may_skip, frozenset([module.name.partition(".")[0]])))
             pending += [imported for imported in step.imports if imported not in seen]

@@ -1,22 +1,21 @@
-"""Which tests do a thing, such as starting a process, themselves or through fixtures and helpers."""
+"""Which tests do a thing, such as starting a process, themselves or through the code that they use."""
 
 from __future__ import annotations
 
 import ast
 import collections
+import functools
 import posixpath
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from pytest_skim.scan.graph.modules import folders_above, is_conftest
-from pytest_skim.scan.statements import WORD, statements
+from pytest_skim.scan.graph.modules import folders_above
+from pytest_skim.scan.statements import WORD, Statement, statements
 
 if TYPE_CHECKING:
     from pytest_skim.scan.graph.imports import Graph
 
-_TEST_FOLDER = re.compile(r"(?:^|[/_])test(?:s|ing|_?utils?)?[/_.]")
-_HELPER_FOLDER = re.compile(r"(?:^|[/_])(?:helpers?|support|fixtures|harness|e2e|integration)/")
 _UNASKED = re.compile(r"autouse=(?!False)|def pytest_(?!report_header|addoption)")
 
 
@@ -25,17 +24,13 @@ class PatternSearch:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        own = graph.tests | graph.plugins | set(filter(is_conftest, graph.files))
-        own.update(file for file in graph.files if _TEST_FOLDER.search(file))
-        helpers = set(filter(_HELPER_FOLDER.search, graph.files))
-        by_product = {other for file in graph.files - own - helpers for other in graph.imports[file]}
-        by_tests = {other for file in own for other in graph.imports[file]}
-        self._test_code = sorted(own | ((by_tests | helpers) - by_product))
+        self._texts = {file: graph.text(file) for file in sorted(graph.files)}
+        self._words = functools.cache(lambda file: set(WORD.findall(self._texts[file])))
+        self._statements = functools.cache(lambda file: statements(self._texts[file]))
 
     def files(self, sign: re.Pattern[str], applies: Callable[[str], object] = bool) -> set[str]:
         """Those that show the sign in a text that it applies to, or use a definition that does."""
-        graph, found = self._graph, set()
-        texts = {file: graph.text(file) for file in self._test_code}
+        graph, texts, found = self._graph, self._texts, set()
         direct = {file for file, text in texts.items() if applies(text) and sign.search(text)}
         offered: dict[str, set[str]] = collections.defaultdict(set)
         seen: dict[str, set[str]] = {}
@@ -47,15 +42,16 @@ class PatternSearch:
                 if seen.get(file) == names:
                     continue
                 seen[file] = names
-                used = names.intersection(WORD.findall(text)) if names else set()
+                used = names & self._words(file) if names else set()
                 if not used and file not in direct:
                     offer = names if "import *" in text else set()
                 elif file in graph.tests:
                     found.add(file)
                     continue
                 else:
-                    offer, is_unasked = _users(text, used, sign if file in direct else None)
-                    found.update([file] * is_unasked)
+                    offer, is_unasked = _users(self._statements(file), used, sign if file in direct else None)
+                    if is_unasked:
+                        found.add(file)
                 is_growing |= not offer <= offered[file]
                 offered[file] |= offer
         return found
@@ -65,9 +61,9 @@ class PatternSearch:
         return [*self._graph.imports[file], *self._graph.plugins, *conftests]
 
 
-def _users(text: str, names: set[str], sign: re.Pattern[str] | None) -> tuple[set[str], bool]:
+def _users(rest: list[Statement], names: set[str], sign: re.Pattern[str] | None) -> tuple[set[str], bool]:
     """The names that lead to the sign or to `names`, and whether such code runs without being asked for."""
-    rest, names, is_unasked = statements(text), set(names), False
+    names, is_unasked = set(names), False
     while using := [s for s in rest if s.words & names or (sign and sign.search(s.code))]:
         rest = [statement for statement in rest if statement not in using]
         for statement in using:

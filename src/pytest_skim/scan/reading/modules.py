@@ -10,8 +10,10 @@ from pytest_skim.records.locate import Location
 from pytest_skim.scan.reading.source import Source
 from pytest_skim.scan.reading.values import MUTABLE, Gap, Symbol, Unknown, gap_in
 
-_TEST_NAME = re.compile(r"(?<![a-z])(?:conf|py|unit)?test", re.IGNORECASE)
-_TEST_CODE = re.compile(r"^(?:lazy )?(?:import|from) (?:pytest|unittest)\b", re.MULTILINE)
+_TEST_CODE = re.compile(
+    r"\n(?:lazy )?(?:import|from) (?:_?pytest|unittest\b)"
+    r"|\n *(?:(?:async )?def test|class Test|@[\w.]*fixture\b|class .*TestCase\b)"
+)
 
 
 class Module(Symbol):
@@ -35,15 +37,15 @@ class Module(Symbol):
 
     @functools.cached_property
     def supports_tests(self) -> bool:
-        """Whether it looks like a test or a helper of tests, as opposed to code under test."""
-        text = self.source.text
-        place = self.name if self.installed else f"{self.name} {self.label}"
-        return bool(_TEST_NAME.search(place) or ("test" in text and _TEST_CODE.search(text)))
+        """Whether it is a test or a helper of tests, as opposed to code under test."""
+        return self.is_collected or bool(_TEST_CODE.search("\n" + self.source.text))
 
     @property
     def is_eager(self) -> bool:
         """Elsewhere, a definition is evaluated only when it is used."""
-        return self.is_collected or (not self.installed and self.supports_tests)
+        return self.is_collected or (
+            not self.installed and (self.supports_tests or self.source.changes_an_import)
+        )
 
     def as_global(self, name: str, value: Any) -> Any:
         """Functions can change globals in calls that are not followed."""

@@ -5,10 +5,16 @@ from __future__ import annotations
 import ast
 import functools
 import re
+import sys
 from importlib.util import decode_source
 
+from pytest_skim.scan.imports import imports_in
 from pytest_skim.scan.parsing import PARSE_ERRORS, FunctionNode, parse_skeleton, parsed
 from pytest_skim.scan.reading.newer_syntax import in_older_syntax
+
+_METHODS = "append|extend|insert|add|update|setdefault|remove|pop|clear|sort|reverse|discard"
+_CHANGE = rf"(?:\.(?:{_METHODS})\(|\[[^\n=]*\] *=[^=]| *[+|]=)"
+_CHANGED_NAME = re.compile(rf"\n *+(\w++)(?:\.\w+)*?{_CHANGE}")
 
 
 class Source:
@@ -76,7 +82,18 @@ class Source:
         pattern = changes_to(name)
         return len(pattern.findall(self.text)) > len(pattern.findall(self.skeleton))
 
+    @functools.cached_property
+    def changes_an_import(self) -> bool:
+        """Whether importing it may change a container of another module, outside the standard library."""
+        if not (changed := set(_CHANGED_NAME.findall(self.text))):
+            return False
+        changed &= {
+            alias or member or module.partition(".")[0]
+            for module, member, alias in imports_in(self.text)
+            if module.partition(".")[0] not in sys.stdlib_module_names
+        }
+        return bool(changed and self.tree and changed.intersection(_CHANGED_NAME.findall(self.skeleton)))
+
 
 def changes_to(name: str) -> re.Pattern[str]:
-    methods = "append|extend|insert|add|update|setdefault|remove|pop|clear|sort|reverse|discard"
-    return re.compile(rf"{name}(?<!\w{name})(?:\.(?:{methods})\(|\[[^\n=]*\] *=[^=]| *[+|]=)")
+    return re.compile(rf"{name}(?<!\w{name}){_CHANGE}")
