@@ -95,8 +95,9 @@ def replace(path: Path, data: bytes) -> None:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def some_of(names: Sequence[str], shown: int = 3) -> str:
-    return ", ".join(names[:shown]) + f" and {len(names) - shown:,} more" * (len(names) > shown)
+    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + rest

@@ -119,5 +119,6 @@ def _print_text(result: Audit, findings: list[Finding], notes: list[str], change
     for note in notes:
         output.say(f"note: {note}")
     summary.append(counted(len(findings), "finding") if findings else "no findings")
-    summary += [f"{len(result.accepted)} accepted"] * bool(result.accepted)
+    if result.accepted:
+        summary.append(f"{len(result.accepted)} accepted")
     output.say(f"skim audit: {', '.join(summary)}")

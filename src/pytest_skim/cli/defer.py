@@ -72,7 +72,7 @@ def main(arguments: Sequence[str]) -> int:
         tell(
             f"moved {amount}"
             if options.write
-            else f"would move {amount}{'; --write does it' * bool(changed)}"
+            else f"would move {amount}{'; --write does it' if changed else ''}"
         )
     return USAGE_ERROR if errors else OK
 

@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _exact(words: list[str], as_json: bool) -> int:
-    question = ["--json"] * as_json + words
+    question = ["--json", *words] if as_json else words
     if remembered := memo.read(question):
         _write(remembered[0])
         return remembered[1]

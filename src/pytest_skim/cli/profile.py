@@ -133,8 +133,8 @@ def _profile(command: Command, options: argparse.Namespace) -> int:
     rounds = options.rounds or (_ROUNDS_FOR_BASELINES if saves or baseline else 1)
     # Timings that are kept or compared get the machine to themselves.
     has_spare_core = not saves and not baseline and (os.cpu_count() or 1) > 1
-    modules = ["analysis", *["render.terminal"] * (options.json != _STDOUT)]
-    with _loading_meanwhile(modules * has_spare_core):
+    modules = ["analysis"] if options.json == _STDOUT else ["analysis", "render.terminal"]
+    with _loading_meanwhile(modules if has_spare_core else []):
         report = take(command, rounds, baseline, gates, options.forbid)
 
     summary = report.profile.summary

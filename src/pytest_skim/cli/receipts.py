@@ -101,7 +101,8 @@ def _print_text(receipts: dict[str, Receipt], findings: Sequence[Finding], notes
     at_fault = {finding.place.file for finding in findings}
     for file, receipt in receipts.items():
         if file not in at_fault:
-            narrowed = f" (narrowed by {userfiles.some_of(receipt.narrowed_by)})" * bool(receipt.narrowed_by)
+            causes = receipt.narrowed_by
+            narrowed = f" (narrowed by {userfiles.some_of(causes)})" if causes else ""
             output.say(f"{file}: {receipt.tally() or receipt.ending}{narrowed}")
     output.print_findings(findings, Path.cwd())
     for note in notes:

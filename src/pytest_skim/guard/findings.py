@@ -65,7 +65,7 @@ class Place(NamedTuple):
     variable: str = ""
 
     def __str__(self) -> str:
-        return self.variable or self.file + f":{self.line}" * bool(self.line)
+        return self.variable or (f"{self.file}:{self.line}" if self.line else self.file)
 
 
 class Finding(NamedTuple):

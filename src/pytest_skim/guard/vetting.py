@@ -45,7 +45,7 @@ def describe(receipt: Receipt) -> str:
     description = f"{receipt.ending}: {receipt.tally() or MEANINGS[receipt.ending]}"
     if receipt.tally() and receipt.ending is not Ending.PASSED:
         description += f"; {MEANINGS[receipt.ending]}"
-    return description + f" ({some_of(culprits)})" * bool(culprits)
+    return f"{description} ({some_of(culprits)})" if culprits else description
 
 
 def _faults(receipt: Receipt, expected: Expected) -> Iterator[tuple[Code, str]]:

@@ -63,7 +63,8 @@ class Walk:
     def _set_aside(self) -> Iterator[Path]:
         for path in map(Path, self._trace.ignored):
             if not path.is_dir():
-                yield from [path] * (path.suffix == ".py" and path.name != "setup.py")
+                if path.suffix == ".py" and path.name != "setup.py":
+                    yield path
             elif (
                 not matching(self._trace.settings.norecursedirs, path) and not (path / "pyvenv.cfg").exists()
             ):

@@ -52,7 +52,7 @@ class Gate:
         return cls(match[1], float(match[2]), bool(match[3]))
 
     def __str__(self) -> str:
-        return f"{self.field}:{self.limit:g}{'%' * self.is_relative}"
+        return f"{self.field}:{self.limit:g}{'%' if self.is_relative else ''}"
 
     @property
     def is_timing(self) -> bool:
@@ -88,8 +88,9 @@ class Gate:
                 f", allowing for a machine that ran {abs(drift):.0%} {'faster' if drift > 0 else 'slower'}"
             )
         if not self.is_exceeded(before.rounds, after.rounds):
-            noise = ", taken for noise as the fastest round is within the limit" * self._grew(old, new)
-            return Check(str(self), True, message + noise, [])
+            if self._grew(old, new):
+                message += ", taken for noise as the fastest round is within the limit"
+            return Check(str(self), True, message, [])
         notable = (new - old) * _NOTABLE_SHARE
         lines = [line for line in comparison.lines[:_MOST_CAUSES] if line.growth > notable]
         phases = [phase for phase in comparison.phases if phase.growth > notable]

@@ -43,7 +43,9 @@ def helper(work: Callable[..., None], arguments: list[object], folder: str) -> I
         json.dump([work.__module__, work.__name__, arguments], file)
     packages = [sys.modules[name].__file__ or "" for name in ("pytest_skim", "pytest") if name in sys.modules]
     path = [*(os.path.dirname(os.path.dirname(file)) for file in packages), *map(str, sys.path)]
-    flags = ["-I", "-S", *["-B"] * sys.dont_write_bytecode, *["-O"] * sys.flags.optimize]
+    flags = ["-I", "-S", *["-O"] * sys.flags.optimize]
+    if sys.dont_write_bytecode:
+        flags.append("-B")
     with subprocess.Popen(
         [sys.executable, *flags, "-c", _START, *list(dict.fromkeys(path))[:50]],
         stdin=subprocess.PIPE,

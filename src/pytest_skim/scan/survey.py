@@ -129,7 +129,7 @@ class Surveyor:
         if self._generation != self._locator.generation:
             self._reset()
         is_package = os.path.basename(path) == "__init__.py"
-        module = self._resolver.at(name, Location(path, (os.path.dirname(path),) * is_package))
+        module = self._resolver.at(name, Location(path, (os.path.dirname(path),) if is_package else ()))
         module.facts = self._library.facts(source)
         self._surveyed = module
         return module

@@ -13,16 +13,19 @@ def summary(share: Share, durations: Path | None, is_empty: bool) -> list[str]:
     affected = share.files - share.reach.unaffected if share.reach else share.files
     if share.reach:
         line = f"skim: {_about_change(share.reach, len(affected), len(share.files))}"
-        lines.append(
-            line + "; none of their tests is selected" * (is_empty and bool(affected) and not share.shard)
-        )
+        if is_empty and affected and not share.shard:
+            line += "; none of their tests is selected"
+        lines.append(line)
     if share.shard and share.plan:
         own = [name for name in affected if not share.against(name)]
         split = sum(name in share.plan.test_weights for name in own)
         line = f"skim: shard {share.shard} has {len(own)} of {counted(len(affected), 'test file')}"
-        line += f", {split} of them in part" * bool(split)
+        if split:
+            line += f", {split} of them in part"
         line += f" (plan {share.plan.fingerprint}, by {durations.name if durations else 'file size'})"
-        lines.append(line + "; the shard is empty, which is no failure" * is_empty)
+        if is_empty:
+            line += "; the shard is empty, which is no failure"
+        lines.append(line)
     return lines
 
 

@@ -100,7 +100,7 @@ def _why_ignored(project: Project, path: str, rule: Rule) -> Finding:
         return project.narrowed(rule.narrowing, "hides")
     if rule.code is Code.NORECURSEDIRS:
         place = project.setting("norecursedirs", rule.detail)
-        cause = f"{rule.detail!r} in {'the default ' * (not place.line)}norecursedirs hides {path}, with"
+        cause = f"{rule.detail!r} in {'' if place.line else 'the default '}norecursedirs hides {path}, with"
         return Finding(rule.code, place if place.line else Place(path), cause)
     if rule.code is Code.COLLECT_IGNORE:
         line = project.tree.line_of(rule.place.file, "[^#]*collect_ignore", rule.detail)

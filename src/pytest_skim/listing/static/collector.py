@@ -71,7 +71,7 @@ class Collector:
         is_on = truth(names.get("__test__", True))
         if is_on is False:
             return []
-        doubt = module.skip or "__test__ is computed" * (is_on is None)
+        doubt = module.skip or ("__test__ is computed" if is_on is None else "")
         scope = Scope((), [*outer, Holder(names)], marks_in(names), doubt, module.doubt)
         if self._settings.get("collect_imported_tests") is False:
             names = {name: value for name, value in names.items() if not self._is_imported(value)}
@@ -161,7 +161,9 @@ class Collector:
         open_doubt = _class_doubt(name, cls, unseen)
         if open_doubt:
             self._hide(open_doubt)
-        doubt = "__test__ is computed" * (is_on is None) or f"{name} is abstract" * is_abstract
+        doubt = f"{name} is abstract" if is_abstract else ""
+        if is_on is None:
+            doubt = "__test__ is computed"
         if (strangers and unseen is None) or (
             not is_test_case and {"__init__", "__new__"} & members_now.keys()
         ):
@@ -209,7 +211,9 @@ class Collector:
             open_doubt = open_doubt or generates(scope.holders, cases.fixtures)
             if isinstance(function.node, ast.AsyncFunctionDef):
                 open_doubt = open_doubt or self._asynchronous(mark_names, scope)
-        doubt = scope.doubt or f"{REJECTED} a generator" * function.module.source.is_generator(function.node)
+        doubt = scope.doubt
+        if not doubt and function.module.source.is_generator(function.node):
+            doubt = f"{REJECTED} a generator"
         return Test(
             [*scope.names, name],
             function.original.module.label,
@@ -234,7 +238,7 @@ class Collector:
             marks.add("asyncio")
         if "anyio" in marks or self._settings.get("anyio_mode") == "auto":
             return "anyio runs it once for each backend"
-        return "pytest-trio may mark it" * bool(self._settings.get("trio_mode"))
+        return "pytest-trio may mark it" if self._settings.get("trio_mode") else ""
 
 
 def _merged(versions: Sequence[Test], why: str) -> Test:

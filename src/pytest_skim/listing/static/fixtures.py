@@ -43,7 +43,8 @@ class Holder:
                         doubt=provider.doubt or self.providers.get(name, provider).doubt
                     )
                 self.providers[name] = provider
-                self.autouse += [name] * (is_autouse is not False)
+                if is_autouse is not False:
+                    self.autouse.append(name)
             if isinstance(value, Function) and value.is_replaced and "fixture" in value.doubt:
                 self.providers[attribute] = Provider(
                     (), "function", None, None, f"{attribute}: {value.doubt}"

@@ -111,7 +111,8 @@ class Hooks:
                     found["puts_back"] = why
             marks = [option for mark in self._machine.added_marks for option in options_of(mark)]
             added = [m.name if isinstance(m, Mark) else m if isinstance(m, str) else ANY for m in marks]
-            added += [ANY] * bool(_ADDS_KEYWORDS.search(code) or items.changed)
+            if _ADDS_KEYWORDS.search(code) or items.changed:
+                added.append(ANY)
             found["marks"] += added
         return found
 

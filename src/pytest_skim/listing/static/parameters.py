@@ -144,9 +144,10 @@ class _Parametrize:
             self.names = [name.strip() for name in argnames.split(",") if name.strip()]
         else:
             self.names = [_text(name) for name in elements(argnames)]
-        indirect = (
-            self.names * indirect if isinstance(indirect, bool) else [_text(n) for n in elements(indirect)]
-        )
+        if isinstance(indirect, bool):
+            indirect = self.names if indirect else []
+        else:
+            indirect = [_text(name) for name in elements(indirect)]
         self.direct = [name for name in self.names if name not in indirect]
 
 

@@ -154,7 +154,7 @@ class Reader:
         if not isinstance(tests, list):
             return Listing(hidden=tests.why), False
         hidden = hidden or collector.hidden or module.hidden or module.doubt
-        spreads = f"{module.label} sets pytest_plugins" * any(map(self._bears_on_ids, own_plugins))
+        spreads = f"{module.label} sets pytest_plugins" if any(map(self._bears_on_ids, own_plugins)) else ""
         meddlers, self._machine.meddlers = self._machine.meddlers - set(conftests), set()
         return Listing(tests, hidden, spreads=spreads), any(one.is_eager for one in meddlers)
 

@@ -12,7 +12,7 @@ _NOTICEABLE = 0.01
 
 def headline(profile: Profile) -> str:
     summary = profile.summary
-    rounds = f" (median of {len(summary.rounds)} rounds)" * (len(summary.rounds) > 1)
+    rounds = f" (median of {len(summary.rounds)} rounds)" if len(summary.rounds) > 1 else ""
     return f"{'The run' if summary.runs_tests else 'Start-up'} took {duration(summary.median)}{rounds}"
 
 
@@ -21,15 +21,16 @@ def totals(profile: Profile) -> str:
     facts = [
         f"{counted(summary.tests, 'test')} from {counted(len(profile.files), 'file')}",
         counted(sum(phase.modules for phase in profile.account), "module"),
-        *[megabytes(summary.memory)] * bool(summary.memory),
     ]
+    if summary.memory:
+        facts.append(megabytes(summary.memory))
     return f"{', '.join(facts)}; {profile.caches}"
 
 
 def problems(profile: Profile) -> list[str]:
     lines = [f"{path}: {message}" for path, message in profile.errors.items()]
     if code := profile.summary.exit_code:
-        errors = f", after {counted(len(lines), 'collection error')}" * bool(lines)
+        errors = f", after {counted(len(lines), 'collection error')}" if lines else ""
         lines.insert(0, f"pytest exited with code {code}{errors}.")
     return lines
 
@@ -54,7 +55,7 @@ def sharing(entry: Blame) -> str:
 
 def effect(one: Effect) -> str:
     action = {"socket": "opens a socket to", "subprocess": "starts", "sleep": "sleeps"}[one.kind]
-    return f"{action} {one.detail}".strip() + f" ({one.count} times)" * (one.count > 1)
+    return f"{action} {one.detail}".strip() + (f" ({one.count} times)" if one.count > 1 else "")
 
 
 def differences(comparison: Comparison) -> str:

@@ -113,7 +113,7 @@ def _blame(entries: list[Blame]) -> Iterator[Text]:
         within = f"  (part of {entry.within})" if entry.within else ""
         lines = [_line(_seconds(entry.seconds), (entry.where, "cyan"), f"  {entry.code}", (within, "dim"))]
         if entry.chain:
-            end, skipped = entry.chain[-1], "... > " * (len(entry.chain) > 1)
+            end, skipped = entry.chain[-1], "... > " if len(entry.chain) > 1 else ""
             lines.append(
                 _line((f"{_INDENT}> {skipped}{end.where} ({duration(end.seconds)})  {end.code}", "dim"))
             )
@@ -162,7 +162,7 @@ def _side_by_side(runs: Mapping[str, Summary]) -> Table:
     summaries = list(runs.values())
     rows = {
         "date": [run.created[:10] for run in summaries],
-        "commit": [run.commit[:8] + "+" * run.dirty for run in summaries],
+        "commit": [run.commit[:8] + ("+" if run.dirty else "") for run in summaries],
         "tests": [f"{run.tests:,}" for run in summaries],
         "modules": [f"{len(run.origins):,}" for run in summaries],
         "memory": [megabytes(run.memory) for run in summaries],

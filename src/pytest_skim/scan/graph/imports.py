@@ -208,7 +208,7 @@ def _imported(text: str) -> Iterator[str]:
         if member == "*":
             yield f"{module}*"
         elif member.isidentifier():
-            yield f"{module}{'.' * (not module.endswith('.'))}{member}"
+            yield module + member if module.endswith(".") else f"{module}.{member}"
 
 
 def _with_parents(names: Iterable[str]) -> list[str]:

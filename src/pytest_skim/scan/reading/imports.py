@@ -180,7 +180,7 @@ class Importer:
 
     def file_module(self, path: str) -> Module:
         """A test file or a conftest."""
-        folders = (os.path.dirname(path),) * (os.path.basename(path) == "__init__.py")
+        folders = (os.path.dirname(path),) if os.path.basename(path) == "__init__.py" else ()
         module = self.at(self._finder.module_name(path), Location(path, folders))
         module.is_collected = True
         self._machine.load(module)

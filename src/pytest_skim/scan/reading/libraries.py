@@ -70,7 +70,8 @@ def value_of(machine: Machine, name: str, parent: External) -> Any:
         return Named(match[1])
     value = _CONSTANTS.get(name, UNBOUND)
     value = natives.by_name(name) if value is UNBOUND else value
-    return External(name, parent.why * parent.why.endswith("cannot be found")) if value is UNBOUND else value
+    why = parent.why if parent.why.endswith("cannot be found") else ""
+    return External(name, why) if value is UNBOUND else value
 
 
 def call_mark(machine: Machine, mark: Mark, arguments: Sequence[Any], keywords: Keywords) -> Any:
