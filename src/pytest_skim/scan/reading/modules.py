@@ -11,8 +11,8 @@ from pytest_skim.scan.reading.source import Source
 from pytest_skim.scan.reading.values import MUTABLE, Gap, Symbol, Unknown, gap_in
 
 _TEST_CODE = re.compile(
-    r"\n(?:lazy )?(?:import|from) (?:_?pytest|unittest\b)"
-    r"|\n *(?:(?:async )?def test|class Test|@[\w.]*fixture\b|class .*TestCase\b)"
+    r"\n *+(?:(?:lazy )?(?:import|from) (?:_?pytest|unittest\b)"
+    r"|(?:async )?def test|class Test|class .*TestCase\b|@[\w.]*fixture\b)"
 )
 
 

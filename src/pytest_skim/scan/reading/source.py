@@ -14,7 +14,7 @@ from pytest_skim.scan.reading.newer_syntax import in_older_syntax
 
 _METHODS = "append|extend|insert|add|update|setdefault|remove|pop|clear|sort|reverse|discard"
 _CHANGE = rf"(?:\.(?:{_METHODS})\(|\[[^\n=]*\] *=[^=]| *[+|]=)"
-_CHANGED_NAME = re.compile(rf"\n *+(\w++)(?:\.\w+)*?{_CHANGE}")
+_CHANGED_NAME = re.compile(rf"\n *+(\w++)(?:\.(?!__all__)\w+)*?{_CHANGE}")
 
 
 class Source:
