@@ -27,7 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--skim-verify",
         action="store_true",
-        help="Collect with and without skipping, run no test, and exit 1 if the two differ.",
+        help="Collect with skim and with plain pytest, run no test, and exit 1 if the two differ.",
     )
     add("--skim-shard", metavar="I/N", help="Import and run part I of N, from 1. 'auto' asks the CI system.")
     add("--skim-durations", metavar="PATH", help="The durations that balance shards and workers.")
@@ -97,6 +97,12 @@ def _import_without_rewriting(config: pytest.Config) -> None:
     config.add_cleanup(lambda: sys.meta_path.remove(finder) if finder in sys.meta_path else None)
 
 
+def _find_reach(*arguments: Any) -> Any:
+    from pytest_skim.changed.reach import find_reach  # shards and workers do without it
+
+    return find_reach(*arguments)
+
+
 def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
     plugins = config.pluginmanager
     if plugins.has_plugin(_AUDIT):
@@ -121,7 +127,7 @@ def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
     if not plugins.has_plugin("skim-portion") and _wants_spreading(options):
         from pytest_skim.sharding.portion import Portion
 
-        plugins.register(Portion(config), "skim-portion")
+        plugins.register(Portion(config, _find_reach), "skim-portion")
     if guards is not None:
         guards.claim_environment()  # only now: `Run` keeps the original, to start again with
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_skim.guard.audit.collection import Rule
-from pytest_skim.guard.audit.outline import Definition
 from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.narrowing import Origin
+from pytest_skim.scan.outline import Definition
 from pytest_skim.userfiles import counted, some_of
 
 _TEST_LIKE_NAME = re.compile(r"(^|[_.-])(tests?|specs?)([_.-]|\d)|^test|tests?\.py$", re.IGNORECASE)
@@ -100,7 +100,7 @@ def _why_ignored(project: Project, path: str, rule: Rule) -> Finding:
         return project.narrowed(rule.narrowing, "hides")
     if rule.code is Code.NORECURSEDIRS:
         place = project.setting("norecursedirs", rule.detail)
-        cause = f"{rule.detail!r} in {'the default ' * (not place.line)}norecursedirs hides {path}, with"
+        cause = f"{rule.detail!r} in {'' if place.line else 'the default '}norecursedirs hides {path}, with"
         return Finding(rule.code, place if place.line else Place(path), cause)
     if rule.code is Code.COLLECT_IGNORE:
         line = project.tree.line_of(rule.place.file, "[^#]*collect_ignore", rule.detail)

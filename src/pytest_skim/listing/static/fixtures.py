@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pytest_skim.compat.parameters import WALKS_FIXTURES_DEPTH_FIRST, puts_requested_fixtures_first
-from pytest_skim.listing.static.reading.expressions import truth
-from pytest_skim.listing.static.reading.values import Either, Fixture, Function, options_of
+from pytest_skim.scan.reading.expressions import truth
+from pytest_skim.scan.reading.values import Either, Fixture, Function, options_of
 
 _SCOPES = ("session", "package", "module", "class", "function")
 
@@ -43,7 +43,8 @@ class Holder:
                         doubt=provider.doubt or self.providers.get(name, provider).doubt
                     )
                 self.providers[name] = provider
-                self.autouse += [name] * (is_autouse is not False)
+                if is_autouse is not False:
+                    self.autouse.append(name)
             if isinstance(value, Function) and value.is_replaced and "fixture" in value.doubt:
                 self.providers[attribute] = Provider(
                     (), "function", None, None, f"{attribute}: {value.doubt}"

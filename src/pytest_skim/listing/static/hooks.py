@@ -11,10 +11,10 @@ from typing import Any
 
 from pytest_skim.listing.static.fixtures import Holder
 from pytest_skim.listing.static.model import ANY, Context, Effects
-from pytest_skim.listing.static.reading.expressions import truth
-from pytest_skim.listing.static.reading.machine import Machine
-from pytest_skim.listing.static.reading.modules import Module
-from pytest_skim.listing.static.reading.values import (
+from pytest_skim.scan.reading.expressions import truth
+from pytest_skim.scan.reading.machine import Machine
+from pytest_skim.scan.reading.modules import Module
+from pytest_skim.scan.reading.values import (
     UNBOUND,
     Builtin,
     Function,
@@ -111,7 +111,8 @@ class Hooks:
                     found["puts_back"] = why
             marks = [option for mark in self._machine.added_marks for option in options_of(mark)]
             added = [m.name if isinstance(m, Mark) else m if isinstance(m, str) else ANY for m in marks]
-            added += [ANY] * bool(_ADDS_KEYWORDS.search(code) or items.changed)
+            if _ADDS_KEYWORDS.search(code) or items.changed:
+                added.append(ANY)
             found["marks"] += added
         return found
 

@@ -12,10 +12,10 @@ import pytest
 from pytest_skim.compat.parameters import IdRules, Rejected
 from pytest_skim.listing.static.fixtures import Closure, Holder
 from pytest_skim.listing.static.model import Context
-from pytest_skim.listing.static.reading import natives
-from pytest_skim.listing.static.reading.machine import Machine
-from pytest_skim.listing.static.reading.modules import Module
-from pytest_skim.listing.static.reading.values import (
+from pytest_skim.scan.reading import natives
+from pytest_skim.scan.reading.machine import Machine
+from pytest_skim.scan.reading.modules import Module
+from pytest_skim.scan.reading.values import (
     Builtin,
     Definition,
     Mark,
@@ -144,9 +144,10 @@ class _Parametrize:
             self.names = [name.strip() for name in argnames.split(",") if name.strip()]
         else:
             self.names = [_text(name) for name in elements(argnames)]
-        indirect = (
-            self.names * indirect if isinstance(indirect, bool) else [_text(n) for n in elements(indirect)]
-        )
+        if isinstance(indirect, bool):
+            indirect = self.names if indirect else []
+        else:
+            indirect = [_text(name) for name in elements(indirect)]
         self.direct = [name for name in self.names if name not in indirect]
 
 

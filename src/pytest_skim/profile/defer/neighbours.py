@@ -5,16 +5,16 @@ from __future__ import annotations
 import ast
 import contextlib
 import fnmatch
-import os
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from pytest_skim.cache.source import read_source
-from pytest_skim.profile.defer.usage import Binding, Function, Import, patched_names
 from pytest_skim.profile.trace import short_path
+from pytest_skim.scan.parsing import FunctionNode, ImportNode, parse_or_empty
+from pytest_skim.scan.usage import Binding, patched_names
+from pytest_skim.scan.walk import ENVIRONMENT_MARKERS, walk
 
 _DEFINITION = re.compile(r"^(?:async def|def|class) (\w+)", re.MULTILINE)
 _GLOBAL = re.compile(r"^\s+global ([\w, ]+)", re.MULTILINE)
@@ -23,24 +23,12 @@ _SKIPS = re.compile(r"^(\w+ = )?(pytest\.)?importorskip\(|allow_module_level", r
 
 def python_files(folder: Path) -> Iterator[Path]:
     """Without hidden folders and virtual environments."""
-    for parent, folders, names in os.walk(folder):
-        is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
-        folders[:] = (
-            [] if is_environment else sorted(f for f in folders if f[0] != "." and f != "node_modules")
-        )
-        yield from (Path(parent, name) for name in sorted(names) if name.endswith(".py"))
-
-
-def parse(source: bytes) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):  # about the project's escape sequences, say
-        return ast.parse(source)
-
-
-def parse_or_empty(source: bytes) -> ast.Module:
-    try:
-        return parse(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return ast.Module([], [])
+    entries = walk(
+        str(folder),
+        lambda one: one.name[0] != "." and one.name != "node_modules",
+        markers=ENVIRONMENT_MARKERS,
+    )
+    return (Path(entry.path) for entry in entries if entry.name.endswith(".py"))
 
 
 class Neighbours:
@@ -107,7 +95,7 @@ class Neighbours:
         """Whether the project defines a fixture or a `TestCase` of this name."""
         seen.add(name)
         for node in (node for path in self._defining.get(name, ()) for node in self._tree(path).body):
-            if isinstance(node, Function) and node.name == name:
+            if isinstance(node, FunctionNode) and node.name == name:
                 if any("fixture" in ast.unparse(decorator) for decorator in node.decorator_list):
                     return True
             elif isinstance(node, ast.ClassDef) and node.name == name:
@@ -125,7 +113,7 @@ class Neighbours:
 def _taken_from(path: Path, tree: ast.Module) -> Iterator[str]:
     """The names that a file takes from the module at `path`: by import, as attributes, or in strings."""
     stem, nodes = path.stem, list(ast.walk(tree))
-    bindings = [binding for node in nodes if isinstance(node, Import) for binding in Binding.all_of(node)]
+    bindings = [binding for node in nodes if isinstance(node, ImportNode) for binding in Binding.all_of(node)]
     for one in bindings:
         *_, package, module, _ = "", "", *one.imported.split(".")
         if one.is_member and module == stem and package in ("", path.absolute().parent.name):

@@ -5,14 +5,16 @@ from __future__ import annotations
 import ast
 import functools
 import re
+import sys
 from importlib.util import decode_source
 
-from pytest_skim.listing.static.reading.newer_syntax import in_older_syntax
-from pytest_skim.scan.extract import PARSE_ERRORS
-from pytest_skim.scan.skeleton import strip_bodies
-from pytest_skim.scan.toplevel import parsed
+from pytest_skim.scan.imports import imports_in
+from pytest_skim.scan.parsing import PARSE_ERRORS, FunctionNode, parse_skeleton, parsed
+from pytest_skim.scan.reading.newer_syntax import in_older_syntax
 
-FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+_METHODS = "append|extend|insert|add|update|setdefault|remove|pop|clear|sort|reverse|discard"
+_CHANGE = rf"(?:\.(?:{_METHODS})\(|\[[^\n=]*\] *=[^=]| *[+|]=)"
+_CHANGED_NAME = re.compile(rf"\n *+(\w++)(?:\.(?!__all__)\w+)*?{_CHANGE}")
 
 
 class Source:
@@ -29,11 +31,11 @@ class Source:
     def tree(self) -> ast.Module | None:
         if not self._is_text:
             return None
-        skeleton, last_lines = strip_bodies(self.text)
-        if (tree := parsed(skeleton)) is not None:
-            self.skeleton, self._last_lines = skeleton, last_lines
-            return tree
-        return parsed(self.text) or self._translated
+        try:
+            tree, self.skeleton, self._last_lines = parse_skeleton(self.text)
+        except PARSE_ERRORS:
+            return self._translated
+        return tree
 
     @functools.cached_property
     def _translated(self) -> ast.Module | None:
@@ -80,7 +82,18 @@ class Source:
         pattern = changes_to(name)
         return len(pattern.findall(self.text)) > len(pattern.findall(self.skeleton))
 
+    @functools.cached_property
+    def changes_an_import(self) -> bool:
+        """Whether importing it may change a container of another module, outside the standard library."""
+        if not (changed := set(_CHANGED_NAME.findall(self.text))):
+            return False
+        changed &= {
+            alias or member or module.partition(".")[0]
+            for module, member, alias in imports_in(self.text)
+            if module.partition(".")[0] not in sys.stdlib_module_names
+        }
+        return bool(changed and self.tree and changed.intersection(_CHANGED_NAME.findall(self.skeleton)))
+
 
 def changes_to(name: str) -> re.Pattern[str]:
-    methods = "append|extend|insert|add|update|setdefault|remove|pop|clear|sort|reverse|discard"
-    return re.compile(rf"{name}(?<!\w{name})(?:\.(?:{methods})\(|\[[^\n=]*\] *=[^=]| *[+|]=)")
+    return re.compile(rf"{name}(?<!\w{name}){_CHANGE}")
