@@ -15,6 +15,7 @@ from pytest_skim.listing.hooks import may_collect_any_file
 from pytest_skim.plan.verdict import Reason
 from pytest_skim.records import inputs
 from pytest_skim.records.edits import TOP_LEVEL
+from pytest_skim.records.model import Import
 from pytest_skim.records.places import Places
 from pytest_skim.session.recorder import Recorder
 from pytest_skim.session.skipper import Skipper
@@ -39,7 +40,7 @@ def conditions_of(
         return None
     records = [(file.name, file.record.imported) for file in files if file.record]
     plugins = [plugin.label for plugin in workspace.plugins.relevant if plugin.path]
-    run = [("", recorder.start_up()._replace(imports=[*recorder.start_up().imports, *plugins]))]
+    run = [("", part) for part in (*recorder.start_up(), Import(imports=plugins))]
     used = workspace.validity.behind([*records, *run])
     if any(record.unwatchable for _, record in used) or any(file.record is None for file in files):
         return None

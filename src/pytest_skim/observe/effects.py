@@ -101,6 +101,8 @@ class Effects:
         namespace, owner = attributes(module), self._names.of_module(module)
         if id(module) in seen or str(namespace.get("__name__")).partition(".")[0] in _OF_PYTEST:
             return
+        if is_being_imported(namespace) and not str(namespace.get("__file__")).endswith(".py"):
+            return  # compiled code is about to fill it
         seen.add(id(module))
         if is_stored:
             yield self._state.root(module, owner, "")
@@ -134,7 +136,6 @@ class Effects:
             return
         library = self._library_of(along, site)
         if library:
-            self._fingerprint.forget()
             said = [getattr(operand, "names", None) for operand in site.operands]
             values = [value_of(operand, frame) for operand in site.operands[1:]]
             # The subject and its methods are the library's state, which others change too.
@@ -166,7 +167,6 @@ class Effects:
 
     def finish(self, seen: Observation, stubs: Iterable[str]) -> None:
         """`stubs` have entered `sys.modules` without an import."""
-        self._fingerprint.forget()
         for name, earlier in seen.assigned.items():
             if (now := os.environ.get(name)) != earlier:
                 self._add(seen, Holder(REBOUND, "", f"$ {name}"), now)
@@ -186,6 +186,7 @@ class Effects:
     def _judge(self, difference: Difference, seen: Observation) -> None:
         root, name, host, old, new = difference
         is_attribute = host is not UNKNOWN
+        root.settle_owner(self._names)
         if (root.owner and root.owner == seen.path) or name in _KEPT_BY_PYTHON:
             return
         if old is UNKNOWN and objects.is_module(host) and objects.is_module(new):
@@ -237,7 +238,7 @@ class Effects:
         self._add_to_all(seen, [holder], change)
 
     def _add_to_all(self, seen: Observation, holders: Iterable[Holder], change: object) -> None:
-        found = self._fingerprint.of(change).partition(" ")[0]
+        found = self._fingerprint.of_change(change)
         for holder in holders:
             seen.effects.setdefault(holder.key, set()).add(found)
             seen.aliases.update((namespace, holder.name) for namespace in self._fingerprint.namespaces)

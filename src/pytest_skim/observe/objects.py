@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import sys
 import types
@@ -12,6 +13,7 @@ from pytest_skim.records.places import Places
 
 UNKNOWN: Any = type("Unknown", (), {})()
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...), type(NotImplemented), range})
+CACHED = type(functools.cache(len))
 _HEAP_TYPE = 1 << 9
 _mro = vars(type)["__mro__"].__get__
 _flags = vars(type)["__flags__"].__get__
@@ -60,7 +62,11 @@ def own_namespace(value: object) -> dict[Any, Any] | None:
     if issubclass(kind, type):
         namespace: dict[Any, Any] = gc.get_referents(_class_dict(value))[0]
         return namespace
-    for base in ancestry(kind) if _offset(kind) else ():
+    if not _offset(kind):
+        return None
+    if kind is types.ModuleType or kind is types.FunctionType:
+        return vars(value)
+    for base in _mro(kind):
         if type(descriptor := _class_dict(base).get("__dict__")) in _PLAIN_DESCRIPTORS:
             found = descriptor.__get__(value)
             return found if isinstance(found, dict) else None
@@ -97,6 +103,23 @@ def by_name(module: str, qualified: str) -> Any:
     for part in qualified.split("."):
         found = attribute(found, part) if is_module(found) or is_class(found) else UNKNOWN
     return found
+
+
+def is_cached_function(module: str, qualified: str) -> bool:
+    """Whether `functools.cache` or `lru_cache` stands before it."""
+    owner, _, name = qualified.rpartition(".")
+    cls = by_name(module, owner) if owner else UNKNOWN
+    found = class_attribute(cls, name) if is_class(cls) else by_name(module, qualified)
+    for _ in range(5):
+        if type(found) is CACHED:
+            return True
+        is_wrapped = type(found) in (property, staticmethod, classmethod)
+        found = (
+            (found.fget if type(found) is property else found.__func__)
+            if is_wrapped
+            else attribute(found, "__wrapped__")
+        )
+    return False
 
 
 class Namespaces:

@@ -10,6 +10,7 @@ from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from pytest_skim.compat.bytecode import Instructions, is_function
+from pytest_skim.observe.objects import is_cached_function
 
 if TYPE_CHECKING:
     from pytest_skim.observe.sites import Site
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 _DOTTED = re.compile(r"[^\W\d][\w.:]*")
 _LONGEST_NAME = 200
+# By the id of a function's code: that code, whether a cache stands before it, and the inputs that it has read.
+Kept = dict[int, tuple[CodeType, bool, set[str]]]
 
 
 class Scope(enum.Enum):
@@ -62,6 +65,10 @@ class Function:
         return frozenset(self.code.co_names).union(*(text.split(".") for text in dotted))
 
     @functools.cached_property
+    def is_cached(self) -> bool:
+        return is_cached_function(str(self.namespace.get("__name__")), self.code.co_qualname)
+
+    @functools.cached_property
     def may_fill_a_cache(self) -> bool:
         return is_function(self.code) and Instructions(self.code).stores_and_returns()
 
@@ -82,6 +89,8 @@ class Observation:
         self.is_traced = is_traced  # if not, its record still holds
         self.is_watching_state = is_traced and scope is not Scope.START_UP
         self.source = ""
+        self.horizon = 0
+        self.kept: Kept | None = None  # as it was at its end, if it is recorded later
         self.last_module = ""  # in `sys.modules` when it began
         self.namespace: dict[str, Any] | None = None
         self.inspected: list[CodeType] = []  # functions that did not run, but whose code was taken

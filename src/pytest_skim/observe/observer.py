@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from pytest_skim.observe.effects import Effects
     from pytest_skim.observe.values import Fingerprint
 
+START_UP = "pytest's start-up"
 NOT_TRACED = "ran where skim could not trace it"
 # They take from `__code__` only what a function's fingerprint has.
 _READ_HEADERS = ("inspect", "_pytest.", "pluggy.", "pytest_skim.", "unittest.mock", "asyncio.", "typing")
@@ -46,10 +47,12 @@ class Observer:
     def __init__(self, values: Inputs) -> None:
         self.fault: Exception | None = None
         self.names = objects.Namespaces(values.places)
-        self.start_up = Observation(Scope.START_UP, "pytest's start-up")
+        self.start_up = Observation(Scope.START_UP, START_UP)
+        self.before_files = self.start_up  # the part of it that no test file can have affected
         self.watcher = Watcher(self, values)
         self.before_module: Callable[[CodeType], None] = lambda code: None  # of the project
         self.code: dict[str, CodeType] = {}  # of each project module that has run
+        self.begun: dict[str, None] = {}  # the project's modules, in the order of loading
         self.unwatched: dict[str, str] = {}  # the paths and names of the others that are loaded
         self._inputs = values
         self._stack = [self.start_up]
@@ -85,6 +88,22 @@ class Observer:
     def resting(self) -> contextlib.AbstractContextManager[None]:
         """Around skim's own work."""
         return self._tracer.resting()
+
+    def first_file_is_next(self) -> None:
+        with self._switching():
+            self.before_files.horizon = self.horizon
+            self.before_files.kept = {
+                key: (c, b, set(read)) for key, (c, b, read) in self.watcher.kept.items()
+            }
+            self._stack[0] = self.start_up = Observation(Scope.START_UP, START_UP)
+
+    @property
+    def horizon(self) -> int:
+        return len(self.begun)
+
+    @property
+    def in_progress(self) -> list[Observation]:
+        return [seen for seen in self._stack if seen.scope is Scope.MODULE]
 
     @property
     def current(self) -> Observation:
@@ -153,6 +172,7 @@ class Observer:
 
     def _pop(self, has_failed: bool) -> None:
         seen = self._stack.pop()
+        seen.horizon = self.horizon
         if seen.scope is Scope.LIBRARY:
             return
         if seen.is_traced:
@@ -183,7 +203,7 @@ class Observer:
         name = importing.name_being_imported(frame)
         if path:
             self.before_module(code)
-            self.code[path] = code
+            self.code[path], self.begun[path] = code, None
         if threading.get_ident() != self._thread or not name:
             self.unwatched.update({path: name} if path and name else {})
         elif path and path == top.path and top.scope is Scope.FILE:

@@ -18,6 +18,7 @@ from pytest_skim.records import inputs
 from pytest_skim.records.model import EVERY_IMPORT
 
 _CLOCK, _CHANCE, _LOAD = "reads the clock", "uses random numbers", "looks at the machine's state"
+_TODAY = inputs.MACHINE + "datetime.date.today"
 # With the number of arguments from which they are told the time instead.
 _UNREPEATABLE = {
     **{
@@ -46,12 +47,17 @@ class Reflection:
         operands = site.operands
         match site.kind:
             case Kind.LOOKUP:
-                if type(name := value_of(operands[1], frame)) is str and name != "__dict__":
-                    seen.names.update(name.split("."))
-                else:
+                name = value_of(operands[1], frame)
+                if type(name) is not str:
                     self._listed(operands[0], frame, function, seen)
+                elif name == "__dict__":
+                    self._namespace(operands[0], frame, function, seen)
+                elif name not in seen.names:
+                    seen.names.update([name, *name.split(".")])
             case Kind.LISTING:
                 self._listed(operands[0], frame, function, seen)
+            case Kind.NAMESPACE:
+                return self._namespace(operands[0], frame, function, seen)
             case Kind.SUBCLASSES:
                 known = value_of(operands[0], frame)
                 bases = (
@@ -67,15 +73,22 @@ class Reflection:
                 self._command_line(operands, frame)
             case Kind.PATH:
                 _note_path(frame, seen)
-            case Kind.OUTSIDE:
-                return self._outside(operands, frame, function)
+            case Kind.OUTSIDE | Kind.TODAY:
+                return self._outside(site, frame, function)
         return True
 
     def blindly(self, site: Site, frame: FrameType, function: Function, seen: Observation) -> None:
         """Once the function has returned, its variables show only the last round of a loop."""
         self.at(site, frame, function, seen)
-        if site.kind in (Kind.LOOKUP, Kind.LISTING, Kind.SUBCLASSES):
+        if site.kind in (Kind.LOOKUP, Kind.LISTING, Kind.NAMESPACE, Kind.SUBCLASSES):
             self.at(site._replace(operands=[None, None]), frame, function, seen)
+
+    def _namespace(self, subject: Operand, frame: FrameType, function: Function, seen: Observation) -> bool:
+        value = value_of(subject, frame)
+        if value is UNKNOWN or objects.is_class(value) or objects.is_module(value):
+            self._listed(subject, frame, function, seen)
+            return True
+        return subject != Dotted(("self",))  # a method of an instance will not be called on a class
 
     def _listed(self, subject: Operand, frame: FrameType, function: Function, seen: Observation) -> None:
         along = values_along(subject, frame) if isinstance(subject, Dotted) else []
@@ -108,11 +121,15 @@ class Reflection:
             is_flag = type(flag) is str and flag.startswith("-")
             self._watcher.depend(askers, inputs.OPTION + (flag if is_flag else "-"))
 
-    def _outside(self, operands: Sequence[Operand], frame: FrameType, function: Function) -> bool:
-        callee, *arguments = operands
+    def _outside(self, site: Site, frame: FrameType, function: Function) -> bool:
+        callee, *arguments = site.operands
         assert isinstance(callee, Dotted)
         key, why = _outside_input(callee, values_along(callee, frame), len(arguments), bool(function.path))
+        if why == _CLOCK and site.kind is Kind.TODAY and not callee.names[-1].startswith(("utc", "gm")):
+            key, why = _TODAY, ""
         askers = self._watcher.askers(frame) if key or why else None
+        if askers and why == _CHANCE and askers.libraries:
+            return True  # for a key or an id of its own. Tests that differ by chance show in the self-check
         if askers and askers.project and _FOR_ITSELF.isdisjoint(askers.modules):
             if key:
                 self._watcher.depend(askers, key)
@@ -128,7 +145,7 @@ def _outside_input(callee: Dotted, along: list[Any], arguments: int, is_project:
         owner = along[len(callee.names) - 2]
         bases = objects.ancestry(owner if objects.is_class(owner) else type(owner))
         if (date := objects.by_name("datetime", "date")) in bases:
-            return (inputs.MACHINE + "datetime.date.today", "") if owner is date else ("", _CLOCK)
+            return (_TODAY, "") if owner is date else ("", _CLOCK)
     function = along[-1] if len(along) == len(callee.names) else UNKNOWN
     if not callable(function):
         return "", ""

@@ -19,10 +19,12 @@ class Kind(enum.Enum):
     IMPORT_BY_NAME = enum.auto()  # `__import__(name)`
     LOOKUP = enum.auto()  # operands: an object, and the name that is looked up in it
     LISTING = enum.auto()  # operands: an object whose names are listed
+    NAMESPACE = enum.auto()  # the same for `__dict__` and `vars`, which leave an instance's class out
     OWN_NAMES = enum.auto()  # `globals()`
     SUBCLASSES = enum.auto()
     ANY_MODULE = enum.auto()  # `sys.modules[name]`
     OUTSIDE = enum.auto()  # operands: a function that may read the clock or the machine, and its arguments
+    TODAY = enum.auto()  # the same, where only the date of its result is used
     COMMAND_LINE = enum.auto()  # operands: the flag that is looked for
     PATH = enum.auto()  # a function of the standard library that gives a path as a string
     STATEMENT = enum.auto()  # a call whose result is dropped. Operands: the callee, then all that it names
@@ -90,6 +92,8 @@ _IN_ANY_CODE = (
 )
 _IN_THE_PROJECT = _IN_ANY_CODE | {"globals", "locals", "modules", "invocation_params"}
 _PATH_MAKERS = {("pathlib", "__str__"), ("pathlib", "__fspath__"), ("posixpath", "join"), ("ntpath", "join")}
+_OF_THE_DATE = frozenset({"year", "month", "day", "date", "weekday", "tm_year", "tm_mon", "tm_mday"})
+_TIME = ("hour", "minute", "second", "microsecond")
 _NAME_LOADS = bytecode.GLOBAL | bytecode.ATTRIBUTE
 _STATEMENT_ENDS = bytecode.DISCARD | bytecode.STORE_ATTRIBUTE | bytecode.STORE_ITEM
 
@@ -134,13 +138,14 @@ def _site(steps: Instructions, index: int, name: str) -> Site | None:
     is_attribute = steps.operations[index] in bytecode.ATTRIBUTE
     if name in ("__dict__", "__subclasses__"):
         subject = steps.ending_at(steps.before(index)) if is_attribute else None
-        return Site(Kind.LISTING if name == "__dict__" else Kind.SUBCLASSES, [subject])
+        return Site(Kind.NAMESPACE if name == "__dict__" else Kind.SUBCLASSES, [subject])
     if name in ("argv", "invocation_params", "modules"):
         return _process_site(steps, index, name)
     arguments = steps.call_arguments(index)
     if name in OUTSIDE:
         callee = steps.ending_at(index)
-        return None if callee is None else Site(Kind.OUTSIDE, [callee, *(arguments or [])])
+        kind = Kind.TODAY if arguments == [] and _keeps_only_the_date(steps, index) else Kind.OUTSIDE
+        return None if callee is None else Site(kind, [callee, *(arguments or [])])
     first, second, *_ = [*(arguments or []), None, None]
     if name in _GETTERS:
         looked_up = (arguments or [None])[-1] if is_attribute else first
@@ -154,9 +159,18 @@ def _site(steps: Instructions, index: int, name: str) -> Site | None:
         return Site(Kind.IMPORT_BY_NAME, [first])
     if name in _LISTINGS and arguments != []:
         # A variable may be called `dir`.
-        return Site(Kind.LISTING, [first]) if arguments or steps.code.co_name != "<module>" else None
+        kind = Kind.LISTING if name == "dir" else Kind.NAMESPACE
+        return Site(kind, [first]) if arguments or steps.code.co_name != "<module>" else None
     is_module_level = name == "globals" or not bytecode.is_function(steps.code)
     return Site(Kind.OWN_NAMES, []) if is_module_level else None
+
+
+def _keeps_only_the_date(steps: Instructions, callee: int) -> bool:
+    """As in `now().year` and `now().replace(hour=0, minute=0, second=0, microsecond=0)`."""
+    call = next(index for index in steps.find(bytecode.CALL) if index > callee)
+    if steps.operations[use := steps.after(call)] not in bytecode.ATTRIBUTE:
+        return False
+    return steps.name(use) in _OF_THE_DATE or (steps.name(use) == "replace" and _TIME in steps.code.co_consts)
 
 
 def _process_site(steps: Instructions, index: int, name: str) -> Site | None:
@@ -189,5 +203,11 @@ def values_along(operand: Dotted, frame: FrameType) -> list[Any]:
 def value_of(operand: Operand, frame: FrameType) -> Any:
     if not isinstance(operand, Dotted):
         return UNKNOWN if operand is None else operand.value
+    if (
+        len(operand.names) == 1
+        and not operand.is_global
+        and operand.names[0] in (variables := frame.f_locals)
+    ):
+        return variables[operand.names[0]]
     found = values_along(operand, frame)
     return found[-1] if len(found) == len(operand.names) else UNKNOWN

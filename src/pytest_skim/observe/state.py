@@ -19,10 +19,10 @@ from typing import Any, NamedTuple
 
 from pytest_skim.observe import objects
 from pytest_skim.observe.objects import ATOMS, UNKNOWN
+from pytest_skim.records.locate import attributes
 
 _MOST_PARTS = 120  # behind one name, nearest first
 _CONTAINERS = (dict, list, set, collections.deque, types.CellType)
-_CACHED = type(functools.cache(len))
 _OF_THE_RUN = ("_pytest.", "pluggy.", "pytest_skim.", "_frozen_importlib", "importlib.")
 # These are watched in other ways, or change with every import.
 _WATCHED_ELSEWHERE = frozenset(
@@ -63,7 +63,7 @@ class Root:
         """`owner` is the path of the project module that has it, or empty."""
         self.value, self.owner, self.name = value, owner, name
         self.compared_at = -1
-        self.has_iterator = False
+        self.has_iterator = self._is_settled = False
         self._parts: list[_Part] = []
         self._caches: list[tuple[Any, str]] = []
         self._seen: dict[int, object] = {}
@@ -74,6 +74,15 @@ class Root:
         else:
             self._grow([(name, value)])
         self._remember()
+
+    def settle_owner(self, names: objects.Namespaces) -> None:
+        """It was found in some module, which may only have imported it. Its owner is the first to load."""
+        if not self._is_settled and self._is_deep and not objects.is_class(self.value):
+            holders = (
+                one for one in list(sys.modules.values()) if attributes(one).get(self.name) is self.value
+            )
+            self.owner = next(map(names.of_module, holders), self.owner)
+        self._is_settled = True
 
     def __bool__(self) -> bool:
         return bool(self._parts or self._caches or self.has_iterator)
@@ -96,7 +105,7 @@ class Root:
             ):
                 continue
             self._seen[id(value)] = value
-            if kind is _CACHED:
+            if kind is objects.CACHED:
                 self._caches.append((value, name))
             elif kind is types.FunctionType:
                 inner = (*(value.__closure__ or ()), *(value.__defaults__ or ()), *value.__dict__.values())
@@ -164,6 +173,9 @@ class Root:
             fresh = set(map(id, added))
             entries = (pair for pair in reversed(dict.items(part.container)) if id(pair[1]) in fresh)
             added = list(itertools.islice(entries, len(added))) or added
+        elif isinstance(part.container, set):
+            yield from (Difference(self, part.name, UNKNOWN, UNKNOWN, (one,)) for one in added or [None])
+            return
         yield Difference(self, part.name, UNKNOWN, UNKNOWN, tuple(added))
 
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import os
 import sys
 from collections.abc import Iterable
 
 from pytest_skim.compat.bytecode import is_function
-from pytest_skim.observe import objects
 from pytest_skim.observe.effects import digests
 from pytest_skim.observe.observation import Function, Observation, Scope
 from pytest_skim.observe.observer import Observer
@@ -20,22 +18,19 @@ from pytest_skim.records.locate import location_of
 from pytest_skim.records.model import Import, Trace
 from pytest_skim.records.validity import Validity
 
-_CACHED = type(functools.cache(len))
-
 
 class Traces:
-    def __init__(
-        self, observer: Observer, validity: Validity, fillers: dict[str, tuple[str, Import]]
-    ) -> None:
-        """`fillers` has, for each of the project's caches, the last import that added to it."""
+    def __init__(self, observer: Observer, validity: Validity, fillers: dict[str, set[str]]) -> None:
+        """`fillers` has, for each of the project's caches, what has added to it so far."""
         self._observer = observer
         self._names = observer.names
+        self._validity = validity
         self._inputs = validity.inputs
         self._parts = validity.parts
         self._fillers = fillers
+        self._used_by_filler: dict[str, frozenset[str]] = {}
         self._paths = Paths(validity.inputs)
         self._library_names: dict[frozenset[Function], tuple[frozenset[str], str]] = {}
-        self._is_cached = functools.cache(_is_cached)
         self.ran: dict[str, dict[str, list[str]]] = {}  # by the key of a trace
 
     def record(self, seen: Observation) -> Import:
@@ -43,7 +38,9 @@ class Traces:
         own = [function for function in seen.functions if function.path]
         names = seen.names.union(*(function.names for function in own))
         library_names, library_key = self._of_libraries(seen)
-        self._add_kept(seen, names, library_names)
+        # What a library does in its hooks, after the first file, takes nothing from the project's caches.
+        via_libraries = frozenset() if seen is self._observer.start_up else library_names
+        self._add_kept(seen, names, via_libraries)
         imports, submodules = self._resolve_imports(seen, names)
         variables = (key for key in seen.inputs if key.startswith(inputs.VARIABLE))
         names.update(f"$ {key.removeprefix(inputs.VARIABLE)}" for key in variables)
@@ -57,7 +54,6 @@ class Traces:
         trace = Trace(ran, sorted(names), library_key, enumerated, sorted(modules - {""}), seen.reflects)
         key = self._parts.put(trace)
         self.ran[key] = ran
-        used = (filler for name, filler in self._fillers.items() if name in names or name in library_names)
         return Import(
             source=seen.source,
             name=seen.name,
@@ -65,27 +61,53 @@ class Traces:
             inputs=dict(sorted(seen.inputs.items())),
             imports=imports,
             submodules=submodules,
-            inherits=sorted(self.as_inherited(*filler) for filler in dict(used).items()),
+            inherits=[] if seen is self._observer.before_files else self._fillers_used(names, via_libraries),
+            horizon=seen.horizon,
             unwatchable=seen.unwatchable,
             effects=digests(seen.effects),
-            fills=sorted({*seen.fills, *(f.code.co_name for f in own if self._is_cached(f))}),
+            fills=self._fills(seen, own),
         )
 
     def as_inherited(self, name: str, record: Import) -> str:
         """What it used, without what it gave. It is checked against the versions of whoever inherits it."""
         return self._parts.put(
-            Import(
-                "",
-                name,
-                record.trace,
-                "",
-                record.inputs,
-                record.imports,
-                (),
-                record.inherits,
-                record.unwatchable,
-            )
+            record._replace(fills={}, source="", name=name, versions="", submodules=(), effects={}, values="")
         )
+
+    def _fills(self, seen: Observation, own: list[Function]) -> dict[str, str]:
+        """What may have run as each cache was filled. What was read from outside is known by the stack."""
+        functions = [function for function in own if is_function(function.code)]
+        fills = {}
+        for name in sorted({*seen.fills, *(f.code.co_name for f in functions if f.is_cached)}):
+            start = [
+                f for f in functions if f.code.co_name == name or (name in f.names and f.may_fill_a_cache)
+            ]
+            if reached := _called_from(start, functions):
+                reflects = any(function.sites for function in reached)
+                names = frozenset[str]().union(*(f.names for f in reached), seen.names if reflects else ())
+                ran, enumerated = self._ran(seen, reached), sorted(seen.enumerated - {""}) if reflects else []
+                imported = (
+                    self._names.of_module(sys.modules.get(one)) for one in names & seen.imports.keys()
+                )
+                modules = sorted({*ran, *imported} - {""})
+                trace = Trace(
+                    ran, sorted(names), self._parts.put([]), enumerated, modules, reflects and seen.reflects
+                )
+                label = f"the cache {name}"
+                fills[name] = self._parts.put(
+                    Import(name=label, trace=self._parts.put(trace), horizon=sys.maxsize)
+                )
+        return fills
+
+    def _fillers_used(self, names: set[str], library_names: frozenset[str]) -> list[str]:
+        """And those of the caches that they used in turn."""
+        pending = [name for name in self._fillers if name in names or name in library_names]
+        for name in pending:
+            for key in self._fillers[name]:
+                if key not in self._used_by_filler:
+                    self._used_by_filler[key] = self._validity.usage(self._validity.inherited(key)).names
+                pending += (self._used_by_filler[key] & self._fillers.keys()).difference(pending)
+        return sorted({key for name in pending for key in self._fillers[name]})
 
     def _of_libraries(self, seen: Observation) -> tuple[frozenset[str], str]:
         functions = frozenset(function for function in seen.functions if not function.path)
@@ -106,8 +128,8 @@ class Traces:
 
     def _add_kept(self, seen: Observation, names: set[str], library_names: frozenset[str]) -> None:
         """What a function read for an earlier import, and may have served this one from memory."""
-        kept, keys = self._observer.watcher.kept, set[str]()
-        for function in seen.functions if kept else ():
+        kept, keys = self._observer.watcher.kept if seen.kept is None else seen.kept, set[str]()
+        for function in (f for f in seen.functions if f.path or library_names) if kept else ():
             if (entry := kept.get(function.key)) and function.may_fill_a_cache:
                 keys |= entry[2]
         for code, is_behind_a_cache, read in list(kept.values()):
@@ -151,18 +173,19 @@ class Traces:
         return list(dict.fromkeys(imports)), sorted(set(submodules))
 
 
+def _called_from(start: list[Function], functions: list[Function]) -> list[Function]:
+    """Those that ran and that these may have called: by their names, or unnamed, as `__init__` is."""
+    if not start:
+        return []
+    reached = dict.fromkeys(
+        [*start, *(f for f in functions if "<" in f.code.co_qualname or f.code.co_name[:2] == "__")]
+    )
+    while True:
+        names = frozenset[str]().union(*(function.names for function in reached))
+        if not (new := [f for f in functions if f not in reached and f.code.co_name in names]):
+            return list(reached)
+        reached.update(dict.fromkeys(new))
+
+
 def _with_parents(name: str) -> Iterable[str]:
     return itertools.accumulate(name.split("."), "{}.{}".format) if name else ()
-
-
-def _is_cached(function: Function) -> bool:
-    found = objects.by_name(str(function.namespace.get("__name__")), function.code.co_qualname)
-    if found is objects.UNKNOWN and "." in function.code.co_qualname:
-        home, _, name = function.code.co_qualname.rpartition(".")
-        cls = objects.by_name(str(function.namespace.get("__name__")), home)
-        found = objects.class_attribute(cls, name) if objects.is_class(cls) else found
-    for _ in range(5):
-        if type(found) is _CACHED:
-            return True
-        found = found.fget if type(found) is property else objects.attribute(found, "__wrapped__")
-    return False

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import copy
 import copyreg
-import functools
 import gc
 import os
 import re
@@ -24,8 +24,9 @@ from pytest_skim.records.changes import DOCSTRING, FIXTURE, FOR_EVERY_TEST, ORDE
 from pytest_skim.records.locate import attributes
 from pytest_skim.records.model import IDENTITY, Values
 
-_MOST_OBJECTS = 20_000  # behind one name
+_MOST_OBJECTS = 5000  # behind one name
 _WORTH_SHARING = 200
+_DEPTH_OF_A_CHANGE = 4  # in instances and functions
 _ADDRESSES = range(2**40, 2**48, 8)
 _ADDRESS = re.compile(r"0x[0-9a-f]{8,}|(?<=:)\d{14,15}\b")
 # They say where a module or class is, or keep what Python has worked out about it.
@@ -43,8 +44,12 @@ _BY_NAME = (
     *(types.BuiltinFunctionType, types.WrapperDescriptorType, types.MethodDescriptorType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType, types.ClassMethodDescriptorType),
 )
-_CACHED = type(functools.cache(len))
-_DESCRIBED_TEXT = {str: str.__repr__, bytes: bytes.__repr__, int: hex, float: float.__repr__}
+_DESCRIBED_TEXT: dict[type, Callable[[Any], str]] = {
+    str: str.__repr__,
+    bytes: bytes.__repr__,
+    int: hex,
+    float: float.__repr__,
+}
 
 
 class _Unreadable(Exception):
@@ -68,8 +73,11 @@ class Fingerprint:
         self._root = root
         self._code = code
         self._cached: dict[int, tuple[type, set[str]]] = {}
+        self._library_classes: dict[int, _Large] = {}
+        self._layouts: dict[int, tuple[type, list[str], Any]] = {}
         self._repeated: dict[str, set[str]] = {}
         self._singletons: dict[str, dict[int, str]] = {}
+        self._depth, self._deepest = 0, -1
         self._words: list[str] = []
         self._docstrings: list[object] = []
         self._seen: dict[int, object] = {}
@@ -81,14 +89,22 @@ class Fingerprint:
     def forget(self) -> None:
         """Call whenever code has run."""
         self._shared.clear()
-        self._class_words.clear()
 
-    def of(self, value: object) -> str:
+    def of_change(self, value: object) -> str:
+        """Of what an import has added to another's state: often an object that leads to all of that state."""
+        self.forget()
+        self._deepest = _DEPTH_OF_A_CHANGE
+        try:
+            return self.of(value).partition(" ")[0]
+        finally:
+            self._deepest = -1
+
+    def of(self, value: object, add: Callable[[Any], None] | None = None) -> str:
         """A digest of the value, and after a space one of its docstrings. Unique if it cannot be read."""
         self._words, self._docstrings, self._seen = [], [], {}
-        self.namespaces, self.classes = set(), []
+        self.namespaces, self.classes, self._depth = set(), [], 0
         try:
-            self._add(value)
+            (add or self._add)(value)
             text = "\0".join(self._words).replace(self._root, "")
             whole = digest_text(_ADDRESS.sub("", text) if "0x" in text or ":1" in text else text)[:12]
         except Exception:
@@ -116,16 +132,18 @@ class Fingerprint:
         elif issubclass(kind, types.ModuleType):
             self._words.append(f"module {attributes(value).get('__name__')}")
             self.namespaces.update(self._names.behind(value))
-        elif kind is types.FunctionType:
-            self._add_function(value)
+        elif self._depth == self._deepest:
+            self._add_class(kind)
         else:
-            self._add_instance(value)
+            self._depth += 1
+            self._add_function(value) if kind is types.FunctionType else self._add_instance(value)
+            self._depth -= 1
 
     def _is_new(self, value: object) -> bool:
         key = id(value)
         if key in self._seen:
             self._words.append("again")
-        elif large := self._shared.get(key):
+        elif type(value) is not types.FunctionType and (large := self._shared.get(key)):
             self._words.append(large.digest)
             self.namespaces |= large.namespaces
         elif len(self._seen) > _MOST_OBJECTS:
@@ -154,20 +172,34 @@ class Fingerprint:
         if (known := self._class_words.get(id(cls))) is None:
             home, name = objects.home_of(cls), objects.qualified_name(cls)
             is_named = not objects.is_changeable(cls) or objects.by_name(home, name) is cls
-            known = self._class_words[id(cls)] = (
-                cls,
-                f"class {home} {name}",
-                self._names.behind(cls),
-                is_named,
-            )
+            known = cls, f"class {home} {name}", self._names.behind(cls), is_named
+            if is_named:  # any other may yet get its name
+                self._class_words[id(cls)] = known
         self._words.append(known[1])
         self.namespaces.update(known[2])
         if known[3]:
             self.classes.append(cls)
-        elif self._is_new(cls):
-            members = objects.own_namespace(cls) or {}
+        elif self._names.of_class(cls):
+            self._add_members(cls)
+        elif self._deepest < 0:
+            self._add_made_by_a_library(cls)
+
+    def _add_members(self, cls: type) -> None:
+        if self._is_new(cls):
+            members = list((objects.own_namespace(cls) or {}).items())
             self._add_all("bases", [type(cls), *objects.ancestry(cls)[1:]])
-            self._add_all("members", (pair for pair in list(members.items()) if pair[0] not in _NO_VALUES))
+            self._add_all("members", (pair for pair in members if pair[0] not in _NO_VALUES))
+
+    def _add_made_by_a_library(self, cls: type) -> None:
+        """Once in a run: every lazy string of Django's, for one, has a class with a hundred methods."""
+        if id(cls) not in self._library_classes:
+            self._library_classes[id(cls)] = _Large("", set(), cls)
+            inner = copy.copy(self)
+            inner._shared = {}
+            digest = inner.of(cls, inner._add_members).partition(" ")[0]
+            self._library_classes[id(cls)] = _Large(digest, inner.namespaces, cls)
+        self._words.append(self._library_classes[id(cls)].digest)
+        self.namespaces |= self._library_classes[id(cls)].namespaces
 
     def _add_function(self, function: types.FunctionType) -> None:
         code, module = function.__code__, function.__module__
@@ -237,26 +269,22 @@ class Fingerprint:
 
     def _add_content(self, value: Any, namespace: object) -> None:
         """What the object has besides its dictionary."""
-        kind = type(value)
-        for base in objects.ancestry(kind)[:-1]:
-            members = objects.own_namespace(base) or {}
-            if base in (set, frozenset):
-                return self._add_unordered(list(base.__iter__(value)))
-            if base in _DESCRIBED_TEXT:
-                return self._words.append(_DESCRIBED_TEXT[base](value))
-            if base is dict or base in _SEQUENCES:
-                return self._add_all(
-                    "items", list(dict.items(value) if base is dict else base.__iter__(value))
-                )
-            if "__slots__" in members:
-                slots = (key for key, one in members.items() if type(one) is types.MemberDescriptorType)
-                self._add_all("slots", [objects.attribute(value, key) for key in slots])
-            elif _is_compiled(members) and base not in (collections.OrderedDict, collections.defaultdict):
-                return self._add_compiled(value, base, namespace)
-        return None
+        if id(kind := type(value)) not in self._layouts:
+            self._layouts[id(kind)] = kind, *_layout(kind)
+        _, slots, base = self._layouts[id(kind)]
+        if slots:
+            self._add_all("slots", [objects.attribute(value, name) for name in slots])
+        if base in (set, frozenset):
+            self._add_unordered(list(base.__iter__(value)))
+        elif base in _DESCRIBED_TEXT:
+            self._words.append(_DESCRIBED_TEXT[base](value))
+        elif base is dict or base in _SEQUENCES:
+            self._add_all("items", list(dict.items(value) if base is dict else base.__iter__(value)))
+        elif base is not None:
+            self._add_compiled(value, base, namespace)
 
     def _add_compiled(self, value: Any, base: Any, namespace: object) -> None:
-        if base is _CACHED:
+        if base is objects.CACHED:
             return None
         if base is types.CodeType:
             return self._words.append(repr(outline.body(value, True)))
@@ -273,10 +301,22 @@ class Fingerprint:
                 return self._add(reduce(value))
         parts = [part for part in gc.get_referents(value) if part is not namespace]
         text = "" if parts or "__repr__" not in vars(base) else base.__repr__(value)
-        if not (parts or text):
+        if not (parts or text) and self._deepest < 0:
             raise _Unreadable
         self._docstrings += [part for part in parts if base is property and type(part) is str]
         return self._add_all(text, (part for part in parts if base is not property or type(part) is not str))
+
+
+def _layout(kind: type) -> tuple[list[str], Any]:
+    """Its slots, and the nearest base that is written in C."""
+    slots: list[str] = []
+    for base in objects.ancestry(kind)[:-1]:
+        members = objects.own_namespace(base) or {}
+        if "__slots__" in members:
+            slots += (name for name, one in members.items() if type(one) is types.MemberDescriptorType)
+        elif _is_compiled(members) and base not in (collections.OrderedDict, collections.defaultdict):
+            return slots, base
+    return slots, None
 
 
 def _is_compiled(members: Mapping[str, object]) -> bool:
@@ -306,15 +346,25 @@ def module_values(
     names: Namespaces,
     fixture_of: Callable[[str, object], tuple[str, bool] | None],
     imported: Iterable[tuple[str, Mapping[str, object], Values]],
+    libraries: Iterable[Mapping[str, object]],
 ) -> Values:
     """Name by name, for the module and for the classes that it defines.
 
-    What it has from a module in `imported` keeps the fingerprint that it had there.
+    What it has from a module in `imported` keeps the fingerprint that it had there, and what it has from
+    one of the `libraries` goes by its name.
     """
     values = Values({}, collections.defaultdict(list))
     fingerprint.forget()
     namespace = attributes(module)
     known = dict(_re_exported(namespace, imported))
+    for theirs in libraries:
+        shared = (name for name in namespace.keys() & theirs.keys() if theirs[name] is namespace[name])
+        objects_ = (
+            name
+            for name in shared
+            if not names.behind(namespace[name]) and objects.own_namespace(namespace[name])
+        )
+        known.update({name: (digest_text(theirs.get("__name__"), name)[:12], []) for name in objects_})
     pending: dict[str, Any] = {path: module}
     order = [path]
     for key in order:
@@ -329,7 +379,7 @@ def module_values(
                 classes = []
             else:
                 found, leads_to, classes = fingerprint.of(member), fingerprint.namespaces, fingerprint.classes
-            for cls in classes:
+            for cls in [member] if objects.is_class(member) else classes:
                 if (inner := names.of_class(cls)).startswith(path + "::") and inner not in pending:
                     pending[inner] = cls
                     order.append(inner)
@@ -344,7 +394,7 @@ def module_values(
     return values._replace(aliases=dict(sorted(values.aliases.items())))
 
 
-def _members(owner: object, is_module: bool) -> Iterator[tuple[str, object]]:
+def _members(owner: object, is_module: bool) -> Iterator[tuple[str, Any]]:
     namespace = objects.own_namespace(owner) or {}
     for name, value in list(namespace.items()):
         # Which submodules a package has depends on what else is loaded.

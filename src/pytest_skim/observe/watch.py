@@ -8,13 +8,13 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Container
-from types import CodeType, FrameType, FunctionType
+from types import FrameType
 from typing import Any, NamedTuple, Protocol
 
 from pytest_skim.compat.bytecode import with_nested
 from pytest_skim.compat.importing import import_attempts
 from pytest_skim.observe import interceptors, objects
-from pytest_skim.observe.observation import Observation
+from pytest_skim.observe.observation import Kept, Observation
 from pytest_skim.records import inputs
 from pytest_skim.records.inputs import Inputs
 from pytest_skim.records.model import REBOUND, Holder
@@ -78,7 +78,7 @@ class Watcher:
 
     def __init__(self, observations: Observations, values: Inputs) -> None:
         # What was read while a function ran. It may have kept that for later callers.
-        self.kept: dict[int, tuple[CodeType, bool, set[str]]] = {}
+        self.kept: Kept = {}
         self.writes = 0  # to files and variables
         self._observations = observations
         self._inputs = values
@@ -327,12 +327,8 @@ class Watcher:
 
 def _is_behind_a_cache(frame: FrameType, caller: FrameType) -> bool:
     """Whether a later caller may get the function's result by its name alone, without running it."""
-    if caller.f_code.co_name == "__get__":
-        return True
-    named = objects.by_name(str(frame.f_globals.get("__name__")), frame.f_code.co_qualname)
-    return "<" not in frame.f_code.co_qualname and (
-        type(named) is not FunctionType or named.__code__ is not frame.f_code
-    )
+    home = str(frame.f_globals.get("__name__"))
+    return caller.f_code.co_name == "__get__" or objects.is_cached_function(home, frame.f_code.co_qualname)
 
 
 def _caller(frame: FrameType | None, past: Container[str] = _PATH_HELPERS) -> str:

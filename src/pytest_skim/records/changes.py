@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -33,6 +34,12 @@ class Usage:
         return name in self.names or name == EVERY_IMPORT or name in self.library_names()
 
 
+def mentions(usage: Usage, holder: Holder) -> bool:
+    if holder.name.startswith("subclasses "):  # only a site can name it
+        return holder.name in usage.names
+    return usage.mentions(holder.name) or (holder.name.startswith("$ ") and "$ *" in usage.names)
+
+
 def differences(old: Values, new: Values) -> Iterator[Change]:
     for namespace in old.namespaces.keys() | new.namespaces.keys():
         before, now = old.namespaces.get(namespace, {}), new.namespaces.get(namespace, {})
@@ -46,41 +53,45 @@ class Changes:
     def __init__(
         self,
         edits: Mapping[str, Edit],
-        values: Sequence[Change],
-        holders: Sequence[Holder],
+        values: Sequence[tuple[int, Change]],
+        holders: Sequence[tuple[int, Holder]],
         aliases: Callable[[], Mapping[str, Iterable[str]]],
         module_name: Callable[[str], str],
         is_restless: Callable[[str], bool],
     ) -> None:
-        """`aliases` gives, for each namespace, the "namespace::name" entries whose values lead to it."""
+        """A number is that of the module in the order of loading.
+
+        `aliases` gives, for each namespace, the "namespace::name" entries whose values lead to it.
+        """
         self._edits = edits
-        self._values = sorted(values, key=lambda change: (not change.name.isidentifier(), change))
+        self._values = sorted(values, key=lambda pair: (not pair[1].name.isidentifier(), pair))
         self._holders = holders
+        self._first = min((number for number, _ in (*values, *holders)), default=sys.maxsize)
         self._aliases = functools.cache(aliases)
         self._module_name = module_name
         self._is_restless = is_restless
         self._ways: dict[str, tuple[set[str], set[str]]] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._edits or self._values or self._holders)
-
     @functools.cached_property
     def would_last(self) -> bool:
         """Whether it is worth moving valid records past these changes: some values differ on every run."""
-        paths = {change.namespace.partition("::")[0] for change in self._values}
+        paths = {change.namespace.partition("::")[0] for _, change in self._values}
         return bool(self._edits or self._holders) or not all(map(self._is_restless, paths))
 
-    def used_by(self, usage: Usage) -> str:
+    def reach(self, horizon: int) -> bool:
+        return bool(self._edits) or self._first < horizon
+
+    def used_by(self, usage: Usage, horizon: int) -> str:
         """Completes "the file ...", or is empty."""
         for path, edit in self._edits.items():
             if function := edit.touches(usage.trace.ran.get(path, ())):
                 what = path if function == TOP_LEVEL else self._dotted(path, function)
                 return f"runs {what}, which changed"
-        for change in self._values:
-            if use := self._use_of(change, usage):
+        for number, change in self._values:
+            if number < horizon and (use := self._use_of(change, usage)):
                 return use
-        for holder in self._holders:
-            if usage.mentions(holder.name):
+        for number, holder in self._holders:
+            if number < horizon and mentions(usage, holder):
                 return (
                     f"uses {describe_holder(holder, self._module_name)}, which an import now leaves otherwise"
                 )

@@ -150,11 +150,12 @@ class Import(NamedTuple):
     inputs: dict[str, str] = {}  # noqa: RUF012 - never changed
     imports: Sequence[str] = ()  # project modules, in order
     submodules: Sequence[str] = ()  # of libraries, which it loads
-    inherits: Sequence[str] = ()  # keys of the imports that filled a cache which it used
+    inherits: Sequence[str] = ()  # keys of the start-up, and of what filled the caches that it used
     unwatchable: str = ""  # something that it depends on and that cannot be checked again
     effects: dict[str, str] = {}  # noqa: RUF012 - holders, each with a digest of the change
-    fills: Sequence[str] = ()  # the names of the project's caches that it added to
+    fills: dict[str, str] = {}  # noqa: RUF012 - for each cache of the project, what adding to it used
     values: str = ""  # the key of a module's fingerprints
+    horizon: int = 0  # how many of those modules had begun to load when it ended. Later ones are no input
 
 
 class Values(NamedTuple):

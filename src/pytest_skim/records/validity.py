@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Container, Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 from pytest_skim.cache.files import MISSING
@@ -33,7 +34,7 @@ class Staleness(NamedTuple):
 class Versions(NamedTuple):
     """The project as one run saw it."""
 
-    modules: dict[str, list[str]]  # each one's content hash, and the key of its values
+    modules: dict[str, list[str]]  # in the order of loading: each one's content hash and values
     ran: str  # the key of all functions that ran, by module
     holders: list[str]  # the effects that were known
 
@@ -51,6 +52,8 @@ class Validity:
         self._stored = stored
         self._chosen: dict[str, Import | None] = {}
         self._sound: set[str] = set()  # with all that they import
+        self._unchanged: set[str] = set()
+        self._alone: dict[str, Staleness | None] = {}
         self._changes: dict[str, Changes] = {}
         self._inherited: dict[tuple[str, str], Staleness | None] = {}
         self._library_names: dict[str, frozenset[str]] = {}
@@ -80,10 +83,12 @@ class Validity:
     def forget(self) -> None:
         """Call when an import may resolve differently than before."""
         self._sound.clear()
+        self._unchanged.clear()
+        self._alone.clear()
         self._inherited.clear()
 
     def sound_modules(self) -> Iterable[str]:
-        return self._sound
+        return self._sound | self._unchanged
 
     def check(self, path: str, record: Import) -> Staleness | None:
         return self.check_alone(path, record) or self.check_modules(record.imports)
@@ -96,13 +101,42 @@ class Validity:
             record = self.module(path)
             if record is None:
                 return Staleness(f"imports {path}, which has no record")
-            if path not in self.observed and (problem := self.check_alone(path, record)):
+            is_unknown = record.unwatchable and path not in self.observed
+            if (
+                problem := Staleness(record.unwatchable, True)
+                if is_unknown
+                else self._problem_of(path, record)
+            ):
                 return problem._replace(why=f"imports {path}, which {problem.why}")
             new = [other for other in record.imports if other not in seen and other not in self._sound]
             seen.update(new)
             pending += new
         self._sound |= seen
         return None
+
+    def _problem_of(self, path: str, record: Import) -> Staleness | None:
+        if path in self.observed:
+            return None
+        if path not in self._alone:
+            self._alone[path] = None  # a module may inherit from one that imports it
+            self._alone[path] = self.check_alone(path, record._replace(unwatchable=""))
+        return self._alone[path]
+
+    def may_have_changed(self, path: str) -> bool:
+        """Whether anything is known to differ in the module or in those that it imports.
+
+        One that is unwatchable is traced on every run. Its importers are only if they use what differs.
+        """
+        record = self.module(path)
+        if record is None or record.unwatchable:
+            return True
+        passed = []
+        for other, one in self.closure([path], leaving_out=self._unchanged):
+            if self._problem_of(other, one) or not all(map(self.module, one.imports)):
+                return True
+            passed.append(other)
+        self._unchanged.update(passed)
+        return False
 
     def check_alone(self, path: str, record: Import) -> Staleness | None:
         """Leaves aside whether the modules that it imports are as their records say."""
@@ -121,8 +155,8 @@ class Validity:
         for key, value in record.inputs.items():
             if self.inputs.value(key) != value:
                 return Staleness(inputs.describe(key))
-        if record.trace and (changes := self.changes(versions)):
-            use = changes.used_by(self.usage(record))
+        if record.trace and (changes := self.changes(versions)).reach(record.horizon):
+            use = changes.used_by(self.usage(record), record.horizon)
             return Staleness(use) if use else None
         return None
 
@@ -168,22 +202,21 @@ class Validity:
     def changes(self, key: str) -> Changes:
         """Since these versions, as far as any import that saw them can tell."""
         if key not in self._changes:
-            then, edits, values, holders = self.versions(key), {}, list[Change](), list[Holder]()
-            for path, (source, old) in then.modules.items():
+            then, edits = self.versions(key), {}
+            values, holders = list[tuple[int, Change]](), list[tuple[int, Holder]]()
+            for number, (path, (source, old)) in enumerate(then.modules.items()):
                 edit = self.edits.since(path, source)
                 if edit and edit.touches(self.parts.get(then.ran).get(path, ())):
                     edits[path] = edit
-                for change in (
-                    differences(*map(self.values, (old, now)))
-                    if (old and (now := self.values_now(path)) != old)
-                    else ()
-                ):
+                now = old and self.values_now(path)
+                for change in differences(self.values(old), self.values(now)) if now != old else ():
                     if change.namespace == EFFECTS:
-                        holders.append(Holder.parse(change.name))
+                        holders.append((number, Holder.parse(change.name)))
                     elif change.namespace == IMPORTS:
-                        holders += self._effects_behind(change.name, then.modules)
+                        loaded = set(itertools.islice(then.modules, number + 1))
+                        holders += ((number, holder) for holder in self._effects_behind(change.name, loaded))
                     else:
-                        values.append(change)
+                        values.append((number, change))
             aliases = functools.partial(self._aliases, then)
             self._changes[key] = Changes(edits, values, holders, aliases, self.module_name, self._is_restless)
         return self._changes[key]
@@ -194,9 +227,9 @@ class Validity:
             stored and stored.unwatchable and stored.source == self.inputs.value(inputs.MODULE + path)
         )
 
-    def _effects_behind(self, path: str, known: Mapping[str, object]) -> Iterator[Holder]:
+    def _effects_behind(self, path: str, loaded: set[str]) -> Iterator[Holder]:
         """Of a module that another has begun or ceased to import."""
-        for _, record in self.closure([path], leaving_out=known.keys() - {path}):
+        for _, record in self.closure([path], leaving_out=loaded):
             yield from map(Holder.parse, record.effects)
 
     def _aliases(self, then: Versions) -> dict[str, list[str]]:

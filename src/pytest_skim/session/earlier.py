@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 from pytest_skim.cache.hashes import digest_text
-from pytest_skim.records.changes import Usage, describe_holder
+from pytest_skim.records.changes import describe_holder, mentions
 from pytest_skim.records.model import Holder, Import, Record
 from pytest_skim.records.validity import Staleness, Validity
 
@@ -113,9 +113,3 @@ class EarlierImports:
                 reach = {path for path, _ in self._validity.closure(record.imports)}
             if holder.owner not in self.modules or holder.owner in (reach or ()):
                 yield holder
-
-
-def mentions(usage: Usage, holder: Holder) -> bool:
-    if holder.name.startswith("subclasses "):  # only a site can name it
-        return holder.name in usage.names
-    return usage.mentions(holder.name) or (holder.name.startswith("$ ") and "$ *" in usage.names)

@@ -11,17 +11,20 @@ import pytest
 from pytest_skim.cache.source import read_text
 from pytest_skim.compat.collection import captured_output
 from pytest_skim.records import inputs
-from pytest_skim.records.changes import describe_holder
+from pytest_skim.records.changes import describe_holder, mentions
 from pytest_skim.records.locate import location_of
 from pytest_skim.records.model import COUNTED, EVERY_IMPORT, REBOUND, SUBCLASSED, Holder, Import
-from pytest_skim.session.earlier import EarlierImports, Step, mentions
+from pytest_skim.session.earlier import EarlierImports, Step
 from pytest_skim.session.files import File
 from pytest_skim.session.workspace import Workspace
+
+# Any conftest or hook may see these.
+_OF_THE_PROCESS = (EVERY_IMPORT, "$ ", "file ", "plugins")
 
 
 class Effects:
     """An effect on a library, or on a module that is loaded, is made in its turn. Any other waits until a
-    file or a test can reach it. Each is made by importing the smallest thing that has it.
+    file or a test can reach it. Where no test will run, only files count. Each is made by importing the smallest thing that has it.
     """
 
     def __init__(self, workspace: Workspace, files: Sequence[File]) -> None:
@@ -33,6 +36,7 @@ class Effects:
         self._waiting: dict[str, list[Step]] = {}  # by an owner, or by the name of a list of subclasses
         self._done: set[str] = set()
         self._noted = 0
+        self._runs_tests = not vars(workspace.config.option)["collectonly"]
 
     def is_loaded(self, path: str) -> bool:
         return path in self._workspace.modules.loaded or path in self._workspace.observer.code
@@ -43,6 +47,9 @@ class Effects:
         return f"importing it changes {describe_holder(holder, self._validity.module_name)}" if holder else ""
 
     def _is_urgent(self, holder: Holder) -> bool:
+        return self._is_in_reach(holder) and (self._runs_tests or holder.name.startswith(_OF_THE_PROCESS))
+
+    def _is_in_reach(self, holder: Holder) -> bool:
         return holder.reaches_tests and (not holder.owner or self.is_loaded(holder.owner))
 
     def note(self, file: File, record: Import) -> None:
@@ -66,7 +73,13 @@ class Effects:
             record = record._replace(imports=[*record.imports, *self._imports_in_source(file)])
         reach = self._unloaded_closure(record.imports)
         asked = [Holder.parse(key).name for key in file.latest.reads] if file.latest else []
-        self.make_for([*filter(self.is_loaded, self._waiting), *reach, *asked], before=file.turn)
+        if self._runs_tests or file.record is None:
+            self.make_for(["", *filter(self.is_loaded, self._waiting), *reach, *asked], before=file.turn)
+        else:
+            read = {key for key in file.record.reads if Holder.parse(key).kind != COUNTED}
+            self._make(
+                [step for step in self.waiting() if not read.isdisjoint(step.record.effects)] if read else []
+            )
         self._load_first(record, reach, file.turn)
 
     def after(self, file: File, traced: Iterable[Import]) -> None:
@@ -75,7 +88,7 @@ class Effects:
             usage = self._validity.usage(record)
             for step in self.waiting():
                 for holder in map(Holder.parse, step.record.effects) if step.turn < file.turn else ():
-                    is_in_reach = holder.kind == SUBCLASSED or self._is_urgent(holder)
+                    is_in_reach = holder.kind == SUBCLASSED or self._is_in_reach(holder)
                     if is_in_reach and mentions(usage, holder):
                         what = describe_holder(holder, self._validity.module_name)
                         self.problem = f"{file.name} uses {what}, which {step.path} changes"
@@ -91,7 +104,8 @@ class Effects:
 
     def waiting(self) -> list[Step]:
         steps = {step.path: step for steps in self._waiting.values() for step in steps}
-        return [step for path, step in steps.items() if path not in self._done and not self.is_loaded(path)]
+        made = self._done.union(filter(self.is_loaded, steps))
+        return [step for step in self.earlier.with_effects if step.path in steps and step.path not in made]
 
     def waits_for(self) -> list[str]:
         return list(self._waiting)

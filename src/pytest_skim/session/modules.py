@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from pytest_skim.compat.collection import fixture_of
 from pytest_skim.observe.observation import Observation
-from pytest_skim.observe.observer import NOT_TRACED, Observer
+from pytest_skim.observe.observer import Observer
 from pytest_skim.records import inputs
 from pytest_skim.records.locate import attributes
 from pytest_skim.records.model import EVERY_IMPORT, REBOUND, Holder, Import, Values
@@ -35,16 +35,15 @@ class Modules:
         self.distrusts_records = False
         self._observer = observer
         self._validity = validity
-        self._fillers: dict[str, tuple[str, Import]] = {}
-        self._trusted: dict[str, Import] = {}  # the earlier records whose values were taken for today's
+        self._fillers: dict[str, set[str]] = {}
         self._values: dict[str, Values] = {}
-        self._settled_at = (-1, -1)
         self._locator_generation = self._test_modules_seen = 0
         self.loaded_before = {
             path: name
             for name, module in list(sys.modules.items())
             if (path := observer.names.of_module(module))
         }
+        observer.begun.update(dict.fromkeys(self.loaded_before))
 
     @functools.cached_property
     def traces(self) -> Traces:
@@ -62,7 +61,7 @@ class Modules:
     def needs_tracing(self, path: str) -> bool:
         self.follow_sys_path()
         is_again = path in self._validity.observed  # as under a second name
-        return not is_again and (self.distrusts_records or self._validity.check_modules([path]) is not None)
+        return not is_again and (self.distrusts_records or self._validity.may_have_changed(path))
 
     def ended(self, seen: Observation) -> None:
         validity, path = self._validity, seen.path
@@ -70,24 +69,35 @@ class Modules:
         self.loaded.setdefault(path, seen.name)
         if not seen.is_traced:
             assert earlier is not None
-            self.note_fills(path, earlier)
-            self._trusted.update({} if path in validity.observed else {path: earlier})
+            self.note_fills(earlier)
             return
         record = self.traces.record(seen)
-        self.note_fills(path, record)
+        self.note_fills(record)
         if (
             earlier is not None
             and not self.distrusts_records
             and (list(earlier.imports), earlier.effects) == (record.imports, record.effects)
             and validity.check_alone(path, earlier) is None
+            and not self._imports_a_changed_importer(seen)
         ):
-            self._trusted[path] = earlier
             validity.renew(path, record._replace(values=earlier.values))
         else:
             self._renew(path, record, seen)
 
-    def note_fills(self, path: str, record: Import) -> None:
-        self._fillers.update(dict.fromkeys(record.fills, (path, record)))
+    def _imports_a_changed_importer(self, seen: Observation) -> bool:
+        """In a cycle. The values of a module that is still being imported cannot be compared yet."""
+        named = {part for name in seen.imports for part in (name, name.partition(".")[0])}
+        for outer in self._observer.in_progress:
+            record = (
+                self._validity.stored(outer.path) if outer.name in named and outer.is_traced else Import()
+            )
+            if record is None or (record.source and self._validity.check_alone(outer.path, record)):
+                return True
+        return False
+
+    def note_fills(self, record: Import) -> None:
+        for name, key in record.fills.items():
+            self._fillers.setdefault(name, set()).add(key)
 
     def add_missing(self, paths: Iterable[str]) -> None:
         """Give a record to those of these loaded modules that have none from an import of their own."""
@@ -115,18 +125,9 @@ class Modules:
         self._renew(path, Import(source, name, unwatchable=_BEFORE_SKIM, effects=effects))
 
     def settle(self) -> None:
-        """Take the values of loaded modules whose records have come into doubt since they were imported."""
-        validity = self._validity
-        self.add_missing([path for path in self._new_test_modules() if validity.stored(path)])
-        while self._settled_at != (now := (validity.generation, len(self._observer.unwatched))):
-            self._settled_at = now
-            for path, name in {**self.loaded_before, **self._observer.unwatched}.items():
-                if path not in self.loaded and validity.stored(path):
-                    self.add_unwatched(path, name)
-            for path, earlier in list(self._trusted.items()) if validity.generation else ():
-                if validity.check_alone(path, earlier) is not None:
-                    del self._trusted[path]
-                    self._renew(path, validity.observed.get(path) or earlier._replace(unwatchable=NOT_TRACED))
+        """Take the values of the loaded modules that have no import of their own, and that records need."""
+        loaded = (*self.loaded_before, *self._observer.unwatched, *self._new_test_modules())
+        self.add_missing([path for path in loaded if path not in self.loaded and self._validity.stored(path)])
 
     def _new_test_modules(self) -> list[str]:
         count, self._test_modules_seen = (
@@ -148,7 +149,11 @@ class Modules:
             for other in record.imports
             if other in self.loaded and not validity.module(other).unwatchable  # type: ignore[union-attr]
         )
-        values = module_values(path, module, observer.fingerprint, observer.names, fixture_of, known)
+        modules = map(sys.modules.get, seen.imports if seen else ())
+        libraries = [attributes(one) for one in modules if not observer.names.of_module(one)]
+        values = module_values(
+            path, module, observer.fingerprint, observer.names, fixture_of, known, libraries
+        )
         values.namespaces.update({EFFECTS: record.effects, IMPORTS: dict.fromkeys(record.imports, "+")})
         for namespace, holder in sorted(seen.aliases) if seen else ():
             values.aliases.setdefault(namespace, []).append(f"{EFFECTS}::{holder}")

@@ -32,7 +32,7 @@ class Recorder:
         self._workspace = workspace
         self._validity = workspace.validity
         self._static = static
-        self._start_up: Import | None = None
+        self._start_up: list[Import] = []
         self.has_news = False
 
     def note_errors(self, files: Sequence[File]) -> None:
@@ -66,9 +66,9 @@ class Recorder:
 
             imports.update(as_imports(workspace, surveyed, self._static.consulted))
         if imports:
-            start_up = workspace.modules.traces.as_inherited(self.start_up().name, self.start_up())
+            start_up = [workspace.modules.traces.as_inherited(part.name, part) for part in self.start_up()]
             imports = {
-                file: one._replace(inherits=[start_up, *one.inherits]) for file, one in imports.items()
+                file: one._replace(inherits=[*start_up, *one.inherits]) for file, one in imports.items()
             }
         for record in (*imports.values(), *list(validity.observed.values())):
             workspace.modules.add_missing(record.imports)
@@ -136,9 +136,9 @@ class Recorder:
             return CHANGED_DURING_RUN
         return workspace.inputs.value(inputs.MODULE + name)
 
-    def start_up(self) -> Import:
+    def start_up(self) -> list[Import]:
         """What every file depends on: the hooks, and compiled or unlisted modules, which cannot be traced."""
-        if self._start_up is None:
+        if not self._start_up:
             workspace, seen = self._workspace, self._workspace.observer.start_up
             places, plugins, modules = workspace.places, workspace.plugins, workspace.modules
             own = [plugin.label for plugin in plugins.relevant if plugin.path and plugin.sees_all_items]
@@ -157,18 +157,20 @@ class Recorder:
                 ):
                     files.append(inputs.FILE + places.portable(os.path.abspath(file)))
             seen.inputs.update({key: workspace.inputs.value(key) for key in files})
-            record = modules.traces.record(seen)
-            self._start_up = record._replace(imports=[*dict.fromkeys([*record.imports, *own])])
-            modules.add_missing(self._start_up.imports)
+            seen.horizon = workspace.observer.horizon
+            *early, late = map(modules.traces.record, dict.fromkeys([workspace.observer.before_files, seen]))
+            self._start_up = [*early, late._replace(imports=[*dict.fromkeys([*late.imports, *own])])]
+            modules.add_missing(path for part in self._start_up for path in part.imports)
         return self._start_up
 
     def _versions(self, records: Iterable[Import], earlier: EarlierImports) -> str:
         workspace, validity = self._workspace, self._validity
         ran = self.functions_that_ran(records)
-        paths = sorted({*workspace.modules.loaded, *ran})
-        for path in paths:
+        modules = {}
+        for path in {**workspace.observer.begun, **dict.fromkeys(sorted(ran))}:
+            is_module = path in workspace.modules.loaded
             workspace.modules.keep_version(path)
-        modules = {path: [self.source_of(path), validity.values_now(path)] for path in paths}
+            modules[path] = [self.source_of(path), validity.values_now(path) if is_module else ""]
         listed = {path: sorted(ran[path]) for path in sorted(ran)}
         return validity.parts.put(Versions(modules, validity.parts.put(listed), earlier.holders))
 

@@ -172,6 +172,8 @@ class Skipper:
             file.node.ihook.pytest_collectstart(collector=file.node)
         self.between_files()
         file.turn, file.position = len(self.files), self._item_count
+        if not self.files:
+            self.workspace.observer.first_file_is_next()
         self.files.append(file)
         if self.problem:  # importing more would be wasted
             return []
@@ -297,7 +299,7 @@ class Skipper:
             if is_traced and file.setting is not None:
                 self._note_observation(file, seen, [p.label for p in workspace.plugins.relevant[plugins:]])
             elif file.record is not None:
-                modules.note_fills(file.name, file.record.imported)
+                modules.note_fills(file.record.imported)
             if known := file.observed or (file.record and file.record.imported):
                 modules.test_modules.setdefault(file.name, known)
 
@@ -329,7 +331,7 @@ class Skipper:
         file.observed = record._replace(imports=[*dict.fromkeys([*known, *record.imports])])
         seen.functions = {}
         file.late_effects = seen.effects
-        workspace.modules.note_fills(file.name, file.observed)
+        workspace.modules.note_fills(file.observed)
         if self._has_skipped:
             traced = filter(None, map(workspace.validity.observed.get, file.modules))
             self.effects.after(file, [file.observed, *traced])

@@ -55,7 +55,9 @@ class _Surveys:
         parts = workspace.validity.parts
         trace = parts.put(Trace(ran, [FOR_EVERY_TEST], parts.put([]), modules, plugins, False))
         values = {key: workspace.inputs.value(key) for key in sorted(keys)}
-        return Import(trace=trace, inputs=values, imports=[*modules, *plugins])
+        return Import(
+            trace=trace, inputs=values, imports=[*modules, *plugins], horizon=workspace.observer.horizon
+        )
 
     def _read_in(self, file: str) -> list[str]:
         if file not in self._functions:
