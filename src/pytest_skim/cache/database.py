@@ -29,6 +29,7 @@ _LAYERS_THAT_CACHE = (
     "speedups",
 )
 _RAW_ROW = "SELECT value FROM Cache WHERE key = ? AND raw = 1 AND mode = 1"
+_HAS_ROW = "SELECT 1 FROM Cache WHERE key = ? AND raw = 1"
 _RAW_ROWS = "SELECT key, value FROM Cache WHERE key IN ({}) AND raw = 1 AND mode = 1"
 _KEYS_PER_QUERY = 500
 
@@ -101,17 +102,17 @@ class Store:
         )
         return {key: value for key, value in unsealed if value is not None}
 
-    def _row(self, key: str) -> Any:
+    def _row(self, key: str, query: str = _RAW_ROW) -> Any:
         if not self._tried_to_open:
             self._open()
         try:
-            return self._reader and self._reader.execute(_RAW_ROW, (self._prefix + key,)).fetchone()
+            return self._reader and self._reader.execute(query, (self._prefix + key,)).fetchone()
         except (sqlite3.Error, UnicodeError) as error:
             self._give_up_reading(error)
             return None
 
     def has(self, key: str) -> bool:
-        return key in self._pending or ((row := self._row(key)) is not None and _is_intact(key, row[0]))
+        return key in self._pending or self._row(key, _HAS_ROW) is not None
 
     def get_json(self, key: str) -> Any:
         value = self.get(key)

@@ -50,14 +50,11 @@ def conditions_of(
         pair for pair in recorded if pair[0].startswith(inputs.OPTION) and pair[0][len(inputs.OPTION)] != "-"
     }
     recorded -= tops | options
-    ran = recorder.functions_that_ran(record for _, record in used)
+    ran = {path: set(names) for path, names in recorder.versions.summary(one for _, one in used).ran.items()}
     for path, _ in used:
         ran.setdefault(path, set()).add(TOP_LEVEL)
-    modules = {path: [recorder.source_of(path), *sorted(ran[path])] for path in sorted(ran) if path}
-    for path in modules:
-        workspace.modules.keep_version(path)
+    modules = {path: [recorder.versions.source_of(path), *sorted(ran[path])] for path in sorted(ran) if path}
     read = {*other_files, *(file.path for file in files if file.record and file.record.is_surveyed)}
-    read -= {file.path for file in files if file.record and not file.record.is_surveyed}
     folders = {
         *walked,
         *(folder for folder in workspace.locator.listed if _holds_project_code(folder, places)),

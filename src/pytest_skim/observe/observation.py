@@ -70,7 +70,9 @@ class Function:
 
     @functools.cached_property
     def may_fill_a_cache(self) -> bool:
-        return is_function(self.code) and Instructions(self.code).stores_and_returns()
+        # A cached property's `__get__` runs only on a miss, and serves all such properties.
+        is_getter = self.code.co_name == "__get__" and not self.path
+        return not is_getter and is_function(self.code) and Instructions(self.code).stores_and_returns()
 
 
 def _strings(constants: tuple[object, ...] | frozenset[object]) -> Iterator[str]:

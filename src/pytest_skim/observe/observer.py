@@ -187,7 +187,7 @@ class Observer:
             self.current.unwatchable = f"imports {seen.path}, which failed"
 
     def _stubs(self, seen: Observation) -> list[str]:
-        new = itertools.takewhile(seen.last_module.__ne__, reversed(list(sys.modules)[-50:]))
+        new = itertools.takewhile(seen.last_module.__ne__, list(itertools.islice(reversed(sys.modules), 50)))
         foreign = (name for name in new if attributes(sys.modules[name]).get("__spec__") is None)
         return [name for name in foreign if any(name in f.strings for f in seen.functions if f.path)]
 

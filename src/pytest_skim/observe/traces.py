@@ -31,7 +31,6 @@ class Traces:
         self._used_by_filler: dict[str, frozenset[str]] = {}
         self._paths = Paths(validity.inputs)
         self._library_names: dict[frozenset[Function], tuple[frozenset[str], str]] = {}
-        self.ran: dict[str, dict[str, list[str]]] = {}  # by the key of a trace
 
     def record(self, seen: Observation) -> Import:
         """Without its values and versions."""
@@ -53,7 +52,6 @@ class Traces:
         enumerated = sorted({*seen.enumerated, *starred} - {""})
         trace = Trace(ran, sorted(names), library_key, enumerated, sorted(modules - {""}), seen.reflects)
         key = self._parts.put(trace)
-        self.ran[key] = ran
         return Import(
             source=seen.source,
             name=seen.name,

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+import posixpath
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_skim.records.edits import TOP_LEVEL, Edit
-from pytest_skim.records.model import EVERY_IMPORT, IDENTITY, Holder, Trace, Values
+from pytest_skim.records.model import EVERY_IMPORT, IDENTITY, Holder, Summary, Trace, Values
 
+_WORTH_MOVING = 30
 DOCSTRING = "__doc__"
 ORDER = " order"  # of a namespace's names: only enumerating it shows that
 # What a plugin module offers to every test, and to those that ask for a fixture.
@@ -57,7 +59,7 @@ class Changes:
         holders: Sequence[tuple[int, Holder]],
         aliases: Callable[[], Mapping[str, Iterable[str]]],
         module_name: Callable[[str], str],
-        is_restless: Callable[[str], bool],
+        summary: Callable[[], Summary],
     ) -> None:
         """A number is that of the module in the order of loading.
 
@@ -66,23 +68,41 @@ class Changes:
         self._edits = edits
         self._values = sorted(values, key=lambda pair: (not pair[1].name.isidentifier(), pair))
         self._holders = holders
-        self._first = min((number for number, _ in (*values, *holders)), default=sys.maxsize)
         self._aliases = functools.cache(aliases)
         self._module_name = module_name
-        self._is_restless = is_restless
+        self._summary = summary
+        self.traces_read = 0
         self._ways: dict[str, tuple[set[str], set[str]]] = {}
 
-    @functools.cached_property
-    def would_last(self) -> bool:
-        """Whether it is worth moving valid records past these changes: some values differ on every run."""
-        paths = {change.namespace.partition("::")[0] for _, change in self._values}
-        return bool(self._edits or self._holders) or not all(map(self._is_restless, paths))
+    @property
+    def are_costly(self) -> bool:
+        """Whether it pays to move the records that have outlasted them on to today's versions."""
+        modules = {number for number, _ in (*self._values, *self._holders)}
+        return self.traces_read > _WORTH_MOVING or len(modules) > _WORTH_MOVING
 
-    def reach(self, horizon: int) -> bool:
-        return bool(self._edits) or self._first < horizon
+    @functools.cached_property
+    def _suspects(self) -> tuple[int, set[str]]:
+        """The first module with a change that any trace mentions, and the traces that list a changed namespace."""
+        if not (self._values or self._holders):
+            return sys.maxsize, set()
+        summary = self._summary()
+        names = [(number, holder.name) for number, holder in self._holders]
+        names += [(n, DOCSTRING if change.is_docstring else change.name) for n, change in self._values]
+        anyone = (IDENTITY, EVERY_IMPORT)
+        mentioned = (
+            n for n, name in set(names) if name in anyone or name[0] == "$" or f"\t{name}\t" in summary.names
+        )
+        namespaces = {EVERY_IMPORT, *(change.namespace for _, change in self._values)}
+        listers = {key for namespace in namespaces for key in summary.enumerators.get(namespace, ())}
+        return min(mentioned, default=sys.maxsize), listers
+
+    def may_reach(self, trace: str, horizon: int) -> bool:
+        first, listers = self._suspects
+        return bool(self._edits) or first < horizon or trace in listers
 
     def used_by(self, usage: Usage, horizon: int) -> str:
         """Completes "the file ...", or is empty."""
+        self.traces_read += 1
         for path, edit in self._edits.items():
             if function := edit.touches(usage.trace.ran.get(path, ())):
                 what = path if function == TOP_LEVEL else self._dotted(path, function)
@@ -119,9 +139,17 @@ class Changes:
             return True
         if namespace not in self._ways:
             entries = [entry.rpartition("::") for entry in self._aliases().get(namespace, ())]
-            own = (qualified or self._module_name(path)).rpartition(".")[2]
-            self._ways[namespace] = {own, *(name for _, _, name in entries)}, {home for home, _, _ in entries}
+            own = [qualified.rpartition(".")[2]] if qualified else []
+            self._ways[namespace] = (
+                {*own, *(name for _, _, name in entries)},
+                {home for home, _, _ in entries},
+            )
         names, homes = self._ways[namespace]
+        if not qualified and self._module_name(path).rpartition(".")[2] in usage.names:
+            package = posixpath.dirname(path.removesuffix("/__init__.py"))
+            is_top_level = "." not in self._module_name(path)
+            if is_top_level or not package or self._has_in_hand(f"{package}/__init__.py", usage):
+                return True
         return not homes.isdisjoint(usage.trace.enumerated) or any(map(usage.mentions, names))
 
     def _described(self, change: Change) -> str:

@@ -158,6 +158,14 @@ class Import(NamedTuple):
     horizon: int = 0  # how many of those modules had begun to load when it ended. Later ones are no input
 
 
+class Summary(NamedTuple):
+    """Of all the traces that were made with one set of versions. After most edits, none has to be read."""
+
+    ran: dict[str, list[str]]
+    names: str  # with a tab before and after each
+    enumerators: dict[str, list[str]]  # the keys of the traces that listed a namespace, or that reflect
+
+
 class Values(NamedTuple):
     """A module's fingerprints."""
 

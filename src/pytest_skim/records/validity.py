@@ -17,7 +17,7 @@ from pytest_skim.records import inputs
 from pytest_skim.records.changes import Change, Changes, Usage, differences
 from pytest_skim.records.edits import TOP_LEVEL, Edits
 from pytest_skim.records.inputs import Inputs
-from pytest_skim.records.model import Holder, Import, Trace, Values
+from pytest_skim.records.model import Holder, Import, Summary, Trace, Values
 from pytest_skim.records.store import Evicted, ModuleRecords, Parts
 
 # Among a module's fingerprints: what its import changed elsewhere, and the modules that it imports.
@@ -35,7 +35,7 @@ class Versions(NamedTuple):
     """The project as one run saw it."""
 
     modules: dict[str, list[str]]  # in the order of loading: each one's content hash and values
-    ran: str  # the key of all functions that ran, by module
+    summary: str  # its key
     holders: list[str]  # the effects that were known
 
 
@@ -155,7 +155,7 @@ class Validity:
         for key, value in record.inputs.items():
             if self.inputs.value(key) != value:
                 return Staleness(inputs.describe(key))
-        if record.trace and (changes := self.changes(versions)).reach(record.horizon):
+        if record.trace and (changes := self.changes(versions)).may_reach(record.trace, record.horizon):
             use = changes.used_by(self.usage(record), record.horizon)
             return Staleness(use) if use else None
         return None
@@ -203,10 +203,11 @@ class Validity:
         """Since these versions, as far as any import that saw them can tell."""
         if key not in self._changes:
             then, edits = self.versions(key), {}
+            summary = functools.partial(self._summary, then)
             values, holders = list[tuple[int, Change]](), list[tuple[int, Holder]]()
             for number, (path, (source, old)) in enumerate(then.modules.items()):
                 edit = self.edits.since(path, source)
-                if edit and edit.touches(self.parts.get(then.ran).get(path, ())):
+                if edit and edit.touches(summary().ran.get(path, ())):
                     edits[path] = edit
                 now = old and self.values_now(path)
                 for change in differences(self.values(old), self.values(now)) if now != old else ():
@@ -218,14 +219,11 @@ class Validity:
                     else:
                         values.append((number, change))
             aliases = functools.partial(self._aliases, then)
-            self._changes[key] = Changes(edits, values, holders, aliases, self.module_name, self._is_restless)
+            self._changes[key] = Changes(edits, values, holders, aliases, self.module_name, summary)
         return self._changes[key]
 
-    def _is_restless(self, path: str) -> bool:
-        stored = self.stored(path)
-        return bool(
-            stored and stored.unwatchable and stored.source == self.inputs.value(inputs.MODULE + path)
-        )
+    def _summary(self, then: Versions) -> Summary:
+        return Summary(*self.parts.get(then.summary))
 
     def _effects_behind(self, path: str, loaded: set[str]) -> Iterator[Holder]:
         """Of a module that another has begun or ceased to import."""

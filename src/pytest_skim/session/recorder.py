@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import time
@@ -10,14 +11,13 @@ from collections.abc import Iterable, Sequence
 from pytest_skim.cache.files import MISSING
 from pytest_skim.plan.verdict import Reason
 from pytest_skim.records import history, inputs
-from pytest_skim.records.edits import CHANGED_DURING_RUN
 from pytest_skim.records.locate import location_of
 from pytest_skim.records.model import Import, Outcome, Record, Tests
 from pytest_skim.records.places import Owner
-from pytest_skim.records.validity import Versions
 from pytest_skim.session.earlier import EarlierImports
 from pytest_skim.session.files import File
 from pytest_skim.session.static import StaticScan
+from pytest_skim.session.versions import VersionWriter
 from pytest_skim.session.workspace import Workspace
 
 
@@ -34,6 +34,7 @@ class Recorder:
         self._static = static
         self._start_up: list[Import] = []
         self.has_news = False
+        self.versions = VersionWriter(workspace)
 
     def note_errors(self, files: Sequence[File]) -> None:
         for file in files:
@@ -72,21 +73,21 @@ class Recorder:
             }
         for record in (*imports.values(), *list(validity.observed.values())):
             workspace.modules.add_missing(record.imports)
-        versions = self._versions([*imports.values(), *validity.observed.values()], earlier)
+        versions = self.versions.of_this_run(
+            [*imports.values(), *validity.observed.values()], earlier.holders
+        )
         for file, imported in imports.items():
-            workspace.modules.keep_version(file.name)
             first = filter(None, map(validity.module, file.modules))
             reads = earlier.reads(file.turn, imported, first)
             self._add(
                 file, self._record(file, imported._replace(versions=versions), hooks)._replace(reads=reads)
             )
-        moved = _Versions(self, earlier)
         for file in behind:
             assert file.record is not None
-            imported = moved.forward(file.record.imported)
+            imported = self.versions.moved_on(file.record.imported, earlier.holders)
             reads = earlier.reads(file.turn, imported, (), also=file.record.reads)
             self._add(file, file.record._replace(imported=imported, reads=reads, stored_at=time.time()))
-        self._save_modules(versions, moved)
+        self._save_modules(versions, earlier.holders)
         workspace.records.save()
         workspace.context.save()
 
@@ -111,11 +112,20 @@ class Recorder:
             not observed.unwatchable and (stored.values, stored.inputs) != (observed.values, observed.inputs)
         )
 
+    @functools.cached_property
+    def _differs_on_every_run(self) -> bool:
+        """Then moving on would gain nothing."""
+        observed = self._validity.observed
+        return any(
+            observed[path].unwatchable for path in observed if not self._has_new_record(path)
+        ) and bool(self._validity.generation)
+
     def _is_behind(self, file: File, earlier: EarlierImports) -> bool:
         """Whether it took a look at its trace to find the record valid."""
         assert file.record is not None
         versions = file.record.imported.versions
-        return bool(earlier.unknown_to(versions)) or self._validity.changes(versions).would_last
+        is_costly = self._validity.changes(versions).are_costly and not self._differs_on_every_run
+        return is_costly or bool(earlier.unknown_to(versions))
 
     def _observed(self, file: File) -> Import:
         from pytest_skim.observe.effects import digests
@@ -124,17 +134,9 @@ class Recorder:
         workspace, imported = self._workspace, file.observed
         if workspace.places.root.encode("utf-8", "surrogatepass") in file.tests.encoded:
             imported.inputs[inputs.ROOT] = workspace.inputs.value(inputs.ROOT)
-        return imported._replace(source=self.source_of(file.name), effects=digests(file.late_effects))
-
-    def source_of(self, name: str) -> str:
-        workspace = self._workspace
-        try:
-            has_changed = os.stat(workspace.places.local(name)).st_ctime_ns > workspace.started_ns
-        except OSError:
-            has_changed = False
-        if has_changed and name not in workspace.observer.watcher.written:
-            return CHANGED_DURING_RUN
-        return workspace.inputs.value(inputs.MODULE + name)
+        return imported._replace(
+            source=self.versions.source_of(file.name), effects=digests(file.late_effects)
+        )
 
     def start_up(self) -> list[Import]:
         """What every file depends on: the hooks, and compiled or unlisted modules, which cannot be traced."""
@@ -163,38 +165,14 @@ class Recorder:
             modules.add_missing(path for part in self._start_up for path in part.imports)
         return self._start_up
 
-    def _versions(self, records: Iterable[Import], earlier: EarlierImports) -> str:
-        workspace, validity = self._workspace, self._validity
-        ran = self.functions_that_ran(records)
-        modules = {}
-        for path in {**workspace.observer.begun, **dict.fromkeys(sorted(ran))}:
-            is_module = path in workspace.modules.loaded
-            workspace.modules.keep_version(path)
-            modules[path] = [self.source_of(path), validity.values_now(path) if is_module else ""]
-        listed = {path: sorted(ran[path]) for path in sorted(ran)}
-        return validity.parts.put(Versions(modules, validity.parts.put(listed), earlier.holders))
-
-    def functions_that_ran(self, records: Iterable[Import]) -> dict[str, set[str]]:
-        validity, pending, seen = self._validity, list(records), set[str]()
-        ran: dict[str, set[str]] = {}
-        for record in pending:
-            if record.trace and record.trace not in seen:
-                seen.add(record.trace)
-                known = self._workspace.modules.traces.ran.get(record.trace)
-                for path, functions in (validity.usage(record).trace.ran if known is None else known).items():
-                    ran.setdefault(path, set()).update(functions)
-            pending += [validity.inherited(key) for key in record.inherits if key not in seen]
-            seen.update(record.inherits)
-        return ran
-
-    def _save_modules(self, versions: str, moved: _Versions) -> None:
+    def _save_modules(self, versions: str, holders: list[str]) -> None:
         validity, new = self._validity, {}
         for path in list(validity.sound_modules()):
             record = validity.stored(path)
-            if record and path not in validity.observed and validity.changes(record.versions).would_last:
-                new[path] = moved.forward(record)
+            if record and path not in validity.observed and validity.changes(record.versions).are_costly:
+                new[path] = self.versions.moved_on(record, holders)
         for path, record in validity.observed.items():
-            new[path] = record._replace(source=self.source_of(path), versions=versions)
+            new[path] = record._replace(source=self.versions.source_of(path), versions=versions)
         self._workspace.module_records.save(new)
 
     def _record(self, file: File, imported: Import, hooks: str) -> Record:
@@ -233,23 +211,3 @@ class Recorder:
         if not any(f"No module named {name!r}" in message for name in absent):
             return None
         return [self._workspace.places.portable(path), line, message]
-
-
-class _Versions:
-    """Valid records are moved on to today's versions, so that the next run compares with those."""
-
-    def __init__(self, recorder: Recorder, earlier: EarlierImports) -> None:
-        self._recorder = recorder
-        self._holders = earlier.holders
-        self._moved: dict[str, str] = {}
-
-    def forward(self, record: Import) -> Import:
-        validity, old = self._recorder._validity, record.versions
-        if old not in self._moved:
-            then = validity.versions(old)
-            modules = {}
-            for path, (_, values) in then.modules.items():
-                self._recorder._workspace.modules.keep_version(path)
-                modules[path] = [self._recorder.source_of(path), values and validity.values_now(path)]
-            self._moved[old] = validity.parts.put(then._replace(modules=modules, holders=self._holders))
-        return record._replace(versions=self._moved[old])
