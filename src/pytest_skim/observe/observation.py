@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _DOTTED = re.compile(r"[^\W\d][\w.:]*")
 _LONGEST_NAME = 200
-# By the id of a function's code: that code, whether a cache stands before it, and the inputs that it has read.
+# By the id of a function's code: that code, whether a cache stands before it, and what it has read.
 Kept = dict[int, tuple[CodeType, bool, set[str]]]
 
 

@@ -245,7 +245,7 @@ class Observer:
                 self._is_busy = False
 
     def _watch_imported(self, seen: Observation) -> None:
-        for name in {part for name in seen.awaited for part in (name, name.partition(".")[0])}:
+        for name in {part for one in seen.awaited for part in (one, one.partition(".")[0])}:
             module = sys.modules.get(name)
             new = [function for function in seen.importers if (name, function) not in seen.followed]
             if new and module is not None and attributes(module) is not seen.namespace:

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import copy
 import copyreg
+import functools
 import gc
 import os
 import re
@@ -26,6 +27,7 @@ from pytest_skim.records.model import IDENTITY, Values
 
 _MOST_OBJECTS = 5000  # behind one name
 _WORTH_SHARING = 200
+_PER_MEMBER = 40  # objects, in a class that a library has made
 _DEPTH_OF_A_CHANGE = 4  # in instances and functions
 _ADDRESSES = range(2**40, 2**48, 8)
 _ADDRESS = re.compile(r"0x[0-9a-f]{8,}|(?<=:)\d{14,15}\b")
@@ -78,6 +80,7 @@ class Fingerprint:
         self._repeated: dict[str, set[str]] = {}
         self._singletons: dict[str, dict[int, str]] = {}
         self._depth, self._deepest = 0, -1
+        self._enough = sys.maxsize
         self._words: list[str] = []
         self._docstrings: list[object] = []
         self._seen: dict[int, object] = {}
@@ -109,7 +112,7 @@ class Fingerprint:
             whole = digest_text(_ADDRESS.sub("", text) if "0x" in text or ":1" in text else text)[:12]
         except Exception:
             whole = os.urandom(6).hex()
-        if len(self._seen) > _WORTH_SHARING:
+        if len(self._seen) > _WORTH_SHARING and add is None:
             self._shared.update(dict.fromkeys(self._seen, _Large(whole, self.namespaces, self._seen)))
         return f"{whole} {digest_text(*self._docstrings)[:8]}" if self._docstrings else whole
 
@@ -146,6 +149,8 @@ class Fingerprint:
         elif type(value) is not types.FunctionType and (large := self._shared.get(key)):
             self._words.append(large.digest)
             self.namespaces |= large.namespaces
+        elif len(self._seen) > self._enough:
+            self._words.append("more")
         elif len(self._seen) > _MOST_OBJECTS:
             raise _Unreadable
         else:
@@ -184,11 +189,13 @@ class Fingerprint:
         elif self._deepest < 0:
             self._add_made_by_a_library(cls)
 
-    def _add_members(self, cls: type) -> None:
+    def _add_members(self, cls: type, is_brief: bool = False) -> None:
         if self._is_new(cls):
             members = list((objects.own_namespace(cls) or {}).items())
             self._add_all("bases", [type(cls), *objects.ancestry(cls)[1:]])
-            self._add_all("members", (pair for pair in members if pair[0] not in _NO_VALUES))
+            for pair in (pair for pair in members if pair[0] not in _NO_VALUES):
+                self._enough = len(self._seen) + _PER_MEMBER if is_brief else self._enough
+                self._add(pair)
 
     def _add_made_by_a_library(self, cls: type) -> None:
         """Once in a run: every lazy string of Django's, for one, has a class with a hundred methods."""
@@ -196,7 +203,7 @@ class Fingerprint:
             self._library_classes[id(cls)] = _Large("", set(), cls)
             inner = copy.copy(self)
             inner._shared = {}
-            digest = inner.of(cls, inner._add_members).partition(" ")[0]
+            digest = inner.of(cls, functools.partial(inner._add_members, is_brief=True)).partition(" ")[0]
             self._library_classes[id(cls)] = _Large(digest, inner.namespaces, cls)
         self._words.append(self._library_classes[id(cls)].digest)
         self.namespaces |= self._library_classes[id(cls)].namespaces
@@ -301,7 +308,7 @@ class Fingerprint:
                 return self._add(reduce(value))
         parts = [part for part in gc.get_referents(value) if part is not namespace]
         text = "" if parts or "__repr__" not in vars(base) else base.__repr__(value)
-        if not (parts or text) and self._deepest < 0:
+        if not (parts or text) and self._deepest < 0 and self._enough == sys.maxsize:
             raise _Unreadable
         self._docstrings += [part for part in parts if base is property and type(part) is str]
         return self._add_all(text, (part for part in parts if base is not property or type(part) is not str))

@@ -82,7 +82,7 @@ class Changes:
 
     @functools.cached_property
     def _suspects(self) -> tuple[int, set[str]]:
-        """The first module with a change that any trace mentions, and the traces that list a changed namespace."""
+        """The first module with a change that any trace mentions, and the traces that list what changed."""
         if not (self._values or self._holders):
             return sys.maxsize, set()
         summary = self._summary()

@@ -24,7 +24,8 @@ _OF_THE_PROCESS = (EVERY_IMPORT, "$ ", "file ", "plugins")
 
 class Effects:
     """An effect on a library, or on a module that is loaded, is made in its turn. Any other waits until a
-    file or a test can reach it. Where no test will run, only files count. Each is made by importing the smallest thing that has it.
+    file or a test can reach it. Where no test will run, only files count. Each is made by importing the
+    smallest thing that has it.
     """
 
     def __init__(self, workspace: Workspace, files: Sequence[File]) -> None:
