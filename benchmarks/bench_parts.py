@@ -8,9 +8,9 @@ import pytest
 
 from pytest_skim.cache.database import Store
 from pytest_skim.plan.selection import Selection
-from pytest_skim.plan.verdict import from_record
+from pytest_skim.plan.verdict import Facts, Request, decide
 from pytest_skim.records.model import Group, Outcome, Record, Tests
-from pytest_skim.scan.changes import compare
+from pytest_skim.records.outline import compare
 from pytest_skim.scan.extract import extract
 
 SOURCE = Path(argparse.__file__).read_bytes()
@@ -21,7 +21,8 @@ def test_scan(benchmark):
 
 
 def test_fingerprint(benchmark):
-    assert benchmark(compare, SOURCE, SOURCE + b"\ndef added(): pass\n").adds_functions
+    old, new = (compile(source, "argparse", "exec") for source in (SOURCE, SOURCE + b"\ndef added(): pass\n"))
+    assert benchmark(compare, old, new)[0] == ["<module>"]
 
 
 @pytest.fixture
@@ -62,6 +63,8 @@ def test_plan(benchmark):
         records.append(Record(**dict.fromkeys(Record._fields, "") | known))
     selection = Selection("test_77x and not 5")
 
-    verdicts = benchmark(lambda: [from_record(record, tests.get, selection) for record in records])
+    verdicts = benchmark(
+        lambda: [decide(Request(selection), Facts("", "", "", record), tests.get) for record in records]
+    )
 
     assert sum(not verdict.skip for verdict in verdicts) == 1

@@ -1,4 +1,4 @@
-"""Runs the scanner and the fingerprinter over every Python file in some folders. Any exception is a fault."""
+"""Runs the readers of source and bytecode over every Python file in some folders. Any exception is a fault."""
 
 from __future__ import annotations
 
@@ -11,13 +11,11 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks import suites
-from pytest_skim.cache.source import MAX_SOURCE_BYTES
-from pytest_skim.scan.changes import compare
+from pytest_skim.compat.bytecode import with_nested
+from pytest_skim.observe.sites import sites_of, statements_of
+from pytest_skim.records.outline import compare
 from pytest_skim.scan.extract import extract
-from pytest_skim.scan.independence import Independence
-from pytest_skim.scan.naming import Naming
-from pytest_skim.scan.shape import Shape
-from pytest_skim.scan.toplevel import Dependent, Source
+from pytest_skim.scan.references import compiled, references_in
 
 
 def fault_in(path: Path) -> str:
@@ -25,13 +23,14 @@ def fault_in(path: Path) -> str:
     try:
         with warnings.catch_warnings(action="ignore"):
             extract(source).encode()
-            if len(source) <= MAX_SOURCE_BYTES:
-                change = compare(source, source + b"\n# A comment.\nADDED_BY_THE_SWEEP = 1\n")
-                assert not (change.top_level or change.bodies), change
-            Shape(
-                Source(str(path), {}), Independence(lambda _: "", bool), Naming(["Test"], ["test"])
-            ).check_tests()
-    except (Dependent, RecursionError):
+        code, moved = compiled(source), compiled(source.replace(b"\ndef ", b"\n\ndef ", 1))
+        if code and moved:
+            compare(code, moved)
+            references_in(code, "", {"os.path": 0}, is_test_code=True)
+            for inner in with_nested(code):
+                sites_of(inner, True, "")
+                statements_of(inner)
+    except RecursionError:
         pass
     except Exception:
         return f"{path}\n{traceback.format_exc()}"

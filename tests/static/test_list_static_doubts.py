@@ -155,13 +155,13 @@ def test_modules_of_the_same_name(project):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_case(project, name):
-    sound(project, env=next(runs_of(name, project)).get("env"))
+    sound(project, env=next(runs_of(name, project, "run")).get("env"))
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("name", NAMES)
 def test_every_run_of_a_case(project, name):
-    for run in runs_of(name, project):
+    for run in runs_of(name, project, "run"):
         sound(project, *run["args"], env=run.get("env"))
 
 

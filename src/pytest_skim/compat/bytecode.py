@@ -241,7 +241,8 @@ class Instructions:
         while index < len(self.operations) - 1:
             operation, effect = self.operations[index], self._stack_effect(index)
             if operation in CALL and len(stack) + effect < 0:
-                return stack if operation == opcode.opmap["CALL"] else None
+                is_its_call = operation == opcode.opmap["CALL"] and self.argument(index) == len(stack)
+                return stack if is_its_call else None
             if operation in _JUMPS:  # the arguments before the condition are known
                 return [*stack[:-1], None, None] if stack else None
             top = stack[-1] if stack else None

@@ -18,6 +18,7 @@ PUTS_BACK = "puts back"  # hooks -> True: they add tests after deselection
 PUTS_NONE_BACK = "puts none back"  # hooks and a selection -> True
 HARMLESS = "harmless"  # hooks -> True: their source shows that they need no unselected test
 SUBMODULES = "submodules"  # file -> those that it uses at import, and leaves to earlier files to load
+WALK = "walk"  # "files" -> the most that a run has come to
 FAILED = "failed"  # file -> True: its last collection gave an error
 
 

@@ -54,9 +54,12 @@ class ModuleRecords:
         """Newest first."""
         return [Import(*fields) for fields in self._modules.get(path, ())]
 
+    def reload(self) -> None:
+        self._modules = self._store.get_json(self._key) or {}
+
     def save(self, new: Mapping[str, Import]) -> None:
         if new:
-            self._modules = self._store.get_json(self._key) or {}  # another run may have added to it
+            self.reload()  # another run may have added to it
             for path, record in new.items():
                 others = (other for other in self.records(path) if other.source != record.source)
                 self._modules[path] = [record, *others][:_RECORDS_PER_MODULE]

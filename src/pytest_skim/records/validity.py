@@ -80,8 +80,11 @@ class Validity:
             self._changes.clear()
             self.forget()
 
-    def forget(self) -> None:
-        """Call when an import may resolve differently than before."""
+    def forget(self, stored: bool = False) -> None:
+        """Call when an import may resolve differently than before, or the stored records have changed."""
+        if stored:
+            self._chosen.clear()
+            self._changes.clear()
         self._sound.clear()
         self._unchanged.clear()
         self._alone.clear()

@@ -266,5 +266,7 @@ class Review:
                 self._item_hooks.saw_addition()
             elif not skipper.has_skipped_tests() and skipper.gate is None:
                 self._item_hooks.saw_no_addition()
+            if len(skipper.files) > self._workspace.history.about(history.WALK).get("files", 0):
+                self._workspace.history.learn(history.WALK, "files", len(skipper.files))
             recorder.record(skipper.files, skipper.effects.earlier, self._hooks)
         return skipper.fault is None

@@ -139,6 +139,8 @@ class Run:
             is_complete = True
             return result
         finally:
+            if self._skipper is not None and self._skipper.is_helper:
+                self._skipper.helpers.finish(lambda: None)
             with self._contained():
                 self._finish_collection(is_complete)
             self._until_collected.close()
@@ -159,6 +161,7 @@ class Run:
             return
         skipper.between_files = self._pause.resume
         skipper.may_restart = self._from_controller.get("may_restart", self._restart.is_possible)
+        skipper.may_fork = not hasattr(config, "workerinput")
         self._review = Review(skipper, self._start_again)
         for plugin in (skipper, self._review):
             config.pluginmanager.register(plugin)
@@ -172,8 +175,21 @@ class Run:
         self._collection = Collection(skipper, self._review, self._recorder, self.environment)
         self._onlooker.begin(self._collection)
 
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_finish(self) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        if self._skipper is not None and self._skipper.is_helper:
+            self._skipper.helpers.finish(self._write_for_a_helper)
+        return (yield)
+
+    def _write_for_a_helper(self) -> None:
+        if self._review.finish(self._recorder):
+            flush_store(self._config, self._store)
+
     def _start_again(self, problem: str) -> None:
         """Returns only if this process cannot be replaced."""
+        if self._skipper is not None and self._skipper.is_helper:
+            self._skipper.helpers.finish(lambda: None)
         if self._from_controller.get("may_restart"):
             self._outcome["restart"] = problem
             raise Abandoned

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import itertools
 import sys
+import time
 from collections.abc import Callable, Container, Generator, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ import pytest
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat.collection import fixture_names, is_doctest_module
 from pytest_skim.observe.observation import Observation
-from pytest_skim.plan.verdict import DIVIDING, Reason, Request, decide
+from pytest_skim.plan.verdict import DIVIDING, Exclusion, Reason, Request, decide
 from pytest_skim.records import history, inputs
 from pytest_skim.records.changes import FIXTURE, FOR_EVERY_TEST
 from pytest_skim.records.locate import attributes
@@ -32,6 +33,7 @@ from pytest_skim.session.static import StaticScan
 from pytest_skim.session.workspace import Workspace
 
 if TYPE_CHECKING:
+    from pytest_skim.session.helpers import Helpers
     from pytest_skim.session.preloading import Preloading
 
 
@@ -53,7 +55,7 @@ class Skipper:
         self.before_import: Callable[[File], None] = lambda file: None
         self.also_needed: Callable[[list[File]], list[File]] = lambda files: []  # asked after the walk
         self.between_files: Callable[[], None] = lambda: None
-        self.may_restart = False
+        self.may_restart = self.may_fork = self.is_helper = False
         self.may_filter_functions = True
         self.problem = ""  # for which the run will start again
         self.selection = selection_of(session.config)
@@ -180,8 +182,12 @@ class Skipper:
         if self.fault is None:
             with self.contained(), self.workspace.observer.resting():
                 self._examine(file)
+                self._share_the_work(file)
         if self.fault is not None or not file.verdict.skip:
+            started = time.monotonic()
             self.collect(file)
+            if self._is_for_helpers(file):
+                self.helpers.took(time.monotonic() - started)
         self._has_skipped |= not file.is_imported
         with self.contained(), self.workspace.observer.resting():
             if known := file.observed or (file.latest and file.latest.imported):
@@ -220,6 +226,47 @@ class Skipper:
         if is_left_to_others and not file.verdict.skip:
             self.judge.examine(file, self.selection)
         file.function_filter = self._function_filter(file)
+
+    @functools.cached_property
+    def helpers(self) -> Helpers:
+        from pytest_skim.session.helpers import Helpers
+
+        return Helpers(self.workspace.history.about(history.WALK).get("files", 0))
+
+    def _is_for_helpers(self, file: File) -> bool:
+        """Whether it is imported only to renew its record, and did nothing outside the process before."""
+        if (
+            file.verdict.reason is not Reason.STALE
+            or file.latest is None
+            or self.gate
+            or self.selection.is_everything
+        ):
+            return False
+        earlier = file.latest.imported
+        return not earlier.unwatchable and not any("\tfile " in key for key in earlier.effects)
+
+    def _share_the_work(self, file: File) -> None:
+        workspace = self.workspace
+        if (
+            self._is_for_helpers(file)
+            and self.may_fork
+            and (seconds := self.helpers.seconds_to_come(file.turn))
+        ):
+            workspace.store.close()
+            self.helpers.fork(patience=2 * seconds + 10)
+            self.is_helper = self.helpers.number is not None
+            if not self.is_helper:
+                workspace.reload_records()
+                self._examine(file)
+        if (
+            self.is_helper
+            and not file.verdict.skip
+            and not (self._is_for_helpers(file) and self.helpers.is_own(file.turn))
+        ):
+            file.facts = file.facts._replace(
+                exclusion=Exclusion(Reason.OTHER_SHARD, "another process has it")
+            )
+            self.decide(file)
 
     def decide(self, file: File, needed: Container[str] = ()) -> None:
         """Give the file the verdict that follows from what is known by now."""

@@ -63,6 +63,12 @@ class Workspace:
         self.plugins = Plugins(config, self.places)
         self.import_state = ImportState(config, self.plugins, self.locator)
 
+    def reload_records(self) -> None:
+        """Other processes have written some."""
+        self.records = RecordStore(self.store, self.context.of_files)
+        self.module_records.reload()
+        self.validity.forget(stored=True)
+
     def naming(self) -> Naming:
         patterns = tuple(self.config.getini("python_classes")), tuple(self.config.getini("python_functions"))
         if self._naming is None or self._naming.patterns != patterns:
