@@ -92,6 +92,7 @@ class Observation:
         self.is_watching_state = is_traced and scope is not Scope.START_UP
         self.source = ""
         self.horizon = 0
+        self.has_run_project_code = False  # since the state was last compared
         self.kept: Kept | None = None  # as it was at its end, if it is recorded later
         self.last_module = ""  # in `sys.modules` when it began
         self.namespace: dict[str, Any] | None = None

@@ -89,6 +89,12 @@ class Observer:
         """Around skim's own work."""
         return self._tracer.resting()
 
+    def compare_state(self) -> None:
+        """Note what has changed so far."""
+        if self._stack[-1].is_watching_state:
+            with self._switching():
+                self._stack[-1].has_run_project_code = False
+
     def first_file_is_next(self) -> None:
         with self._switching():
             self.before_files.horizon = self.horizon
@@ -269,6 +275,7 @@ class Observer:
         try:
             function = self.function(code, frame.f_globals)
             seen.functions[function] = None
+            seen.has_run_project_code |= bool(function.path)
             if seen.is_watching_state and (function.path or not _is_called_by_pytest(frame)):
                 self._effects.watch(function, seen)
                 if function.path and self._runs_for_effect(frame, seen):

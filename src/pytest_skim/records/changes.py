@@ -119,9 +119,11 @@ class Changes:
 
     def _use_of(self, change: Change, usage: Usage) -> str:
         namespace, name, trace = change.namespace, change.name, usage.trace
-        if change.is_docstring and not usage.mentions(DOCSTRING):
-            return ""
-        is_named = name == IDENTITY or trace.reflects or usage.mentions(name)
+        # A hook looks at the objects that a file has put into its tests.
+        is_named = (
+            name == IDENTITY or trace.reflects or usage.mentions(name) or name in self._summary().of_hooks
+        )
+        is_named = is_named and (not change.is_docstring or usage.mentions(DOCSTRING))
         if name.startswith(" "):
             is_used = name in usage.names and namespace in trace.modules
         else:

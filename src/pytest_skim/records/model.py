@@ -155,6 +155,7 @@ class Import(NamedTuple):
     effects: dict[str, str] = {}  # noqa: RUF012 - holders, each with a digest of the change
     fills: dict[str, str] = {}  # noqa: RUF012 - for each cache of the project, what adding to it used
     values: str = ""  # the key of a module's fingerprints
+    within: Sequence[str] = ()  # those of its imports that were still loading: they form a cycle with it
     horizon: int = 0  # how many of those modules had begun to load when it ended. Later ones are no input
 
 
@@ -163,6 +164,7 @@ class Summary(NamedTuple):
 
     ran: dict[str, list[str]]
     names: str  # with a tab before and after each
+    of_hooks: Sequence[str]  # those that hooks mentioned after the first file
     enumerators: dict[str, list[str]]  # the keys of the traces that listed a namespace, or that reflect
 
 
@@ -191,6 +193,7 @@ class Record(NamedTuple):
     interleaves: bool = False  # pytest may group some of its tests with those of other files
     predecessors: str = ""  # the files that were imported before it
     is_divisible: bool = False  # no hook moved its tests, and its functions do not affect each other
+    affects_only_by_import: bool = True  # making its tests changed nothing for other files
     is_surveyed: bool = False  # its source showed that it has no test, and it was not imported
 
     @classmethod

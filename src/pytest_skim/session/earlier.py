@@ -72,6 +72,10 @@ class EarlierImports:
 
     def check(self, turn: int, record: Record) -> Staleness | None:
         """Whether the effects that the file used are the same as when it was recorded."""
+        if cycle := self._entered_elsewhere(record.imported):
+            return Staleness(
+                f"enters a circular import at {cycle}, which was not observed", is_about_order=True
+            )
         changed = (Holder.parse(key) for key, old in record.reads.items() if self._digest(key, turn) != old)
         holder = next(changed, None)
         if (
@@ -86,6 +90,15 @@ class EarlierImports:
             return None
         what = describe_holder(holder, self._validity.module_name)
         return Staleness(f"uses {what}, which the files before it now leave otherwise", is_about_order=True)
+
+    def _entered_elsewhere(self, record: Import) -> str:
+        """A module that would begin to load before one that it has only been seen to load within."""
+        begun: set[str] = set()
+        for path, module in self._validity.closure(record.imports, leaving_out=self._seen):
+            if not all(outer in begun or outer in self._seen for outer in module.within):
+                return path
+            begun.add(path)
+        return ""
 
     def unknown_to(self, versions: str) -> list[Holder]:
         """The holders that no record made with these versions has been checked against."""

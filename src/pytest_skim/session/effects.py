@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -13,7 +14,7 @@ from pytest_skim.compat.collection import captured_output
 from pytest_skim.records import inputs
 from pytest_skim.records.changes import describe_holder, mentions
 from pytest_skim.records.locate import location_of
-from pytest_skim.records.model import COUNTED, EVERY_IMPORT, REBOUND, SUBCLASSED, Holder, Import
+from pytest_skim.records.model import COUNTED, EVERY_IMPORT, REBOUND, SUBCLASSED, Holder, Import, Record
 from pytest_skim.session.earlier import EarlierImports, Step
 from pytest_skim.session.files import File
 from pytest_skim.session.workspace import Workspace
@@ -42,9 +43,11 @@ class Effects:
     def is_loaded(self, path: str) -> bool:
         return path in self._workspace.modules.loaded or path in self._workspace.observer.code
 
-    def needed_now(self, record: Import) -> str:
-        """An effect of the file itself that cannot wait."""
-        holder = next(filter(self._is_urgent, map(Holder.parse, record.effects)), None)
+    def needed_now(self, record: Record) -> str:
+        """An effect of the file itself that cannot wait, or that an import alone may not make."""
+        holders = map(Holder.parse, record.imported.effects)
+        is_needed = self._is_urgent if record.affects_only_by_import else operator.attrgetter("reaches_tests")
+        holder = next(filter(is_needed, holders), None)
         return f"importing it changes {describe_holder(holder, self._validity.module_name)}" if holder else ""
 
     def _is_urgent(self, holder: Holder) -> bool:

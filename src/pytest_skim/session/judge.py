@@ -94,7 +94,7 @@ class Judge:
             file.claims[top] = workspace.inputs.value(inputs.TOP + top)
             if selfcheck.is_shadowed(workspace, file):
                 return f"another module is also named {top}"
-        return self._effects.needed_now(file.latest.imported) if file.latest else ""
+        return self._effects.needed_now(file.latest) if file.latest else ""
 
     def _scan(self, file: File, selection: Selection) -> None:
         is_test_file = is_named_like_a_test(file.basename, self._workspace.config.getini("python_files"))

@@ -72,6 +72,8 @@ class Modules:
             self.note_fills(earlier)
             return
         record = self.traces.record(seen)
+        outer = {one.path for one in self._observer.in_progress}
+        record = record._replace(within=[other for other in record.imports if other in outer])
         self.note_fills(record)
         if (
             earlier is not None

@@ -196,6 +196,7 @@ class Recorder:
             interleaves=file.interleaves,
             predecessors=file.predecessors,
             is_divisible=file.is_divisible,
+            affects_only_by_import=file.affects_only_by_import,
             is_surveyed=not file.is_imported,
         )
 

@@ -134,6 +134,7 @@ class Skipper:
         if file is None:
             return None
         if file.state_after_import is None:
+            self.workspace.observer.compare_state()
             file.state_after_import = self._shared_state()
         return [] if file.function_filter and file.function_filter.spares(collector, name) else None
 
@@ -304,12 +305,13 @@ class Skipper:
     def _shared_state(self) -> object:
         """Equal at two moments unless something in between may have affected other files."""
         workspace = self.workspace
-        effects = workspace.observer.current.effects
+        seen = workspace.observer.current
+        changes = len(seen.effects), sum(bool(one.root.owner) for one in seen.differences)
         return (
             list(sys.path),
             workspace.observer.watcher.writes,
             workspace.plugins.registrations,
-            len(effects),
+            changes,
         )
 
     def collect(self, file: File) -> None:
@@ -332,7 +334,9 @@ class Skipper:
                 file.items = list(pytest.Session.genitems(self.session, file.node))
             finally:
                 self._current, modules.distrusts_records = None, False
-            file.affects_only_by_import = file.state_after_import == self._shared_state()
+            if is_traced and seen.has_run_project_code:
+                workspace.observer.compare_state()
+            file.affects_only_by_import = file.state_after_import in (None, self._shared_state())
         if file.function_filter and not file.function_filter.count:
             file.function_filter = None
         file.tested_predecessors = self._tested_predecessors

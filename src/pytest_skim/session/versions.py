@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable, Sequence
 
 from pytest_skim.records import inputs
@@ -47,9 +48,12 @@ class VersionWriter:
         return validity.parts.put(Versions(modules, validity.parts.put(summary), holders))
 
     def summary(self, records: Iterable[Import]) -> Summary:
+        hooks = self._workspace.observer.start_up
+        functions = (f for f in hooks.functions if f.library not in sys.stdlib_module_names)
+        of_hooks = frozenset[str]().union(*(function.names for function in functions))
         parts, pending, seen = self._validity.parts, list(records), set[str]()
         ran: dict[str, set[str]] = {}
-        names: set[str] = set()
+        names = set(of_hooks)
         enumerators: dict[str, list[str]] = {}
         for record in pending:
             pending += [self._validity.inherited(key) for key in record.inherits if key not in seen]
@@ -66,7 +70,7 @@ class VersionWriter:
             for namespace in [*trace.enumerated, *([EVERY_IMPORT] if trace.reflects else [])]:
                 enumerators.setdefault(namespace, []).append(record.trace)
         listed = {path: sorted(ran[path]) for path in sorted(ran)}
-        return Summary(listed, "\t".join(["", *sorted(names), ""]), enumerators)
+        return Summary(listed, "\t".join(["", *sorted(names), ""]), sorted(of_hooks), enumerators)
 
     def moved_on(self, record: Import, holders: Sequence[str]) -> Import:
         """A valid record with today's versions, so that the next run compares with those."""

@@ -1,0 +1,213 @@
+"""What an import used and what it changed are observed, however it did so."""
+
+import os
+import re
+
+import pytest
+
+LIBRARY = """
+import enum, functools
+KINDS = ["old"]
+class Press:
+    speed = "old"
+    def run(self): pass
+class Shade(enum.Enum):
+    old = 1
+def helper(): return ["old"]
+@functools.cache
+def cached(): return helper()
+_memo = {}
+def memoised():
+    if "kinds" not in _memo:
+        _memo["kinds"] = helper()
+    return _memo["kinds"]
+def make(): return Press()
+"""
+CASES = "import pytest, library\n{}\n@pytest.mark.parametrize('x', {})\ndef test_it(x): pass"
+
+
+def readers(**expressions):
+    pairs = {name: one if isinstance(one, tuple) else ("", one) for name, one in expressions.items()}
+    return {f"test_{name}": CASES.format(*pair) for name, pair in pairs.items()}
+
+
+def explanation(result):
+    return dict(re.findall(r"(?m)^import (\S+): (.*)$", result.output))
+
+
+def test_new_names_reach_only_the_files_that_look_for_them(fruit):
+    fruit.write(library=LIBRARY, conftest="import library, pytest")
+    fruit.write(
+        **readers(
+            constant="library.KINDS",
+            instance="[library.make().speed]",
+            computed="[getattr(library.make(), 'ne' + chr(119), '') and 'new']",
+            listed="[name for name in vars(library.Press) if name == 'new']",
+            subclasses="library.Press.__subclasses__() or ['']",
+        )
+    )
+    fruit.skim()
+    edited = LIBRARY.replace("    def run", "    def new(self): pass\n    def run")
+    fruit.write(library=edited + "class Newer(Press): pass\nLIMIT = 1\ndef fresh(): pass")
+    fruit.write(conftest="import library, pytest\n@pytest.fixture\ndef spare(): pass")
+
+    result = fruit.agree("-k", "new", "--skim-explain")
+
+    assert len(result.ran) == 3
+    assert explanation(result).keys() == {"test_computed.py", "test_listed.py", "test_subclasses.py"}
+
+
+def test_a_reason_names_the_change_that_matters(fruit):
+    fruit.write(
+        library=LIBRARY, conftest="import library", **readers(a="library.KINDS", b="library.helper()")
+    )
+    fruit.skim()
+    fruit.write(library=LIBRARY + "LIMIT = 1")
+    assert explanation(fruit.skim("-k", "absent", "--skim-explain")) == {}
+
+    fruit.write(library=LIBRARY.replace('["old"]', '["new"]') + "LIMIT = 1")
+
+    assert explanation(fruit.skim("-k", "absent", "--skim-explain")) == {
+        "test_a.py": "it uses library.KINDS, which changed",
+        "test_b.py": "it runs library.helper, which changed",
+    }
+    reasons = explanation(fruit.skim("-k", "absent", "--skim-explain", "-o", "xfail_strict=true"))
+    assert set(reasons.values()) == {"the setting xfail_strict changed"}
+
+
+def test_a_file_inherits_what_filled_a_cache(project):
+    expressions = {"cached": "library.cached()", "memoised": "library.memoised()"}
+    project.write(library=LIBRARY, **readers(**{f"{n}{k}": e for n in "ab" for k, e in expressions.items()}))
+    project.skim()
+    project.write(library=LIBRARY.replace('return ["old"]', 'return ["new"]'))
+
+    assert len(project.agree("-k", "new").ran) == 4
+
+
+def test_inputs_from_threads_and_from_c(project):
+    project.write({"data/a.txt": "old", "data/b.xml": "<old/>", "more/c.xml": "<old/>"}, library="")
+    pool = "import concurrent.futures as c, pathlib\nwith c.ThreadPoolExecutor() as pool:\n  job = pool.submit(pathlib.Path('data/a.txt').read_text)"
+    project.write(
+        **readers(
+            thread=(pool, "[job.result()]"),
+            built=(
+                "import os, lxml.etree as e\nname = 'B'.lower()",
+                "[e.parse(os.path.join('data', name + '.xml')).getroot().tag]",
+            ),
+            found=("import glob, lxml.etree as e", "[e.parse(p).getroot().tag for p in glob.glob('more/*')]"),
+        )
+    )
+    project.skim()
+    assert project.agree("-k", "new").imported == set()
+
+    project.write({"data/a.txt": "new", "data/b.xml": "<new/>", "more/c.xml": "<new/>"})
+
+    assert len(project.agree("-k", "new").ran) == 3
+
+
+def test_the_clock_is_read_again_and_a_date_is_compared(project):
+    project.write(library="import time\nSTARTED = time.time()\nKINDS = ['old']")
+    project.write(
+        **readers(
+            a_first="['a']",
+            clock=("from datetime import datetime", "[datetime.now().hour > 24]"),
+            date=("import datetime", "[datetime.date.today().year, datetime.datetime.now().month]"),
+            kinds="library.KINDS",
+            started="[library.STARTED > 0]",
+        )
+    )
+    project.skim()
+
+    reasons = explanation(project.agree("-k", "absent", "--skim-explain"))
+
+    assert reasons == {
+        "test_a_first.py": "it imports library.py, which reads the clock during collection",
+        "test_clock.py": "it reads the clock during collection",
+        "test_started.py": "it uses library.STARTED, which changed",
+    }
+
+
+def test_a_hook_that_looks_at_parameters(project):
+    hook = "def pytest_collection_modifyitems(items):\n  for item in items: item.add_marker(item.callspec.params['x'].speed)"
+    project.configure("markers =", "  old", "  new")
+    project.write(library=LIBRARY, conftest=hook, **readers(a="[library.Press]", b="[library.Press]"))
+    project.skim()
+    project.write(library=LIBRARY.replace('speed = "old"', 'speed = "new"'))
+
+    assert len(project.agree("-m", "new").ran) == 2
+
+
+def test_a_circular_import_that_works_in_one_order(fruit):
+    fruit.write(north="SIZE = 1\nimport south", south="from north import SIZE\nDEPTH = 2")
+    fruit.write(north="SIZE = 1\nfrom south import DEPTH")
+    fruit.write(test_a="import north\ndef test_a(): pass", test_b="import south\ndef test_b(): pass")
+    fruit.skim()
+    assert fruit.agree("-k", "test_b").exit_code == 0
+
+    fruit.write(test_a="def test_a(): pass")
+
+    assert fruit.agree("-k", "peel").exit_code == 2
+
+
+# What a file does at import, and what a test in another file then finds.
+EFFECTS = {
+    "registry": ("import shop.pdf", "from shop.registry import KINDS; assert KINDS"),
+    "subclass": ("import shop.base\nclass Own(shop.base.Codec): pass", "import shop.base; assert shop.base.codecs()"),
+    "attribute": ("import shop.config\nshop.config.DEBUG = True", "import shop.config; assert shop.config.DEBUG"),
+    "level": ("import logging\nlog = logging.getLogger('a.b')\nlog.setLevel(5)", "import logging; assert logging.getLogger('a.b').level == 5"),
+    "patch": ("from unittest import mock\nfake = mock.patch('colorsys.hls_to_rgb').start()", "import colorsys; assert colorsys.hls_to_rgb()"),
+    "compiled": ("import csv\ndef prepare(): csv.register_dialect('own')\nprepare()", "import csv; csv.get_dialect('own')"),
+    "decorator": ("import shop.show\n@shop.show.show.register\ndef _(value: int): return 1", "import shop.show; assert shop.show.show(0)"),
+    "precision": ("import decimal\ndecimal.getcontext().prec = 7", "import decimal; assert decimal.getcontext().prec == 7"),
+    "route": ("from shop.web import app\n@app.route('/own')\ndef own(): return ''", "from shop.web import app; assert 'own' in app.view_functions"),
+}  # fmt: skip
+
+
+def test_a_selected_test_gets_the_state_that_skipped_files_would_have_made(fruit):
+    fruit.write(
+        {
+            "shop/__init__.py": "",
+            "shop/registry.py": "KINDS = {}\ndef register(cls): return KINDS.setdefault(cls.__name__, cls)",
+            "shop/pdf.py": "from shop.registry import register\n@register\nclass Pdf: pass",
+            "shop/base.py": "class Codec: pass\ndef codecs(): return Codec.__subclasses__()",
+            "shop/config.py": "DEBUG = False",
+            "shop/show.py": "import functools\n@functools.singledispatch\ndef show(value): pass",
+            "shop/web.py": "import flask\napp = flask.Flask(__name__)",
+        },
+        test_user="".join(f"def test_finds_{name}():\n  {check}\n" for name, (_, check) in EFFECTS.items()),
+        **{f"test_x_{name}": f"{source}\ndef test_other(): pass" for name, (source, _) in EFFECTS.items()},
+    )
+    fruit.skim("--co")
+
+    result = fruit.agree("-k", "finds")
+
+    assert (result.exit_code, result.restarted) == (0, False)
+    assert "shop/pdf.py" in result.imported
+    assert result.imported.isdisjoint(["test_x_registry.py", "test_apple.py"])
+    assert fruit.agree("-k", "peel").imported.isdisjoint(["shop/web.py", "test_x_subclass.py", "shop/pdf.py"])
+
+
+def test_a_cache_is_no_effect(fruit):
+    source = "import library, logging, re, typing\nA = library.memoised(), library.cached(), re.compile('a+b+'), logging.getLogger(__name__)\nclass Own: pass\nB = typing.List[Own]\ndef test_it(): pass"
+    fruit.write(library=LIBRARY, conftest="import library", test_filler=source)
+    fruit.skim()
+
+    assert "test_filler.py" not in fruit.agree("-k", "peel").imported
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) < 2, reason="forks")
+@pytest.mark.parametrize(
+    "conftest", ["", "import threading\nthreading.Thread(target=threading.Event().wait, daemon=True).start()"]
+)
+def test_forked_helpers_share_many_files_where_that_is_safe(project, conftest):
+    slow = "import time\nfor _ in library.KINDS[1:]: NAP = time.sleep(0.12)\nNOISE = print('NOISE')"
+    project.write(library=LIBRARY, conftest=conftest)
+    project.write(**readers(**{f"n{number:02}": (slow, "library.KINDS") for number in range(40)}))
+    project.skim("--co")
+    project.write(library=LIBRARY.replace('KINDS = ["old"]', 'KINDS = ["old", "new"]'))
+
+    result = project.skim("-s", "-k", "new and n39")
+
+    assert result.ran == ["test_n39.py::test_it[new] passed"]
+    assert result.output.count("NOISE") == len(result.imported) - 2 == (40 if conftest else 9)
+    assert project.skim("-k", "new and n38").summary.startswith("skim: imported 1 of 40")
