@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import types
@@ -15,7 +16,7 @@ from pytest_skim.compat.importing import is_being_imported
 from pytest_skim.observe import objects
 from pytest_skim.observe.objects import UNKNOWN, Namespaces
 from pytest_skim.observe.observation import Function, Observation
-from pytest_skim.observe.reflection import subclasses_name
+from pytest_skim.observe.reflection import ANY_SUBCLASSES, subclasses_name
 from pytest_skim.observe.sites import Kind, Site, value_of, values_along
 from pytest_skim.observe.state import Difference, Root, State, is_watchable
 from pytest_skim.observe.values import Fingerprint, is_cached_attribute
@@ -179,8 +180,11 @@ class Effects:
                 self._add(seen, Holder(GROWN, root.owner, root.name), seen.source)
         for cls in _classes_in(seen.namespace or {}, seen.name):
             for base in objects.ancestry(cls)[1:-1]:
-                if objects.home_of(base) != seen.name:
-                    self._add(seen, Holder(SUBCLASSED, "", subclasses_name(base)), cls)
+                self._add(seen, Holder(SUBCLASSED, "", subclasses_name(base)), cls)
+        for function in seen.functions:
+            code = function.code
+            if function.path and not bytecode.is_function(code) and "<locals>" in code.co_qualname:
+                self._add(seen, Holder(SUBCLASSED, "", ANY_SUBCLASSES), code.co_qualname)
         seen.differences, seen.roots = [], {}
 
     def _judge(self, difference: Difference, seen: Observation) -> None:
@@ -200,7 +204,7 @@ class Effects:
         if not is_replaced and self._is_cache(difference, seen):
             seen.fills.update(names if root.owner else ())
             return
-        kind = REBOUND if is_replaced else GROWN
+        kind = REBOUND if is_attribute and old is not UNKNOWN else GROWN
         self._add_to_all(seen, [Holder(kind, root.owner, held) for held in names], (name, new))
 
     def _is_counter(self, name: str, seen: Observation) -> bool:
@@ -280,7 +284,11 @@ def _is_blank(value: Any) -> bool:
 
 
 def _classes_in(namespace: dict[str, Any], module: str) -> Iterator[type]:
-    found = [value for value in list(namespace.values()) if objects.is_class(value)]
+    values = list(namespace.values())
+    values += [
+        one for value in values if type(value) in (list, tuple, dict) for one in gc.get_referents(value)
+    ]
+    found = list(filter(objects.is_class, values))
     seen = set()
     for cls in found:
         if objects.home_of(cls) == module and id(cls) not in seen:

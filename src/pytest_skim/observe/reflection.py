@@ -32,6 +32,9 @@ _UNREPEATABLE = {
 _FOR_ITSELF = frozenset({"logging", "tempfile", "subprocess", "threading", "queue", "selectors", "platform"})
 
 
+ANY_SUBCLASSES = "subclasses any class"  # for one that a function has made, whose bases are not known
+
+
 def subclasses_name(cls: type) -> str:
     return f"subclasses {objects.qualified_name(cls)}"
 
@@ -63,7 +66,7 @@ class Reflection:
                 bases = (
                     [known] if objects.is_class(known) and known is not type else _in_hand(frame, function)
                 )
-                seen.names.update(subclasses_name(base) for base in bases if objects.is_class(base))
+                seen.names.update([ANY_SUBCLASSES], map(subclasses_name, filter(objects.is_class, bases)))
             case Kind.OWN_NAMES:
                 seen.enumerated.add(function.path)
                 return False

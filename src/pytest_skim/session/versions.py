@@ -49,8 +49,8 @@ class VersionWriter:
 
     def summary(self, records: Iterable[Import]) -> Summary:
         hooks = self._workspace.observer.start_up
-        functions = (f for f in hooks.functions if f.library not in sys.stdlib_module_names)
-        of_hooks = frozenset[str]().union(*(function.names for function in functions))
+        foreign = (f for f in hooks.functions if f.library not in sys.stdlib_module_names)
+        of_hooks = frozenset[str]().union(*(function.names for function in foreign))
         parts, pending, seen = self._validity.parts, list(records), set[str]()
         ran: dict[str, set[str]] = {}
         names = set(of_hooks)
