@@ -27,6 +27,10 @@ class Result:
         return self.exit_code, self.ran
 
     @property
+    def test_files(self):
+        return {name for name in self.imported if Path(name).name.startswith("test_")}
+
+    @property
     def counts(self):
         return {kind: int(count) for count, kind in COUNT.findall(self.output.strip().splitlines()[-1])}
 

@@ -103,23 +103,27 @@ def test_hidden_tests_are_found(project):
 
 
 def test_hidden_tests_do_not_pass_for_no_tests(project):
+    project.configure("python_files = */modules/*.py")
     for index, (test_file, kit) in enumerate(HIDDEN.values()):
-        project.write({f"test_{index}.py": test_file.replace("kit", f"kit{index}"), f"kit{index}.py": kit})
+        project.write(
+            {f"modules/has_{index}.py": test_file.replace("kit", f"kit{index}"), f"kit{index}.py": kit}
+        )
 
     assert len(project.agree().ran) == len(HIDDEN)
 
 
 def test_plain_files_are_not_imported(project):
-    project.write({f"test_{name.replace(' ', '_')}.py": text for name, text in PLAIN.items()})
+    project.configure("python_files = *.py")
+    project.write({f"has_{name.replace(' ', '_')}.py": text for name, text in PLAIN.items()})
     project.write(
         kit="class Box:\n  def __init__(self, size):\n    self.size = size\ndef make(n):\n  return [n]"
     )
 
     result = project.skim("--skim-explain")
 
-    assert result.summary == f"skim: imported 0 of {len(PLAIN)} test files ({len(PLAIN)} have no test)", (
-        result.output
-    )
+    assert (
+        result.summary == f"skim: imported 0 of {len(PLAIN) + 1} test files ({len(PLAIN) + 1} have no test)"
+    ), result.output
 
 
 @pytest.mark.parametrize("patcher", ["conftest", "patches"])

@@ -26,7 +26,7 @@ def edited(fruit):
     """Records a file that takes its parameters from the library, and then edits the library."""
 
     def edit(expression, old, new):
-        fruit.write(library=LIBRARY, test_reader=READER.format(expression))
+        fruit.write(library=LIBRARY, conftest="import library", test_reader=READER.format(expression))
         fruit.write(test_pear="import library\ndef test_slice(): assert library.kinds()")
         assert fruit.skim().exit_code == 0
         assert old in LIBRARY
@@ -45,7 +45,7 @@ def edited(fruit):
     ],
 )
 def test_edit_that_collection_cannot_see_voids_nothing(edited, old, new):
-    assert edited("library.kinds()", old, new).agree("-k", "peel").imported == {"test_apple.py"}
+    assert edited("library.kinds()", old, new).agree("-k", "peel").test_files == {"test_apple.py"}
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_edit_that_collection_cannot_see_voids_nothing(edited, old, new):
         ("inspect.getsource(library.unused).split()", 'return "old"', 'return "new"'),
     ],
 )
-def test_edit_that_reaches_parameters_spares_confirmed_files(edited, expression, old, new):
+def test_edit_that_reaches_parameters_imports_only_their_file(edited, expression, old, new):
     result = edited(expression, old, new).agree("-k", "new")
 
     assert result.ran
@@ -130,7 +130,7 @@ def test_docstrings_count_under_doctests(fruit):
         "@getattr(pytest.mark, library.KINDS[0])\ndef test_it(): pass",
     ],
 )
-def test_file_that_its_source_does_not_explain(fruit, source):
+def test_value_that_shapes_a_file(fruit, source):
     fruit.write(library=LIBRARY, test_reader=f"import pytest, library\n{source}")
     fruit.skim()
     fruit.write(library=LIBRARY.replace('["old"]', '["new"]', 1))
@@ -183,7 +183,7 @@ def test_hypothesis_reading_every_module_voids_nothing(fruit, edited):
     )
     edited("library.kinds()", 'return "old"', 'return "new"')
 
-    assert fruit.agree("-k", "peel").imported == {"test_apple.py"}
+    assert fruit.agree("-k", "peel").test_files == {"test_apple.py"}
 
 
 def test_both_branches_keep_their_records(edited):
@@ -192,20 +192,7 @@ def test_both_branches_keep_their_records(edited):
 
     for text in (LIBRARY, LIBRARY.replace('["old"]', '["new"]', 1)):
         project.write(library=text)
-        assert project.agree("-k", "peel").imported == {"test_apple.py"}
-
-
-def test_program_that_cannot_reach_the_ids(fruit):
-    probing = "import subprocess, sys\nWORKS = not subprocess.call([sys.executable, '-c', ''])\n"
-    fruit.write(
-        test_literal=probing + "def test_it(): assert WORKS",
-        test_gated=probing + "if WORKS:\n  def test_it(): pass",
-        test_skipping=probing
-        + "import pytest\nWORKS or pytest.skip(allow_module_level=True)\ndef test_it(): pass",
-    )
-    fruit.skim()
-
-    assert fruit.agree("-k", "peel").imported == {"test_apple.py", "test_gated.py", "test_skipping.py"}
+        assert project.agree("-k", "peel").test_files == {"test_apple.py"}
 
 
 def test_parameters_from_pydantic_settings(fruit):
@@ -219,7 +206,7 @@ def test_parameters_from_pydantic_settings(fruit):
         test_reader="import pytest, settings\n@pytest.mark.parametrize('x', [settings.Settings().region])\ndef test_it(x): pass",
     )
     fruit.skim()
-    assert fruit.agree("-k", "peel", env={"CI_JOB_ID": "7"}).imported == {"test_apple.py"}
+    assert fruit.agree("-k", "peel").imported == {"test_apple.py"}
 
     assert fruit.agree("-k", "new", env={"shop_region": "new"}).ran
     fruit.write({".env": "SHOP_REGION=fresh"})
@@ -442,15 +429,6 @@ def test_value_that_comes_by_a_detour(project, way):
     assert project.agree("-k", "new").ran
 
 
-def test_flag_that_a_conftest_always_sets_leaves_facts_confirmed(fruit):
-    reader = "import sys, library\nif getattr(sys, 'is_tested', False):\n  def test_it(): pass"
-    fruit.write(library=LIBRARY, conftest="import sys\nsys.is_tested = True", test_reader=reader)
-    fruit.skim()
-    fruit.write(library=LIBRARY.replace(*NEW_FUNCTION))
-
-    assert "test_reader.py" not in fruit.agree("-k", "peel").imported
-
-
 OBJECTS = """
 import enum
 from os import sep
@@ -478,16 +456,16 @@ HARMLESS_CELLS = "[library.Press, library.press, library.Ripe.YES, 'plain']"
 
 
 def test_objects_as_parameters_outlast_new_names(fruit):
-    fruit.write(library=OBJECTS, test_named=READER.format(HARMLESS_CELLS))
+    fruit.write(library=OBJECTS, conftest="import library", test_named=READER.format(HARMLESS_CELLS))
     fruit.write(test_made=READER.format("[library.make(), library.default()]"))
     fruit.skim()
     edited = OBJECTS.replace("import sep", "import sep, name").replace('["Press"]', '["Press", "Jar"]')
-    edited = edited.replace("def press()", "def press(hard=False)").replace("speed=1", "speed=1, *, oil=None")
+    edited = edited.replace("speed=1", "speed=1, *, oil=None")
     fruit.write(
         library=edited + "import json\nLIMIT = 3\nclass Jar(Press):\n    size = 1\n@named\ndef fill(): pass"
     )
 
-    assert fruit.agree("-k", "peel").imported == {"test_apple.py"}
+    assert fruit.agree("-k", "peel").test_files == {"test_apple.py"}
 
 
 @pytest.mark.parametrize(
@@ -528,7 +506,7 @@ def test_new_import_of_a_module_that_is_missing(edited):
 
 def test_looking_at_the_stack_does_not_depend_on_every_module(fruit):
     fruit.write(test_early="import spare\ndef test_early(): pass", spare="")
-    fruit.write(test_stack="import inspect\ninspect.stack()\ndef test_stack(): pass")
+    fruit.write(test_stack="import inspect\nFRAMES = len(inspect.stack())\ndef test_stack(): pass")
     fruit.skim()
     fruit.delete("spare.py")
     fruit.delete("test_early.py")

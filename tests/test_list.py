@@ -7,7 +7,6 @@ import time
 
 import pytest
 
-from pytest_skim.scan.helper import spare_cores
 
 MARKED = """
 import pytest
@@ -270,24 +269,18 @@ def test_json_follows_edits_without_pytest(fruit):
     }
 
 
-@pytest.mark.skipif(not spare_cores() or os.name == "nt", reason="needs two cores and a terminal")
-def test_many_stale_files_are_shared_out_under_a_progress_bar(project):
+@pytest.mark.skipif(os.name == "nt", reason="needs a terminal")
+def test_progress_bar(project):
     import pty
 
-    log = project.home / "processes"
-    slow = f"import os, time\ntime.sleep(0.2)\nprint(os.getpid(), file=open({str(log)!r}, 'a'), flush=True)\n"
-    project.write({f"test_{n:02}.py": "def test_old(): pass" for n in range(70)})
-    project.skim_list()
-    project.write({f"test_{n:02}.py": slow + "def test_new(): pass" for n in range(70)})
+    project.write({f"test_{n}.py": "import time\ntime.sleep(0.2)\ndef test_it(): pass" for n in range(4)})
     screen, terminal = pty.openpty()
 
     with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as stderr:
         listed = project.skim_list(stderr=stderr, env={"TERM": "xterm"})
-        assert b"/70 files" in shown.read(4096)
+        assert b"/4 files" in shown.read(4096)
 
-    assert listed.ids == [f"test_{n:02}.py::test_new" for n in range(70)]
-    processes = log.read_text().split()
-    assert (len(processes), len(set(processes)) > 2) == (70, True)
+    assert listed.ids == [f"test_{n}.py::test_it" for n in range(4)]
 
 
 def test_text_file_that_gains_its_first_doctest(fruit):

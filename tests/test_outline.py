@@ -28,7 +28,7 @@ def compiled(source):
         ("LIMIT = 1", "# A comment.\n\nLIMIT  =  1", set()),
         ("LIMIT = 1", "LIMIT = 1.0", {"<module>"}),
         ("size=1", "size=2", {"<module>"}),
-        ("About.", "Other.", {"<module>", "outer"}),
+        ("About.", "Other.", {"<module>"}),
         ("a + 1", "a + 2", {"outer.<locals>.inner"}),
         ("inner(a)", "inner(a, b)", {"outer", "outer.<locals>.inner"}),
         ("self.speed = 2", "self.other = 3", {"Press.run"}),

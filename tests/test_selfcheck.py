@@ -3,9 +3,10 @@
 import pytest
 
 REGISTRY = {
-    "registry.py": "NAMES = ['base']",
-    "test_a.py": "import registry\nregistry.NAMES.append('extra')\ndef test_a(): pass",
-    "test_b.py": "import pytest, registry\n@pytest.mark.parametrize('x', registry.NAMES[:])\ndef test_b(x): pass",
+    # What a call does inside C code is not observed, unless its result is dropped.
+    "registry.py": "import csv\ndef add(name): return csv.register_dialect(name)\ndef names(): return sorted(csv.list_dialects())",
+    "test_a.py": "import registry\nDONE = registry.add('extra')\ndef test_a(): pass",
+    "test_b.py": "import pytest, registry\n@pytest.mark.parametrize('x', registry.names())\ndef test_b(x): pass",
 }
 CUTTING = """
 def pytest_addoption(parser):
@@ -22,7 +23,7 @@ def test_import_order_is_noticed_and_remembered(project):
     first, second = project.agree("-k", "test_b"), project.agree("-k", "test_b")
 
     assert (first.restarted, second.restarted) == (True, False)
-    assert first.output.count("2 passed") == 1
+    assert first.output.count("4 passed") == 1
     assert "the tests of test_b.py depend on the files imported before it" in second.summary
     assert "test_b.py" not in project.agree("-k", "test_a").imported
 
@@ -48,6 +49,9 @@ def test_import_order_in_an_embedded_run(project):
 
 def test_record_from_a_lone_run_does_not_hide_tests(project):
     project.write(REGISTRY)
+    project.write(
+        registry="NAMES = ['base']\nadd = lambda name: NAMES.append(name)\nnames = lambda: NAMES[:]"
+    )
     project.skim()
     project.agree("test_b.py")
 
@@ -72,7 +76,7 @@ def test_restart_comes_after_clean_up(project):
 
 def test_random_parameters_are_noticed_and_remembered(fruit):
     fruit.write(
-        test_dice="import pytest, uuid\n@pytest.mark.parametrize('x', [uuid.uuid4().hex])\ndef test_x(x): 0"
+        test_dice="import pytest, random\n@pytest.mark.parametrize('x', [random.Random().random()])\ndef test_x(x): 0"
     )
     fruit.skim()
     fruit.skim()
@@ -206,11 +210,12 @@ def test_files_with_visible_effects_are_imported(project, effect):
 @pytest.mark.parametrize(
     "target",
     [
-        "session.judge:Judge.verdict",
+        "session.judge:Judge.examine",
         "session.review:describe",
         "session.recorder:Recorder.record",
         "session.workspace:Workspace.open_records",
-        "observe.watch:Watcher._askers",
+        "observe.watch:Watcher.askers",
+        "observe.traces:Traces.record",
     ],
 )
 def test_internal_fault_costs_one_warning_and_no_test(fruit, target):

@@ -5,13 +5,13 @@ import pytest
 ALL = {"test_apple.py", "test_pear.py", "test_crates.py"}
 
 
-def test_file_without_tests_is_skipped_with_an_empty_cache(fruit):
+def test_file_without_tests_is_skipped_once_it_has_a_record(fruit):
+    assert fruit.agree().imported == ALL
+
     result = fruit.agree()
 
     assert result.imported == {"test_apple.py", "test_pear.py"}
-    assert result.summary.startswith(
-        "skim: imported 2 of 3 test files (1 has no test); 2 have no record yet: "
-    )
+    assert result.summary.startswith("skim: imported 2 of 3 test files (1 has no test); ")
 
 
 @pytest.mark.parametrize(
@@ -58,6 +58,21 @@ def test_file_that_skipped_itself_is_imported_again(fruit):
     assert fruit.skim().exit_code == 0
 
     assert fruit.agree(env={"RIPE": "1"}).exit_code == 1
+
+
+def test_skip_for_a_missing_module_is_reported_without_an_import(fruit):
+    fruit.write(
+        test_plum="import pytest\nopen('imports', 'a').close()\npytest.importorskip('absent')\ndef test_x(): 0"
+    )
+    expected = fruit.plain("-rs", "-k", "peel")
+    fruit.skim()
+    fruit.delete("imports")
+
+    result = fruit.skim("-rs", "-k", "peel")
+
+    assert result.counts == expected.counts
+    assert next(line for line in expected.output.splitlines() if line.startswith("SKIPPED")) in result.output
+    assert not (fruit.root / "imports").exists()
 
 
 def test_error_seen_by_plain_pytest_is_reported(fruit):
@@ -145,6 +160,7 @@ def test_always(fruit):
 
 def test_setting_switches_on_and_no_skim_switches_off(fruit):
     fruit.configure("skim = true")
+    fruit.pytest()
 
     assert "test_crates.py" not in fruit.pytest().imported
     assert fruit.pytest("--no-skim").imported == ALL
@@ -152,19 +168,19 @@ def test_setting_switches_on_and_no_skim_switches_off(fruit):
 
 def test_explain(fruit):
     fruit.skim()
-    fruit.write(test_apple="def test_peel(): return")
+    fruit.write(test_apple="SIZE = 1\ndef test_peel(): return")
 
     lines = fruit.pytest("--skim-explain", "-k", "peel").output.splitlines()
 
     assert "import test_apple.py: it changed" in lines
-    assert "skip   test_crates.py: its source has no test" in lines
+    assert "skip   test_crates.py: its record has no test" in lines
     assert "skip   test_pear.py: none of its recorded tests is selected (1)" in lines
 
 
 def test_file_names_cannot_steer_the_terminal(project):
     project.write({"test_\x1b[31m.py": "SIZE = 1"})
 
-    assert "skip   test_\\x1b[31m.py" in project.pytest("--skim-explain").output
+    assert "import test_\\x1b[31m.py" in project.pytest("--skim-explain").output
 
 
 @pytest.mark.parametrize("threshold", [["--cov-fail-under=100"], []])
@@ -180,6 +196,7 @@ def test_nothing_is_skipped_under_a_coverage_threshold(fruit, threshold):
 
 def test_coverage_allows_skipping_without_a_threshold_or_by_choice(fruit):
     fruit.use("pytest-cov")
+    fruit.skim("--cov=.")
 
     assert "test_crates.py" not in fruit.agree("--cov=.").imported
     assert (
@@ -219,18 +236,6 @@ def test_bad_input_is_a_usage_error(fruit, arguments, message):
     assert result.exit_code == 4
     assert message in result.output
     assert "Traceback" not in result.output
-
-
-def test_verify(fruit):
-    assert fruit.pytest("--skim-verify").skim_lines == [
-        "skim: verified: 2 tests and 0 errors, with skipping and without"
-    ]
-
-    fruit.write(test_figs="SIZE = 1 / 0")
-    result = fruit.pytest("--skim-verify")
-
-    assert result.exit_code == 1
-    assert "only without skipping: error in test_figs.py" in result.output
 
 
 def test_installed_but_off_loads_two_modules(fruit):

@@ -103,7 +103,7 @@ def test_import_that_no_record_shows(project, is_recorded):
         {"shop/door.py": "from . import hall"}, test_user="import shop\ndef test_uses(): assert shop.till"
     )
 
-    result = project.agree("--deselect", "test_zone.py")
+    result = project.agree_by_name("uses")
 
     assert result.exit_code == 0
     assert "test_zone.py" not in result.imported

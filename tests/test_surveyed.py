@@ -1,4 +1,4 @@
-"""A file whose source shows no test gets a record, which holds only while that is so."""
+"""A module that is no test file, and whose source shows no test gets a record, which holds only while that is so."""
 
 import pytest
 
@@ -15,10 +15,15 @@ HELPERS = "from lib import bases\n@bases.make\nclass Checks(bases.Base): pass"
 ADD_TEST = "    cls.test_made = lambda self: None\n    return cls"
 
 
+@pytest.fixture(autouse=True)
+def every_module(project):
+    project.configure("python_files = *.py")
+
+
 @pytest.fixture
 def surveyed(fruit):
-    fruit.write({"lib/__init__.py": "", "lib/bases.py": BASES}, test_helpers=HELPERS)
-    assert "test_helpers.py" not in fruit.skim().imported
+    fruit.write({"lib/__init__.py": "", "lib/bases.py": BASES}, helpers=HELPERS)
+    assert "helpers.py" not in fruit.skim().imported
     return fruit
 
 
@@ -31,11 +36,11 @@ def test_it_is_not_scanned_again(surveyed):
 
     result = surveyed.skim("-p", "spy", "--skim-explain", "-k", "peel")
 
-    assert "skip   test_helpers.py: its source has no test" in result.output
+    assert "skip   helpers.py: it is no test file, and its source has no test" in result.output
     assert "SCANNED False" in result.output
 
 
-@pytest.mark.parametrize("is_loaded", [False, True], ids=["unloaded", "loaded by the conftest"])
+@pytest.mark.parametrize("is_loaded", [False, pytest.param(True, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize(
     "files",
     [
@@ -47,15 +52,15 @@ def test_it_is_not_scanned_again(surveyed):
         {"lib/bases.py": BASES + "assert not unused()"},
         {"lib/bases.py": "import nowhere" + BASES},
         {"lib/__init__.py": "import nowhere"},
-        {"test_helpers.py": HELPERS + "\ndef test_new(): pass"},
+        {"helpers.py": HELPERS + "\ndef test_new(): pass"},
     ],
     ids=["method", "decorator", "shadowed", "syntax", "compiler", "assert", "missing", "package", "itself"],
 )
 def test_an_edit_that_changes_its_answer(fruit, files, is_loaded):
     conftest = "try: import lib.bases\nexcept Exception: pass" * is_loaded
-    fruit.write({"lib/__init__.py": "", "lib/bases.py": BASES}, test_helpers=HELPERS, conftest=conftest)
+    fruit.write({"lib/__init__.py": "", "lib/bases.py": BASES}, helpers=HELPERS, conftest=conftest)
     before = fruit.skim()
-    assert "test_helpers.py" not in before.imported
+    assert "helpers.py" not in before.imported
     fruit.write(files)
 
     assert fruit.agree().answer != before.answer
@@ -68,7 +73,7 @@ def test_a_loaded_object_that_follows_the_environment(fruit):
             def test_real(self): pass
         Chosen = Real if os.environ.get("REAL") else dict
         """
-    fruit.write(choice=choice, conftest="import choice", test_helpers="from choice import Chosen")
+    fruit.write(choice=choice, conftest="import choice", helpers="from choice import Chosen")
     before = fruit.agree()
 
     assert fruit.agree(env={"REAL": "1"}).answer != before.answer

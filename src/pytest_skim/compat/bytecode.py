@@ -43,6 +43,7 @@ _STORE_VARIABLE = operations("STORE_NAME", "STORE_GLOBAL", "STORE_FAST", "STORE_
 _IN_AN_IMPORT = _STORE_VARIABLE | operations("IMPORT_FROM", "SWAP", "POP_TOP")
 _RETURN = operations("RETURN_VALUE")
 _BINARY, _ADDITIONS = operations("BINARY_OP"), (0, 13)
+_WITH_CONSTANT = frozenset(number for number in opcode.hasconst if number < 256)
 _NULL = operations("PUSH_NULL")
 _EXTENDED = opcode.opmap["EXTENDED_ARG"]
 _PATTERNS: dict[frozenset[int], re.Pattern[bytes]] = {}
@@ -134,6 +135,14 @@ class Instructions:
         call = self.before(index + 1) if self.operations[index] in _PADDING else index
         return self.operations[call] in CALL and self.operations[self.after(call)] in DISCARD
 
+    def leaves_a_with(self, call: int) -> bool:
+        """Whether it is the call `__exit__(None, None, None)`."""
+        for _ in range(3):
+            call = self.before(call)
+            if self.operations[call] not in CONSTANT or self.constant(call) is not None:
+                return False
+        return True
+
     def imports(self) -> Iterator[tuple[int, str, tuple[str, ...]]]:
         """Each import's index, its module with leading dots, and the names after `from ... import`."""
         for index in self.find(IMPORT):
@@ -171,6 +180,9 @@ class Instructions:
         keeps = "setdefault" in names or (self.has(_BRANCHES) and (self.has(_STORES) or "setattr" in names))
         results = map(self.before, self.find(_RETURN) if keeps else ())
         return any(self.operations[index] not in CONSTANT for index in results)
+
+    def uses_first_constant(self) -> bool:
+        return any(self.argument(index) == 0 for index in self.find(_WITH_CONSTANT))
 
     def adds_one(self) -> bool:
         """Whether it has `+= 1` or `+ 1`."""

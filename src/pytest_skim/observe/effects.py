@@ -47,7 +47,7 @@ class Effects:
         """Another import begins, or this one ends."""
         differences, caches = self._state.compare()
         seen.differences += differences
-        seen.fills.update(name for root, name in caches if root.owner)
+        seen.function_caches.update(name for root, name in caches if root.owner)
         self._state.named = {}
         if (now := _process()) != seen.process:
             entries = {os.path.abspath(entry) for entry in set(now[0]) ^ set(seen.process[0])}

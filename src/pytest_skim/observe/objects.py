@@ -6,6 +6,7 @@ import functools
 import gc
 import sys
 import types
+import weakref
 from typing import Any
 
 from pytest_skim.records.locate import attributes
@@ -128,7 +129,7 @@ class Namespaces:
     def __init__(self, places: Places) -> None:
         self._places = places
         self._paths: dict[str, str] = {}
-        self._lineages: dict[int, tuple[type, list[str]]] = {}
+        self._lineages: dict[int, tuple[weakref.ref[type], list[str]]] = {}
 
     def of_file(self, file: object) -> str:
         """Empty unless it is the project's."""
@@ -155,10 +156,8 @@ class Namespaces:
         return self._lineage(type(value))
 
     def _lineage(self, cls: Any) -> list[str]:
-        if (known := self._lineages.get(id(cls))) is None:
-            known = self._lineages[id(cls)] = cls, list(filter(None, map(self.of_class, ancestry(cls))))
+        # A reference would keep a discarded class in its base's `__subclasses__()`.
+        if (known := self._lineages.get(id(cls))) is None or known[0]() is not cls:
+            lineage = list(filter(None, map(self.of_class, ancestry(cls))))
+            known = self._lineages[id(cls)] = weakref.ref(cls), lineage
         return known[1]
-
-    def forget(self) -> None:
-        """Lets go of the classes, some of which may be garbage."""
-        self._lineages.clear()

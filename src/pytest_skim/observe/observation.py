@@ -117,7 +117,8 @@ class Observation:
         self.differences: list[Difference] = []
         self.effects: dict[str, set[str]] = {}
         self.aliases: set[tuple[str, str]] = set()  # a namespace, and a holder's name that leads to it now
-        self.fills: set[str] = set()
+        self.fills: set[str] = set()  # the names of the project's caches that it has added to
+        self.function_caches: set[str] = set()  # the same for `functools.cache`
         self.for_effect: set[Function] = set()  # those whose result the top level has dropped
         self.assigned: dict[str, str | None] = {}  # environment variables, with their earlier values
         self.process: tuple[Any, ...] = ()

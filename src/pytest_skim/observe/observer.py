@@ -78,9 +78,12 @@ class Observer:
     def stop(self) -> None:
         self._is_on = False
         self._interceptors.close()
+        # Nothing here may keep the project's objects alive while tests run.
+        for function in self._functions.values():
+            function.roots = None
         self._functions.clear()
-        self.names.forget()
         vars(self).pop("_effects", None)
+        vars(self).pop("fingerprint", None)
 
     def contain(self, error: Exception) -> None:
         self.fault = self.fault or error

@@ -116,7 +116,8 @@ def statements_of(code: CodeType) -> dict[int, Site]:
     steps, found = Instructions(code), {}
     for index in steps.find(_STATEMENT_ENDS):
         operation = steps.operations[index]
-        if operation in bytecode.DISCARD and not steps.is_discarded_call(steps.before(index)):
+        call = steps.before(index)
+        if operation in bytecode.DISCARD and (not steps.is_discarded_call(call) or steps.leaves_a_with(call)):
             continue
         target = steps.start_of(index, 2 if operation in bytecode.STORE_ITEM else 1)
         start = target if operation in bytecode.DISCARD else steps.start_of(target, 1)

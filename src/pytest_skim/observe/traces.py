@@ -76,7 +76,9 @@ class Traces:
         """What may have run as each cache was filled. What was read from outside is known by the stack."""
         functions = [function for function in own if is_function(function.code)]
         fills = {}
-        for name in sorted({*seen.fills, *(f.code.co_name for f in functions if f.is_cached)}):
+        for name in sorted(
+            {*seen.fills, *seen.function_caches, *(f.code.co_name for f in functions if f.is_cached)}
+        ):
             start = [
                 f for f in functions if f.code.co_name == name or (name in f.names and f.may_fill_a_cache)
             ]
@@ -95,6 +97,13 @@ class Traces:
                 fills[name] = self._parts.put(
                     Import(name=label, trace=self._parts.put(trace), horizon=sys.maxsize)
                 )
+            elif name in seen.function_caches:  # around a library's function, under another name
+                read = {
+                    key: now
+                    for key, now in seen.inputs.items()
+                    if not key.startswith((inputs.TOP, inputs.ENTRY))
+                }
+                fills[name] = self._parts.put(Import(name=f"the cache {name}", inputs=read))
         return fills
 
     def _fillers_used(self, names: set[str], library_names: frozenset[str]) -> list[str]:
@@ -103,7 +112,10 @@ class Traces:
         for name in pending:
             for key in self._fillers[name]:
                 if key not in self._used_by_filler:
-                    self._used_by_filler[key] = self._validity.usage(self._validity.inherited(key)).names
+                    filler = self._validity.inherited(key)
+                    self._used_by_filler[key] = (
+                        self._validity.usage(filler).names if filler.trace else frozenset()
+                    )
                 pending += (self._used_by_filler[key] & self._fillers.keys()).difference(pending)
         return sorted({key for name in pending for key in self._fillers[name]})
 

@@ -95,12 +95,12 @@ class Fingerprint:
 
     def of_change(self, value: object) -> str:
         """Of what an import has added to another's state: often an object that leads to all of that state."""
-        self.forget()
         self._deepest = _DEPTH_OF_A_CHANGE
         try:
             return self.of(value).partition(" ")[0]
         finally:
             self._deepest = -1
+            self.forget()
 
     def of(self, value: object, add: Callable[[Any], None] | None = None) -> str:
         """A digest of the value, and after a space one of its docstrings. Unique if it cannot be read."""
@@ -114,6 +114,7 @@ class Fingerprint:
             whole = os.urandom(6).hex()
         if len(self._seen) > _WORTH_SHARING and add is None:
             self._shared.update(dict.fromkeys(self._seen, _Large(whole, self.namespaces, self._seen)))
+        self._seen = {}
         return f"{whole} {digest_text(*self._docstrings)[:8]}" if self._docstrings else whole
 
     def _add(self, value: Any) -> None:
@@ -361,7 +362,6 @@ def module_values(
     one of the `libraries` goes by its name.
     """
     values = Values({}, collections.defaultdict(list))
-    fingerprint.forget()
     namespace = attributes(module)
     known = dict(_re_exported(namespace, imported))
     for theirs in libraries:
@@ -398,6 +398,7 @@ def module_values(
             elif key == path and (offer := _offer(name, member, fixture_of)):
                 prints[offer] = digest_text(prints.get(offer), name, found.partition(" ")[0])[:12]
         prints[IDENTITY] = digest_text(*sorted(special))[:12]
+    fingerprint.forget()
     return values._replace(aliases=dict(sorted(values.aliases.items())))
 
 

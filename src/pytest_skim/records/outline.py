@@ -30,8 +30,17 @@ def body(code: CodeType, is_deep: bool = False) -> tuple[object, ...]:
     """What it does, at whichever lines. Unless `is_deep`, its nested functions count by their headers."""
     if not is_function(code) and DERIVED_NAMES[0] in code.co_names:
         return _class_body(code, is_deep)
-    constants = tuple(_constant(value, is_deep) for value in code.co_consts)
-    return header(code), code.co_code, constants, code.co_names, code.co_varnames, code.co_exceptiontable
+    constants = [_constant(value, is_deep) for value in code.co_consts]
+    if is_function(code) and not Instructions(code).uses_first_constant():
+        constants[:1] = []  # its docstring, which counts for the code around it
+    return (
+        header(code),
+        code.co_code,
+        tuple(constants),
+        code.co_names,
+        code.co_varnames,
+        code.co_exceptiontable,
+    )
 
 
 def _constant(value: object, is_deep: bool) -> object:

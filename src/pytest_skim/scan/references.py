@@ -62,6 +62,12 @@ def references_in(
             used = steps.ending_at(index)
             if steps.name(index) == "__subclasses__":
                 _add_bases(code, used.names[:-1] if used else (), found)
+            elif used and used.names[0].startswith("@"):  # a rewritten assert takes the name apart
+                tail = f".{steps.name(index)}"
+                roots = tuple(f"{aliases()[name]}." for name in code.co_names if name in aliases())
+                found.submodules.update(
+                    name for name in wanted if name.endswith(tail) and name.startswith(roots)
+                )
             elif used and (start := aliases().get(used.names[0])):
                 found.submodules.update({".".join([start, *used.names[1:]])} & wanted.keys())
         if not names.isdisjoint(_BY_NAME) and _computes_an_import(steps):
