@@ -114,7 +114,7 @@ def test_hidden_tests_do_not_pass_for_no_tests(project):
 
 def test_plain_files_are_not_imported(project):
     project.configure("python_files = *.py")
-    project.write({f"has_{name.replace(' ', '_')}.py": text for name, text in PLAIN.items()})
+    project.write({f"has_{name.replace(' ', '_')}_0.py": text for name, text in PLAIN.items()})
     project.write(
         kit="class Box:\n  def __init__(self, size):\n    self.size = size\ndef make(n):\n  return [n]"
     )

@@ -78,6 +78,7 @@ def test_random_parameters_are_noticed_and_remembered(fruit):
     fruit.write(
         test_dice="import pytest, random\n@pytest.mark.parametrize('x', [random.Random().random()])\ndef test_x(x): 0"
     )
+    fruit.delete("test_crates.py")
     fruit.skim()
     fruit.skim()
 

@@ -17,7 +17,7 @@ ADD_TEST = "    cls.test_made = lambda self: None\n    return cls"
 
 @pytest.fixture(autouse=True)
 def every_module(project):
-    project.configure("python_files = *.py")
+    project.configure("python_files = *.py", "norecursedirs = lib")
 
 
 @pytest.fixture

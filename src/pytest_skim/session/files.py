@@ -81,8 +81,12 @@ class File:
         return self.facts.record
 
     @property
-    def is_left_to_others(self) -> bool:
-        return self.verdict.reason in DIVIDING or self.facts.scanned != ""
+    def is_skipped_unrecorded(self) -> bool:
+        """As by `--skim-name`, or for being another shard's."""
+        is_chosen_by_name = self.record is None and self.facts.is_test_file and self.survey is not None
+        return not self.is_imported and (
+            is_chosen_by_name or (self.latest is None and self.verdict.reason in DIVIDING)
+        )
 
     def names_digest(self) -> str:
         return digest_text(self.tested_predecessors, *[item.name for item in self.items])[:16]

@@ -121,7 +121,7 @@ class Preloading:
     def _guess(self) -> dict[str, int]:
         """The same for files that are left out without a record, as another shard's are."""
         workspace, last = self._workspace, len(self._files)
-        unknown = [f for f in self._files[self._guessed_up_to :] if f.latest is None and f.is_left_to_others]
+        unknown = [f for f in self._files[self._guessed_up_to :] if f.is_skipped_unrecorded]
         self._guessed_up_to = last - 1
         for file in unknown:
             pending = [(file.path, file.module_name.rpartition(".")[0])]

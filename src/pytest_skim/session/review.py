@@ -226,6 +226,8 @@ class Review:
         """Collect files out of turn, and put their items where they belong."""
         replaced = {file: len(file.items) for file in again}
         for file in skipped:
+            if file.module_name:
+                self._workspace.import_state.prepare_import(file.path)
             self._skipper.collect(file)
         for file in replaced:
             sys.modules.pop(file.module_name, None)
