@@ -7,7 +7,6 @@ import time
 
 import pytest
 
-
 MARKED = """
 import pytest
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Iterator
 from types import CodeType, FrameType
 from typing import Any, Protocol
 
@@ -15,7 +15,7 @@ _UNTRACED = ("_pytest.", "pluggy.", "pytest_skim.", "importlib._bootstrap", "_fr
 
 
 class Listener(Protocol):
-    def started(self, frame: FrameType, code: CodeType) -> Container[int]:
+    def started(self, frame: FrameType, code: CodeType) -> Collection[int]:
         """Returns the offsets of the instructions that it wants to hear of."""
 
     def reached(self, frame: FrameType, code: CodeType, offset: int) -> bool:
@@ -68,7 +68,7 @@ class _Monitoring(Tracer):
         self._api: Any = vars(sys)["monitoring"]
         self._tool = tool
         self._disable = self._api.DISABLE
-        self._instrumented: dict[int, tuple[CodeType, Container[int]]] = {}
+        self._instrumented: dict[int, tuple[CodeType, Collection[int]]] = {}
         self._api.use_tool_id(tool, "skim")
         self._api.register_callback(tool, self._api.events.PY_START, self._start)
         self._api.register_callback(tool, self._api.events.INSTRUCTION, self._instruction)
@@ -109,7 +109,7 @@ class _Tracing(Tracer):
     def __init__(self, listener: Listener) -> None:
         super().__init__(listener)
         self.sees_everything = True
-        self._offsets: dict[int, Container[int]] = {}
+        self._offsets: dict[int, set[int]] = {}
         self._is_untraced: dict[object, bool] = {}
         self._installed: Any = None
 
@@ -152,15 +152,15 @@ class _Tracing(Tracer):
             if was_on:
                 self._install()
 
-    def _wanted(self, frame: FrameType) -> Container[int]:
+    def _wanted(self, frame: FrameType) -> set[int] | None:
         name = frame.f_globals.get("__name__")
         if (is_untraced := self._is_untraced.get(name)) is None:
             is_untraced = self._is_untraced[name] = str(name).startswith(_UNTRACED)
         if is_untraced or not self._is_on:
-            return ()
+            return None
         code = frame.f_code
         if (offsets := self._offsets.get(key := id(code))) is None:
-            offsets = self._offsets[key] = self._listener.started(frame, code)
+            offsets = self._offsets[key] = set(self._listener.started(frame, code))
         return offsets
 
     def _call(self, frame: FrameType, event: str, _: object) -> Any:
@@ -171,8 +171,9 @@ class _Tracing(Tracer):
         code, reached = frame.f_code, self._listener.reached
 
         def step(frame: FrameType, event: str, _: object) -> None:
-            if event == "opcode" and frame.f_lasti in offsets and self._is_on:
-                reached(frame, code, frame.f_lasti)
+            is_wanted = event == "opcode" and frame.f_lasti in offsets and self._is_on
+            if is_wanted and not reached(frame, code, frame.f_lasti):
+                offsets.discard(frame.f_lasti)
 
         frame.f_trace_lines, frame.f_trace_opcodes = False, True
         return step

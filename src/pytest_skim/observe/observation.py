@@ -102,6 +102,7 @@ class Observation:
         self.enumerated: set[str] = set()
         self.modules: set[str] = set()  # that it has had in hand without an import
         self.reflects = False
+        self.visits: dict[Site, int] = {}
         self.imports: dict[str, None] = {}  # module names, whether they exist or not
         self.stars: list[str] = []
         self.loaded: list[str] = []  # the libraries' modules

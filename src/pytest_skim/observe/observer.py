@@ -8,7 +8,7 @@ import importlib.util
 import itertools
 import sys
 import threading
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Collection, Iterator
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from pytest_skim.observe.values import Fingerprint
 
 START_UP = "pytest's start-up"
+_HOT = 500  # visits of one site
 NOT_TRACED = "ran where skim could not trace it"
 # They take from `__code__` only what a function's fingerprint has.
 _READ_HEADERS = ("inspect", "_pytest.", "pluggy.", "pytest_skim.", "unittest.mock", "asyncio.", "typing")
@@ -273,7 +274,7 @@ class Observer:
             function.sites.update(sites.sites_of(code, bool(path), library))
         return function
 
-    def started(self, frame: FrameType, code: CodeType) -> Container[int]:
+    def started(self, frame: FrameType, code: CodeType) -> Collection[int]:
         seen = self._stack[-1]
         try:
             function = self.function(code, frame.f_globals)
@@ -337,6 +338,13 @@ class Observer:
                 self._effects.at_statement(site, frame, seen)
                 return True
             return False
+        count = seen.visits[site] = seen.visits.get(site, 0) + 1
+        if count % _HOT == 0 and site.kind in (Kind.LOOKUP, Kind.NAMESPACE):
+            # In a hot loop, it is cheaper to take it that any name may be looked up.
+            is_for_the_project = bool((askers := self.watcher.askers(frame)) and askers.project)
+            if not is_for_the_project or seen.scope is Scope.MODULE:
+                seen.reflects |= is_for_the_project
+                return False
         return self._reflection.at(site, frame, function, seen)
 
     def _inspected(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:

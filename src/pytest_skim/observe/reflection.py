@@ -84,7 +84,7 @@ class Reflection:
         """Once the function has returned, its variables show only the last round of a loop."""
         self.at(site, frame, function, seen)
         if site.kind in (Kind.LOOKUP, Kind.LISTING, Kind.NAMESPACE, Kind.SUBCLASSES):
-            self.at(site._replace(operands=[None, None]), frame, function, seen)
+            self.at(Site(site.kind, [None, None]), frame, function, seen)
 
     def _namespace(self, subject: Operand, frame: FrameType, function: Function, seen: Observation) -> bool:
         value = value_of(subject, frame)

@@ -6,7 +6,7 @@ import builtins
 import enum
 from collections.abc import Iterator, Sequence
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 from pytest_skim.compat import bytecode
 from pytest_skim.compat.bytecode import Constant, Dotted, Instructions, Operand
@@ -31,9 +31,11 @@ class Kind(enum.Enum):
     STORE = enum.auto()  # an assignment to an attribute or an item. The same operands
 
 
-class Site(NamedTuple):
-    kind: Kind
-    operands: Sequence[Operand]
+class Site:
+    __slots__ = ("kind", "operands")
+
+    def __init__(self, kind: Kind, operands: Sequence[Operand]) -> None:
+        self.kind, self.operands = kind, operands
 
 
 _LOOKUPS = frozenset({"getattr", "hasattr"})
