@@ -14,11 +14,11 @@ from pytest_skim.cache.hashes import digest_text
 MISSING = "missing"
 # A file changed this recently may change again without its times moving.
 _SETTLED_NS = 2_000_000_000
-_stat = os.stat  # not the recorder's stand-in
+_stat, _open = os.stat, open  # an import that is being observed may have patched them
 
 
 def hash_file(path: str) -> str:
-    with open(path, "rb", buffering=0) as file:
+    with _open(path, "rb", buffering=0) as file:
         hasher = hashlib.sha256()
         while chunk := file.read(1 << 16):
             hasher.update(chunk)

@@ -27,6 +27,7 @@ from pytest_skim.records.places import Places
 _KEPT_BY_PYTHON = frozenset(
     {"__warningregistry__", "__slotnames__", "__annotations__", "__annotations_cache__"}
 )
+_MOST_STATEMENTS = 1000
 _OF_PYTEST = ("pytest", "_pytest")
 _OF_THE_PROCESS = Holder(REBOUND, "", EVERY_IMPORT)
 
@@ -47,7 +48,7 @@ class Effects:
         """Another import begins, or this one ends."""
         differences, caches = self._state.compare()
         seen.differences += differences
-        seen.function_caches.update(name for root, name in caches if root.owner)
+        seen.function_caches.update({name: cache.__wrapped__ for root, cache, name in caches if root.owner})
         self._state.named = {}
         if (now := _process()) != seen.process:
             entries = {os.path.abspath(entry) for entry in set(now[0]) ^ set(seen.process[0])}
@@ -136,17 +137,52 @@ class Effects:
         if not along:
             return
         library = self._library_of(along, site)
+        # The project's own functions are watched as they run.
+        is_whole = len(along) == len(subject.names)
+        calls_the_project = is_whole and self._names.of_module(sys.modules.get(self._home(along[-1])))
+        if (
+            not library
+            and site.kind is Kind.STATEMENT
+            and (calls_the_project or (is_whole and len(along) == 1))
+        ):
+            return
+        said = [getattr(operand, "names", None) for operand in site.operands]
+        values = [value_of(operand, frame) for operand in site.operands[1:]]
+        # The subject and its methods are others' state, which others change too.
+        change = said, [value for value in values if not any(value is one for one in along)]
         if library:
-            said = [getattr(operand, "names", None) for operand in site.operands]
-            values = [value_of(operand, frame) for operand in site.operands[1:]]
-            # The subject and its methods are the library's state, which others change too.
-            values = [value for value in values if not any(value is one for one in along)]
-            self._add(seen, Holder(REBOUND, "", f"library {library}"), said, values)
+            self._add(seen, Holder(REBOUND, "", f"library {library}"), change)
+        elif len(seen.changed) < _MOST_STATEMENTS:
+            seen.changed.append((along[:-1] if is_whole and site.kind is Kind.STATEMENT else along, change))
+
+    def _judge_statement(self, along: list[Any], change: object, seen: Observation) -> None:
+        """It has changed one of these objects, perhaps out of sight. That is an effect if it is another's."""
+        for value in reversed(along):
+            if objects.is_class(value) or type(value) is types.FunctionType:
+                owner = self._names.of_module(sys.modules.get(self._home(value)))
+                name = (
+                    objects.qualified_name(value).partition(".")[0]
+                    if objects.is_class(value)
+                    else value.__name__
+                )
+            elif not objects.is_module(value) and (root := self._root_of(value, seen)) is not None:
+                root.settle_owner(self._names)
+                owner, name = root.owner, root.name
+            else:
+                continue
+            if owner and owner != seen.path:
+                self._add(seen, Holder(GROWN, owner, name), change)
+                return
+
+    def _root_of(self, value: object, seen: Observation) -> Root | None:
+        known = self._state.known(value)
+        return next((root for root in seen.roots if root.holds(value)), None) if known is None else known
 
     def _library_of(self, along: list[Any], site: Site) -> str:
         for value in reversed(along):
             home = self._home(value)
-            if self._names.of_module(sys.modules.get(home)) or home.partition(".")[0] in _OF_PYTEST:
+            is_pytests = home.partition(".")[0] in _OF_PYTEST and site.kind is Kind.STATEMENT
+            if is_pytests or self._names.of_module(sys.modules.get(home)):
                 return ""
             is_named = objects.is_module(value) or objects.is_class(value) or _is_routine(value)
             if not is_named:
@@ -175,6 +211,10 @@ class Effects:
             self._add(seen, _OF_THE_PROCESS, name)
         for difference in seen.differences:
             self._judge(difference, seen)
+        for along, change in seen.changed:
+            self._judge_statement(along, change, seen)
+        if configured := sorted(f.code.co_name for f in seen.functions if _configures_logging(f)):
+            self._add(seen, Holder(REBOUND, "", "library logging"), configured)
         for root in seen.roots:
             if root.has_iterator and root.owner and root.owner != seen.path:
                 self._add(seen, Holder(GROWN, root.owner, root.name), seen.source)
@@ -185,7 +225,7 @@ class Effects:
             code = function.code
             if function.path and not bytecode.is_function(code) and "<locals>" in code.co_qualname:
                 self._add(seen, Holder(SUBCLASSED, "", ANY_SUBCLASSES), code.co_qualname)
-        seen.differences, seen.roots = [], {}
+        seen.differences, seen.changed, seen.roots = [], [], {}
 
     def _judge(self, difference: Difference, seen: Observation) -> None:
         root, name, host, old, new = difference
@@ -203,6 +243,8 @@ class Effects:
         names = {name} if objects.is_class(root.value) else {name, root.name} - {""}
         if not is_replaced and self._is_cache(difference, seen):
             seen.fills.update(names if root.owner else ())
+            if root.owner and seen.changed and is_watchable(new):  # a statement may have changed it since
+                seen.roots[self._state.root(new, root.owner, name)] = None
             return
         kind = REBOUND if is_attribute and old is not UNKNOWN else GROWN
         self._add_to_all(seen, [Holder(kind, root.owner, held) for held in names], (name, new))
@@ -252,6 +294,11 @@ def digests(effects: dict[str, set[str]]) -> dict[str, str]:
     return {key: digest_text(*sorted(changes))[:12] for key, changes in sorted(effects.items())}
 
 
+def _configures_logging(function: Function) -> bool:
+    """A logger that is new shows no difference, and asking for one is no effect."""
+    return function.library == "logging" and function.code.co_name in ("setLevel", "addHandler", "addFilter")
+
+
 def _process() -> tuple[Any, ...]:
     try:
         folder = os.getcwd()
@@ -291,7 +338,9 @@ def _classes_in(namespace: dict[str, Any], module: str) -> Iterator[type]:
     found = list(filter(objects.is_class, values))
     seen = set()
     for cls in found:
-        if objects.home_of(cls) == module and id(cls) not in seen:
+        home = objects.home_of(cls)
+        is_made_here = home == module or objects.by_name(home, objects.qualified_name(cls)) is not cls
+        if is_made_here and objects.is_changeable(cls) and id(cls) not in seen:
             seen.add(id(cls))
             yield cls
             found += filter(objects.is_class, list((objects.own_namespace(cls) or {}).values()))

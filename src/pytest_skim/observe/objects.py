@@ -14,7 +14,7 @@ from pytest_skim.records.places import Places
 
 UNKNOWN: Any = type("Unknown", (), {})()
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...), type(NotImplemented), range})
-CACHED = type(functools.cache(len))
+CACHED: Any = type(functools.cache(len))
 _HEAP_TYPE = 1 << 9
 _mro = vars(type)["__mro__"].__get__
 _flags = vars(type)["__flags__"].__get__

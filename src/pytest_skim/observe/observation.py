@@ -5,11 +5,12 @@ from __future__ import annotations
 import enum
 import functools
 import re
+import sys
 from collections.abc import Iterator
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
-from pytest_skim.compat.bytecode import Instructions, is_function
+from pytest_skim.compat.bytecode import STORE_GLOBAL, Instructions, is_function
 from pytest_skim.observe.objects import is_cached_function
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from pytest_skim.observe.state import Difference, Root
 
 _DOTTED = re.compile(r"[^\W\d][\w.:]*")
+_FIELD = re.compile(r"\.(\w+)")
 _LONGEST_NAME = 200
 # By the id of a function's code: that code, whether a cache stands before it, and what it has read.
 Kept = dict[int, tuple[CodeType, bool, set[str]]]
@@ -53,6 +55,8 @@ class Function:
         names = {*code.co_names, *code.co_freevars}
         for text in filter(_DOTTED.fullmatch, self.strings):
             names.update(text.replace(":", ".").split("."))
+        for text in self.strings:  # as in "{0.name}".format(value)
+            names.update(_FIELD.findall(text) if "{" in text else ())
         sets_its_own = "__doc__" in code.co_names and not is_function(code)
         if sets_its_own and not any(Instructions(code).attribute_loads("__doc__")):
             names.discard("__doc__")
@@ -67,6 +71,14 @@ class Function:
     @functools.cached_property
     def is_cached(self) -> bool:
         return is_cached_function(str(self.namespace.get("__name__")), self.code.co_qualname)
+
+    @functools.cached_property
+    def may_serve_from_memory(self) -> bool:
+        """What it read for an earlier caller."""
+        tables = (self.namespace.get(name) for name in self.code.co_names)
+        has_state = any(type(one) is dict and one is not sys.modules for one in tables)
+        has_state = is_function(self.code) and (has_state or Instructions(self.code).has(STORE_GLOBAL))
+        return has_state or (self.may_fill_a_cache and self.library not in sys.stdlib_module_names)
 
     @functools.cached_property
     def may_fill_a_cache(self) -> bool:
@@ -119,7 +131,9 @@ class Observation:
         self.effects: dict[str, set[str]] = {}
         self.aliases: set[tuple[str, str]] = set()  # a namespace, and a holder's name that leads to it now
         self.fills: set[str] = set()  # the names of the project's caches that it has added to
-        self.function_caches: set[str] = set()  # the same for `functools.cache`
+        self.function_caches: dict[str, object] = {}  # the same for `functools.cache`, with their functions
+        self.changed: list[tuple[list[object], object]] = []  # by a statement: the objects, and its operands
+        self.made: set[str] = set()  # files and folders
         self.for_effect: set[Function] = set()  # those whose result the top level has dropped
         self.assigned: dict[str, str | None] = {}  # environment variables, with their earlier values
         self.process: tuple[Any, ...] = ()

@@ -107,6 +107,7 @@ class Root:
             self._seen[id(value)] = value
             if kind is objects.CACHED:
                 self._caches.append((value, name))
+                pending += _results_in(value, name)
             elif kind is types.FunctionType:
                 inner = (*(value.__closure__ or ()), *(value.__defaults__ or ()), *value.__dict__.values())
                 pending += ((name, one) for one in inner)
@@ -129,10 +130,18 @@ class Root:
             self.has_iterator = True
         return inner
 
-    def filled_caches(self) -> list[str]:
+    def filled_caches(self) -> list[tuple[Any, str]]:
         """Ask before `differences`."""
         pairs = zip(self._caches, self._misses, strict=True)
-        return [name for (cache, name), misses in pairs if cache.cache_info().misses != misses]
+        filled = [(cache, name) for (cache, name), misses in pairs if cache.cache_info().misses != misses]
+        known = len(self._parts)
+        self._grow([result for pair in filled for result in _results_in(*pair)])
+        self._containers += [part.container for part in self._parts[known:]]
+        self._referents += [one for part in self._parts[known:] for one in part.referents]
+        return filled
+
+    def holds(self, value: object) -> bool:
+        return value is self.value or id(value) in self._seen
 
     def differences(self) -> list[Difference]:
         """Since the last call."""
@@ -179,6 +188,13 @@ class Root:
         yield Difference(self, part.name, UNKNOWN, UNKNOWN, tuple(added))
 
 
+def _results_in(cache: Any, name: str) -> list[tuple[str, object]]:
+    inner = [one for one in gc.get_referents(cache) if one is not vars(cache)]
+    tables = [one for one in inner if type(one) is dict]
+    results = inner if cache.cache_info().maxsize else [r for table in tables for r in table.values()]
+    return [(name, one) for one in results[:20] if type(one) not in (tuple, types.FunctionType)]
+
+
 def _are_equal_atoms(old: object, new: object) -> bool:
     kind = type(old)
     return kind is type(new) and type(kind) is type and kind in ATOMS and old == new
@@ -211,6 +227,9 @@ class State:
             root.compared_at = self._moment
         return root
 
+    def known(self, value: object) -> Root | None:
+        return self._roots.get(id(value))
+
     def watch(self, root: Root) -> None:
         if root not in self.named:
             self.named[root] = None
@@ -222,12 +241,12 @@ class State:
         for root in named:
             self.watch(root)
 
-    def compare(self) -> tuple[list[Difference], list[tuple[Root, str]]]:
+    def compare(self) -> tuple[list[Difference], list[tuple[Root, Any, str]]]:
         """What has changed behind the roots that were named, and the function caches that were filled."""
         self._moment += 1
         found, filled = [], []
         for root in list(self.named):
-            filled += [(root, name) for name in root.filled_caches()]
+            filled += [(root, *pair) for pair in root.filled_caches()]
             found += root.differences()
             root.compared_at = self._moment
         return [one for one in found if one.host is not sys or one.name not in _WATCHED_ELSEWHERE], filled

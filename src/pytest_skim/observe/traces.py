@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from pytest_skim.compat.bytecode import is_function
 from pytest_skim.observe.effects import digests
+from pytest_skim.observe.objects import CACHED
 from pytest_skim.observe.observation import Function, Observation, Scope
 from pytest_skim.observe.observer import Observer
 from pytest_skim.observe.paths import Paths
@@ -30,19 +31,21 @@ class Traces:
         self._fillers = fillers
         self._used_by_filler: dict[str, frozenset[str]] = {}
         self._paths = Paths(validity.inputs)
-        self._library_names: dict[frozenset[Function], tuple[frozenset[str], str]] = {}
+        self._library_names: dict[frozenset[Function], str] = {}
 
     def record(self, seen: Observation) -> Import:
         """Without its values and versions."""
         own = [function for function in seen.functions if function.path]
         names = seen.names.union(*(function.names for function in own))
-        library_names, library_key = self._of_libraries(seen)
+        library_key = self._of_libraries(seen)
         # What a library does in its hooks, after the first file, takes nothing from the project's caches.
-        via_libraries = frozenset() if seen is self._observer.start_up else library_names
+        via_libraries = frozenset() if seen is self._observer.start_up else self._of_other_packages(seen)
         self._add_kept(seen, names, via_libraries)
         imports, submodules = self._resolve_imports(seen, names)
         variables = (key for key in seen.inputs if key.startswith(inputs.VARIABLE))
         names.update(f"$ {key.removeprefix(inputs.VARIABLE)}" for key in variables)
+        made = (name for name in seen.made if os.path.lexists(self._inputs.places.local(name)))
+        seen.inputs.update({inputs.MADE + name: "" for name in made})
         for key in self._paths.keys(seen):
             seen.inputs.setdefault(key, self._inputs.value(key))
         ran = self._ran(seen, own)
@@ -75,6 +78,9 @@ class Traces:
     def _fills(self, seen: Observation, own: list[Function]) -> dict[str, str]:
         """What may have run as each cache was filled. What was read from outside is known by the stack."""
         functions = [function for function in own if is_function(function.code)]
+        for name, value in list((seen.namespace or {}).items()):
+            if type(value) is CACHED and value.__module__ == seen.name and value.cache_info().misses:
+                seen.function_caches[name] = value.__wrapped__
         fills = {}
         for name in sorted(
             {*seen.fills, *seen.function_caches, *(f.code.co_name for f in functions if f.is_cached)}
@@ -82,7 +88,8 @@ class Traces:
             start = [
                 f for f in functions if f.code.co_name == name or (name in f.names and f.may_fill_a_cache)
             ]
-            if reached := _called_from(start, functions):
+            inner = getattr(seen.function_caches.get(name), "__code__", None)
+            if reached := _called_from([*start, *(f for f in functions if f.code is inner)], functions):
                 reflects = any(function.sites for function in reached)
                 names = frozenset[str]().union(*(f.names for f in reached), seen.names if reflects else ())
                 ran, enumerated = self._ran(seen, reached), sorted(seen.enumerated - {""}) if reflects else []
@@ -93,7 +100,7 @@ class Traces:
                 trace = Trace(
                     ran, sorted(names), self._parts.put([]), enumerated, modules, reflects and seen.reflects
                 )
-                label = f"the cache {name}"
+                label = f"the cached value of {name}"
                 fills[name] = self._parts.put(
                     Import(name=label, trace=self._parts.put(trace), horizon=sys.maxsize)
                 )
@@ -103,7 +110,7 @@ class Traces:
                     for key, now in seen.inputs.items()
                     if not key.startswith((inputs.TOP, inputs.ENTRY))
                 }
-                fills[name] = self._parts.put(Import(name=f"the cache {name}", inputs=read))
+                fills[name] = self._parts.put(Import(name=f"the cached value of {name}", inputs=read))
         return fills
 
     def _fillers_used(self, names: set[str], library_names: frozenset[str]) -> list[str]:
@@ -119,14 +126,16 @@ class Traces:
                 pending += (self._used_by_filler[key] & self._fillers.keys()).difference(pending)
         return sorted({key for name in pending for key in self._fillers[name]})
 
-    def _of_libraries(self, seen: Observation) -> tuple[frozenset[str], str]:
+    def _of_libraries(self, seen: Observation) -> str:
         functions = frozenset(function for function in seen.functions if not function.path)
         if functions not in self._library_names:
-            names = frozenset[str]().union(*(function.names for function in functions))
             if len(self._library_names) > 100:
                 self._library_names.clear()
-            self._library_names[functions] = names, self._parts.put(sorted(names))
+            self._library_names[functions] = self._parts.put(sorted(_names_in(functions)))
         return self._library_names[functions]
+
+    def _of_other_packages(self, seen: Observation) -> frozenset[str]:
+        return _names_in(f for f in seen.functions if not f.path and f.library not in sys.stdlib_module_names)
 
     def _ran(self, seen: Observation, own: Iterable[Function]) -> dict[str, list[str]]:
         ran: dict[str, set[str]] = {}
@@ -140,7 +149,7 @@ class Traces:
         """What a function read for an earlier import, and may have served this one from memory."""
         kept, keys = self._observer.watcher.kept if seen.kept is None else seen.kept, set[str]()
         for function in (f for f in seen.functions if f.path or library_names) if kept else ():
-            if (entry := kept.get(function.key)) and function.may_fill_a_cache:
+            if (entry := kept.get(function.key)) and function.may_serve_from_memory:
                 keys |= entry[2]
         for code, is_behind_a_cache, read in list(kept.values()):
             if is_behind_a_cache and (code.co_name in names or code.co_name in library_names):
@@ -191,10 +200,14 @@ def _called_from(start: list[Function], functions: list[Function]) -> list[Funct
         [*start, *(f for f in functions if "<" in f.code.co_qualname or f.code.co_name[:2] == "__")]
     )
     while True:
-        names = frozenset[str]().union(*(function.names for function in reached))
+        names = _names_in(reached)
         if not (new := [f for f in functions if f not in reached and f.code.co_name in names]):
             return list(reached)
         reached.update(dict.fromkeys(new))
+
+
+def _names_in(functions: Iterable[Function]) -> frozenset[str]:
+    return frozenset[str]().union(*(function.names for function in functions))
 
 
 def _with_parents(name: str) -> Iterable[str]:

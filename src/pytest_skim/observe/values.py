@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import contextvars
 import copy
 import copyreg
 import functools
 import gc
+import io
 import os
 import re
 import sys
+import threading
 import types
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -29,8 +32,8 @@ _MOST_OBJECTS = 5000  # behind one name
 _WORTH_SHARING = 200
 _PER_MEMBER = 40  # objects, in a class that a library has made
 _DEPTH_OF_A_CHANGE = 4  # in instances and functions
-_ADDRESSES = range(2**40, 2**48, 8)
-_ADDRESS = re.compile(r"0x[0-9a-f]{8,}|(?<=:)\d{14,15}\b")
+_ADDRESSES = range(2**46 + 16, 2**47, 16)
+_ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]{8,}|(?<=\w:)\d{14,15}\b")
 # They say where a module or class is, or keep what Python has worked out about it.
 _NO_VALUES = frozenset(
     {
@@ -42,6 +45,7 @@ _NO_VALUES = frozenset(
 _USED_BY_NAME = frozenset({DOCSTRING, "__all__", "__annotations__", "__annotate__", "__annotate_func__"})
 _SPECIAL_IN_MODULES = frozenset({"__getattr__", "__dir__", "__path__", "__name__"})
 _SEQUENCES = (list, tuple, collections.deque)
+_SLOTS_OF_C = (types.WrapperDescriptorType, types.MethodDescriptorType)
 _BY_NAME = (
     *(types.BuiltinFunctionType, types.WrapperDescriptorType, types.MethodDescriptorType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType, types.ClassMethodDescriptorType),
@@ -83,7 +87,7 @@ class Fingerprint:
         self._enough = sys.maxsize
         self._words: list[str] = []
         self._docstrings: list[object] = []
-        self._seen: dict[int, object] = {}
+        self._seen: dict[int, tuple[int, object]] = {}
         self._shared: dict[int, _Large] = {}
         self._class_words: dict[int, tuple[type, str, list[str], bool]] = {}
         self.namespaces: set[str] = set()  # those that the last value leads to
@@ -146,7 +150,7 @@ class Fingerprint:
     def _is_new(self, value: object) -> bool:
         key = id(value)
         if key in self._seen:
-            self._words.append("again")
+            self._words.append(f"again {self._seen[key][0]}")
         elif type(value) is not types.FunctionType and (large := self._shared.get(key)):
             self._words.append(large.digest)
             self.namespaces |= large.namespaces
@@ -155,7 +159,7 @@ class Fingerprint:
         elif len(self._seen) > _MOST_OBJECTS:
             raise _Unreadable
         else:
-            self._seen[key] = value
+            self._seen[key] = len(self._seen), value
             return True
         return False
 
@@ -250,7 +254,7 @@ class Fingerprint:
         for key, member in list(dict.items(namespace)) if namespace else ():
             if key == DOCSTRING:
                 self._docstrings.append(member if type(member) is str else None)
-            elif key not in cached:
+            elif key not in cached or _is_flat(member):
                 self._add(key)
                 self._add(member)
 
@@ -266,8 +270,9 @@ class Fingerprint:
         """For an object that belongs to a library. What imports do to it counts as their effect."""
         home = objects.home_of(type(value))
         if home == "logging" and type(name := objects.attribute(value, "name")) is str:
-            return name
-        if home.startswith(("_pytest.config", "_pytest.main", "_thread", "_io")):
+            return f"{name} {objects.attribute(value, 'level')}"
+        has_content = type(value) in (io.StringIO, io.BytesIO, threading.local)
+        if home.startswith(("_pytest.config", "_pytest.main", "_thread", "_io")) and not has_content:
             return home
         if home not in self._singletons:
             module = sys.modules.get(home)
@@ -280,6 +285,8 @@ class Fingerprint:
         if id(kind := type(value)) not in self._layouts:
             self._layouts[id(kind)] = kind, *_layout(kind)
         _, slots, base = self._layouts[id(kind)]
+        if issubclass(kind, collections.defaultdict):
+            slots = [*slots, "default_factory"]
         if slots:
             self._add_all("slots", [objects.attribute(value, name) for name in slots])
         if base in (set, frozenset):
@@ -307,12 +314,26 @@ class Fingerprint:
         if reduce and base is not types.MethodType and objects.home_of(base) != "itertools":
             with contextlib.suppress(TypeError, AttributeError):
                 return self._add(reduce(value))
-        parts = [part for part in gc.get_referents(value) if part is not namespace]
-        text = "" if parts or "__repr__" not in vars(base) else base.__repr__(value)
+        if base is contextvars.ContextVar:
+            return self._add_all(value.name, [value.get(None), *gc.get_referents(value)])
+        if base in (io.StringIO, io.BytesIO):
+            return self._add(base.getvalue(value))
+        # Only Python's own types are known to keep all their state in objects that the collector is shown.
+        is_plain = (
+            objects.home_of(base).partition(".")[0] in sys.stdlib_module_names and base is not threading.local
+        )
+        parts = [part for part in gc.get_referents(value) if part is not namespace] if is_plain else []
+        text = base.__repr__(value) if is_plain and not parts and "__repr__" in vars(base) else ""
         if not (parts or text) and self._deepest < 0 and self._enough == sys.maxsize:
             raise _Unreadable
         self._docstrings += [part for part in parts if base is property and type(part) is str]
         return self._add_all(text, (part for part in parts if base is not property or type(part) is not str))
+
+
+def _is_flat(value: Any) -> bool:
+    """What a cached attribute leads to is left out, as it depends on who has asked. Plain data is not."""
+    members = value if type(value) in (list, tuple) else [value]
+    return all(type(type(one)) is type and type(one) in ATOMS for one in members)
 
 
 def _layout(kind: type) -> tuple[list[str], Any]:
@@ -322,14 +343,18 @@ def _layout(kind: type) -> tuple[list[str], Any]:
         members = objects.own_namespace(base) or {}
         if "__slots__" in members:
             slots += (name for name, one in members.items() if type(one) is types.MemberDescriptorType)
-        elif _is_compiled(members) and base not in (collections.OrderedDict, collections.defaultdict):
+        elif _is_compiled(base, members) and base not in (collections.OrderedDict, collections.defaultdict):
             return slots, base
     return slots, None
 
 
-def _is_compiled(members: Mapping[str, object]) -> bool:
+def _is_compiled(cls: type, members: Mapping[str, object]) -> bool:
     """Whether a class is written in C, and so may have state that no attribute shows."""
-    return type(members.get("__new__")) is types.BuiltinFunctionType or "__module__" not in members
+    slots = (one for one in members.values() if type(one) in _SLOTS_OF_C)
+    is_its_own = any(getattr(one, "__objclass__", None) is cls for one in slots)
+    return (
+        is_its_own or type(members.get("__new__")) is types.BuiltinFunctionType or "__module__" not in members
+    )
 
 
 def is_cached_attribute(kind: type, name: object) -> bool:

@@ -23,7 +23,7 @@ from pytest_skim.records.places import Owner
 # In place of an input's key, for what a function has imported, and for what cannot be checked again.
 IMPORTED, UNWATCHABLE = "imported:", "unwatchable:"
 _IMPORT_MACHINERY = ("importlib._bootstrap", "_frozen_importlib", "zipimport", "_pytest.assertion.rewrite")
-# They search sys.path for distributions, which every record depends on anyway.
+# They search sys.path for distributions, which every record depends on anyway, bar the project's own.
 _METADATA = ("importlib.metadata", "importlib_metadata", "pkg_resources")
 _PATH_HELPERS = frozenset({"pathlib", "pathlib._local", "pathlib._abc", "genericpath", "posixpath", "ntpath"})
 # Most accesses are pytest's walk and skim's own. This spares them the look at the whole stack.
@@ -93,6 +93,7 @@ class Watcher:
         handlers: dict[str, Callable[..., None]] = {
             **others,
             "open": self._opened,
+            "os.mkdir": self._made_folder,
             "os.listdir": self._listed,
             "os.scandir": self._listed,
             "subprocess.Popen": self._ran,
@@ -188,6 +189,7 @@ class Watcher:
         askers = self.askers(frame)
         if askers is None or not (askers.project or askers.libraries):
             return None
+        is_search = any(name.startswith(_METADATA) for name in (*askers.modules, *askers.libraries))
         if (
             (not askers.project and _READS_ALL_MODULES[1] in askers.libraries)
             or not (
@@ -195,7 +197,7 @@ class Watcher:
                 or (askers.project and _PYTEST_VALUES in full)
             )
             or not (askers.project or self._places.in_tree(full))
-            or any(name.startswith(_METADATA) for name in (*askers.modules, *askers.libraries))
+            or (is_search and not ("-info" + os.sep in full and self._places.in_tree(full)))
             or askers.modules[:2].count("tempfile")
         ):
             return None
@@ -208,15 +210,29 @@ class Watcher:
 
     def _opened(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         path, _, flags = arguments
-        if str(path).endswith((".py", ".pyc")) and _within_import(frame):
+        if (
+            str(path).endswith((".py", ".pyc"))
+            and _within_import(frame)
+            and _caller(frame.f_back) != "pkgutil"
+        ):
             return
         if access := self._path_access(frame, path):
             askers, name = access
             if flags & _WRITING:
                 self.written[name] = self._observations.current
                 self.writes += 1
+                if askers.project and not flags & os.O_APPEND:
+                    self._observations.current.made.add(name)
             if not flags & (os.O_WRONLY | os.O_TRUNC):
                 self._read_file(askers, name)
+
+    def _made_folder(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
+        if (
+            not _within_import(frame)
+            and (access := self._path_access(frame, arguments[0]))
+            and access[0].project
+        ):
+            self._observations.current.made.add(access[1])
 
     def _read_file(self, askers: Askers, name: str) -> None:
         self._files_read.add(name)

@@ -34,6 +34,7 @@ ENVIRONMENT = "environment:"  # all variables
 COMMAND = "command:"
 OPTION = "option:"  # a selecting or reporting option that project code looked at
 WORKING_FOLDER = "cwd:"
+MADE = "made:"  # a file or folder that an import has made, and that tests may count on
 MACHINE = "machine:"  # what a function such as `os.getuid` gives
 SYSTEM_FILE = "system file:"  # under /proc or /sys, where `stat` does not show a change
 ROOT = "root:"  # the checkout's own path
@@ -55,6 +56,7 @@ _DESCRIPTIONS = {
     ENVIRONMENT: "reads the whole environment, which changed",
     COMMAND: "runs {}, whose output changed",
     OPTION: "reads the option {}, which changed",
+    MADE: "makes {}, which is gone",
     MACHINE: "calls {}, which gives something else now",
     WORKING_FOLDER: "uses the working folder, which is another now",
     ROOT: "has the checkout's path in its ids, which is another now",
@@ -88,6 +90,9 @@ INCIDENTAL_VARIABLE = re.compile(
     r"|(?:SSH|TMUX|XDG|DBUS|VSCODE|UV|GITHUB|RUNNER|ACTIONS|CI|GITLAB|CIRCLE|BUILDKITE|BUILD|JENKINS|JOB"
     r"|TRAVIS|AGENT|SYSTEM|TEAMCITY|BITBUCKET|CODEBUILD)_\w+|TMUX|INVOCATION_ID|JOURNAL_STREAM"
 )
+
+
+_stat, _scandir = os.stat, os.scandir  # an import that is being observed may have patched them
 
 
 def describe(key: str) -> str:
@@ -148,6 +153,7 @@ class Inputs:
             MODULE: lambda name: hashes.content(places.local(name)),
             SYSTEM_FILE: lambda name: digest(read_whole(name) or b""),
             MACHINE: _asked,
+            MADE: lambda name: MISSING if _kind_of(places.local(name)) == MISSING else "",
             ENTRY: self._entry,
             FILE: lambda name: hashes.content(places.local(name)),
             PROBE: lambda name: _kind_of(places.local(name)) + self._link_target(name),
@@ -232,7 +238,7 @@ def _asked(function: str) -> str:
 
 def _kind_of(path: str) -> str:
     try:
-        mode = os.stat(path).st_mode
+        mode = _stat(path).st_mode
     except (OSError, ValueError):
         return MISSING
     return "folder" if stat.S_ISDIR(mode) else "program" if mode & stat.S_IXUSR else "file"
@@ -248,7 +254,7 @@ def _listing(
     counts: Callable[[os.DirEntry[str]], bool] = lambda e: e.name not in TOOL_FOLDERS,
 ) -> str:
     try:
-        with os.scandir(path) as entries:
+        with _scandir(path) as entries:
             return digest_text(*sorted(e.name + detail(e) for e in entries if counts(e)))
     except (OSError, ValueError):
         return MISSING

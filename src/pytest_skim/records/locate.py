@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 MODULE_SUFFIXES = (*EXTENSION_SUFFIXES, *SOURCE_SUFFIXES, *BYTECODE_SUFFIXES)
+_listdir = os.listdir  # an import that is being observed may have patched it
 _LAZY_IMPORT = getattr(types, "LazyImportType", None)
 
 
@@ -70,7 +71,7 @@ class Locator:
         if folder not in self._listings:
             found = self._listings[folder] = {}
             try:
-                entries = os.listdir(folder)
+                entries = _listdir(folder)
             except (OSError, ValueError):
                 entries = []
             for entry in entries:
