@@ -253,8 +253,10 @@ class Instructions:
         while index < len(self.operations) - 1:
             operation, effect = self.operations[index], self._stack_effect(index)
             if operation in CALL and len(stack) + effect < 0:
-                is_its_call = operation == opcode.opmap["CALL"] and self.argument(index) == len(stack)
-                return stack if is_its_call else None
+                if operation == opcode.opmap["CALL_FUNCTION_EX"]:
+                    return [None, None]
+                count = len(stack) - (operation != opcode.opmap["CALL"])  # the keywords' names come last
+                return stack[:count] if self.argument(index) == count else None
             if operation in _JUMPS:  # the arguments before the condition are known
                 return [*stack[:-1], None, None] if stack else None
             top = stack[-1] if stack else None

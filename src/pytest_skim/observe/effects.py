@@ -216,6 +216,8 @@ class Effects:
         if configured := sorted(f.code.co_name for f in seen.functions if _configures_logging(f)):
             self._add(seen, Holder(REBOUND, "", "library logging"), configured)
         for root in seen.roots:
+            if root.has_iterator:
+                root.settle_owner(self._names)
             if root.has_iterator and root.owner and root.owner != seen.path:
                 self._add(seen, Holder(GROWN, root.owner, root.name), seen.source)
         for cls in _classes_in(seen.namespace or {}, seen.name):

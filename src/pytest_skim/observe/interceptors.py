@@ -114,6 +114,9 @@ def environment_access(
             being_copied[:] = names[::-1]
             return iter(names)
 
+        def __reduce_ex__(self, protocol: Any) -> Any:
+            return object.__new__, (stock,), vars(self)  # a copy is of the stock class
+
         def __setitem__(self, name: Any, value: Any) -> None:
             if isinstance(name, str | bytes):
                 write(sys._getframe(1), os.fsdecode(name))

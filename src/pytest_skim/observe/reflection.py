@@ -131,8 +131,8 @@ class Reflection:
         if why == _CLOCK and site.kind is Kind.TODAY and not callee.names[-1].startswith(("utc", "gm")):
             key, why = _TODAY, ""
         askers = self._watcher.askers(frame) if key or why else None
-        if askers and why == _CHANCE and askers.libraries:
-            return True  # for a key or an id of its own. Tests that differ by chance show in the self-check
+        if askers and why == _CHANCE and (askers.libraries or function.library not in ("", "uuid")):
+            return True  # for a seed or an id of its own. Tests that differ by chance show in the self-check
         if askers and askers.project and _FOR_ITSELF.isdisjoint(askers.modules):
             if key:
                 self._watcher.depend(askers, key)

@@ -148,7 +148,7 @@ def _site(steps: Instructions, index: int, name: str) -> Site | None:
     if name in OUTSIDE:
         callee = steps.ending_at(index)
         kind = Kind.TODAY if arguments == [] and _keeps_only_the_date(steps, index) else Kind.OUTSIDE
-        return None if callee is None else Site(kind, [callee, *(arguments or [])])
+        return None if callee is None or arguments is None else Site(kind, [callee, *arguments])
     first, second, *_ = [*(arguments or []), None, None]
     if name in _GETTERS:
         looked_up = (arguments or [None])[-1] if is_attribute else first

@@ -117,6 +117,7 @@ class Root:
     def _add(self, name: str, value: Any) -> list[tuple[Any, Any]]:
         kind, inner = type(value), []
         namespace = objects.own_namespace(value)
+        self.has_iterator |= any(objects.home_of(base) == "_random" for base in objects.ancestry(kind))
         if namespace is not None:
             self._parts.append(_Part(namespace, name, value))
             inner += list(dict.items(namespace))

@@ -45,6 +45,9 @@ _NO_VALUES = frozenset(
 _USED_BY_NAME = frozenset({DOCSTRING, "__all__", "__annotations__", "__annotate__", "__annotate_func__"})
 _SPECIAL_IN_MODULES = frozenset({"__getattr__", "__dir__", "__path__", "__name__"})
 _SEQUENCES = (list, tuple, collections.deque)
+_PLAIN = frozenset(
+    {"builtins", "types", "typing", "functools", "itertools", "operator", "collections", "weakref"}
+)
 _SLOTS_OF_C = (types.WrapperDescriptorType, types.MethodDescriptorType)
 _BY_NAME = (
     *(types.BuiltinFunctionType, types.WrapperDescriptorType, types.MethodDescriptorType),
@@ -318,10 +321,8 @@ class Fingerprint:
             return self._add_all(value.name, [value.get(None), *gc.get_referents(value)])
         if base in (io.StringIO, io.BytesIO):
             return self._add(base.getvalue(value))
-        # Only Python's own types are known to keep all their state in objects that the collector is shown.
-        is_plain = (
-            objects.home_of(base).partition(".")[0] in sys.stdlib_module_names and base is not threading.local
-        )
+        # Only these types are known to keep all their state in objects that the collector is shown.
+        is_plain = objects.home_of(base) in _PLAIN
         parts = [part for part in gc.get_referents(value) if part is not namespace] if is_plain else []
         text = base.__repr__(value) if is_plain and not parts and "__repr__" in vars(base) else ""
         if not (parts or text) and self._deepest < 0 and self._enough == sys.maxsize:

@@ -93,6 +93,7 @@ class Watcher:
         handlers: dict[str, Callable[..., None]] = {
             **others,
             "open": self._opened,
+            "os.putenv": self._put_variable,
             "os.mkdir": self._made_folder,
             "os.listdir": self._listed,
             "os.scandir": self._listed,
@@ -299,6 +300,12 @@ class Watcher:
                 self._observations.current.assigned.setdefault(name, os.environ.get(name))
                 # Whether the assignment changes anything depends on the value before it.
                 self.depend(askers, inputs.VARIABLE + name)
+
+    def _put_variable(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
+        """Past `os.environ`, for the programs that tests start."""
+        if frame.f_globals.get("__name__") != "os" and (askers := self.askers(frame)) and askers.project:
+            holder = Holder(REBOUND, "", f"$ {os.fsdecode(arguments[0])}")
+            self._observations.current.effects.setdefault(holder.key, set())
 
     def _imported(self, frame: FrameType, name: str) -> None:
         askers = self.askers(_past_importlib(frame))
