@@ -42,7 +42,7 @@ _STORES = STORE_ATTRIBUTE | STORE_ITEM | STORE_GLOBAL | operations("STORE_DEREF"
 _STORE_VARIABLE = operations("STORE_NAME", "STORE_GLOBAL", "STORE_FAST", "STORE_DEREF")
 _IN_AN_IMPORT = _STORE_VARIABLE | operations("IMPORT_FROM", "SWAP", "POP_TOP")
 _RETURN = operations("RETURN_VALUE")
-_BINARY, _ADDITIONS = operations("BINARY_OP"), (0, 13)
+_BINARY, _ADDITIONS = operations("BINARY_OP"), (0, 10, 13, 23)
 _WITH_CONSTANT = frozenset(number for number in opcode.hasconst if number < 256)
 _NULL = operations("PUSH_NULL")
 _EXTENDED = opcode.opmap["EXTENDED_ARG"]
@@ -184,8 +184,8 @@ class Instructions:
     def uses_first_constant(self) -> bool:
         return any(self.argument(index) == 0 for index in self.find(_WITH_CONSTANT))
 
-    def adds_one(self) -> bool:
-        """Whether it has `+= 1` or `+ 1`."""
+    def counts(self) -> bool:
+        """Whether it adds or subtracts one."""
         sums = (index for index in self.find(_BINARY) if self.argument(index) in _ADDITIONS)
         return any(self.constant(self.before(index)) == 1 for index in sums)
 

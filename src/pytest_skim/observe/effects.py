@@ -237,7 +237,7 @@ class Effects:
             return
         if old is UNKNOWN and objects.is_module(host) and objects.is_module(new):
             return
-        if type(old) is int and type(new) is int and new > old and self._is_counter(name, seen):
+        if type(old) is int and type(new) is int and self._is_counter(name, seen):
             if root.owner:
                 self._add(seen, Holder(COUNTED, root.owner, name), new - old)
             return
@@ -252,11 +252,11 @@ class Effects:
         self._add_to_all(seen, [Holder(kind, root.owner, held) for held in names], (name, new))
 
     def _is_counter(self, name: str, seen: Observation) -> bool:
-        """Code of the owner's raises it by one, as it numbers the objects that it makes."""
+        """Code of the owner's moves it by one, as it numbers the objects that it makes."""
         return any(
             name in function.code.co_names
             and function.namespace is not seen.namespace
-            and Instructions(function.code).adds_one()
+            and Instructions(function.code).counts()
             for function in seen.functions
         )
 

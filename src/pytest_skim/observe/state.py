@@ -190,9 +190,9 @@ class Root:
 
 
 def _results_in(cache: Any, name: str) -> list[tuple[str, object]]:
-    inner = [one for one in gc.get_referents(cache) if one is not vars(cache)]
-    tables = [one for one in inner if type(one) is dict]
-    results = inner if cache.cache_info().maxsize else [r for table in tables for r in table.values()]
+    """Its referents end with its table, its function and some others. A bounded one shows its results first."""
+    *links, table = itertools.takewhile(lambda one: one is not cache.__wrapped__, gc.get_referents(cache))
+    results = links if cache.cache_info().maxsize or type(table) is not dict else list(table.values())
     return [(name, one) for one in results[:20] if type(one) not in (tuple, types.FunctionType)]
 
 

@@ -105,7 +105,7 @@ def _telling_parts(word: str) -> list[str]:
 GROWN = "grown"  # a container, or a namespace that gained a name
 REBOUND = "rebound"  # a name that has another value now, or anything of the whole process
 SUBCLASSED = "subclassed"
-COUNTED = "counted"  # a number that went up by one at a time
+COUNTED = "counted"  # a number that moves by one at a time
 EVERY_IMPORT = "*"  # a name that every import is taken to mention
 IDENTITY = ""  # stands for a namespace's bases and special names, which are used unmentioned
 
