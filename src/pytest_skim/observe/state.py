@@ -14,6 +14,7 @@ import operator
 import os
 import sys
 import types
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -250,7 +251,9 @@ class State:
             filled += [(root, *pair) for pair in root.filled_caches()]
             found += root.differences()
             root.compared_at = self._moment
-        return [one for one in found if one.host is not sys or one.name not in _WATCHED_ELSEWHERE], filled
+        # pytest puts the streams and the warning filters back itself.
+        own = {id(sys): _WATCHED_ELSEWHERE, id(warnings): vars(warnings).keys()}
+        return [one for one in found if one.name not in own.get(id(one.host), ())], filled
 
     def time_passes(self) -> None:
         """Code has run unwatched."""
