@@ -244,7 +244,7 @@ class Effects:
         is_replaced = is_attribute and not _is_blank(old)
         names = {name} if objects.is_class(root.value) else {name, root.name} - {""}
         if not is_replaced and self._is_cache(difference, seen):
-            seen.fills.update(names if root.owner else ())
+            seen.fills.update(one for one in names if root.owner and not one.startswith("__"))
             if root.owner and seen.changed and is_watchable(new):  # a statement may have changed it since
                 seen.roots[self._state.root(new, root.owner, name)] = None
             return

@@ -92,6 +92,11 @@ class Traces:
             if reached := _called_from([*start, *(f for f in functions if f.code is inner)], functions):
                 reflects = any(function.sites for function in reached)
                 names = frozenset[str]().union(*(f.names for f in reached), seen.names if reflects else ())
+                # Special methods and closures are called unnamed.
+                unnamed = [
+                    f for f in functions if "<" in f.code.co_qualname or f.code.co_name.startswith("__")
+                ]
+                reached = _called_from([*reached, *unnamed], functions)
                 ran, enumerated = self._ran(seen, reached), sorted(seen.enumerated - {""}) if reflects else []
                 imported = (
                     self._names.of_module(sys.modules.get(one)) for one in names & seen.imports.keys()
@@ -193,12 +198,8 @@ class Traces:
 
 
 def _called_from(start: list[Function], functions: list[Function]) -> list[Function]:
-    """Those that ran and that these may have called: by their names, or unnamed, as `__init__` is."""
-    if not start:
-        return []
-    reached = dict.fromkeys(
-        [*start, *(f for f in functions if "<" in f.code.co_qualname or f.code.co_name[:2] == "__")]
-    )
+    """Those that ran and that these may have called: by their names."""
+    reached = dict.fromkeys(start)
     while True:
         names = _names_in(reached)
         if not (new := [f for f in functions if f not in reached and f.code.co_name in names]):
