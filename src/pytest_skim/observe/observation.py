@@ -6,12 +6,12 @@ import enum
 import functools
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from pytest_skim.compat.bytecode import STORE_GLOBAL, Instructions, is_function
-from pytest_skim.observe.objects import is_cached_function
+from pytest_skim.observe.objects import Namespaces, is_cached_function
 
 if TYPE_CHECKING:
     from pytest_skim.observe.sites import Site
@@ -87,6 +87,10 @@ class Function:
         return not is_getter and is_function(self.code) and Instructions(self.code).stores_and_returns()
 
 
+def names_in(functions: Iterable[Function]) -> frozenset[str]:
+    return frozenset[str]().union(*(function.names for function in functions))
+
+
 def _strings(constants: tuple[object, ...] | frozenset[object]) -> Iterator[str]:
     for value in constants:
         if type(value) is str:
@@ -137,6 +141,15 @@ class Observation:
         self.for_effect: set[Function] = set()  # those whose result the top level has dropped
         self.assigned: dict[str, str | None] = {}  # environment variables, with their earlier values
         self.process: tuple[Any, ...] = ()
+
+    def by_module(self, functions: Iterable[Function], names: Namespaces) -> dict[str, list[str]]:
+        """Their qualified names, with those of the inspected ones. Its own top level goes without saying."""
+        ran: dict[str, set[str]] = {}
+        inspected = ((names.of_file(code.co_filename), code) for code in self.inspected)
+        for path, code in (*((f.path, f.code) for f in functions), *inspected):
+            if path != self.path or is_function(code):
+                ran.setdefault(path, set()).add(code.co_qualname)
+        return {path: sorted(qualified) for path, qualified in sorted(ran.items())}
 
     def absorb(self, failed: Observation) -> None:
         """A module that failed to import has no record: what it used counts for its importer."""

@@ -7,10 +7,9 @@ import os
 import sys
 from collections.abc import Iterable
 
-from pytest_skim.compat.bytecode import is_function
+from pytest_skim.observe.caches import Caches
 from pytest_skim.observe.effects import digests
-from pytest_skim.observe.objects import CACHED
-from pytest_skim.observe.observation import Function, Observation, Scope
+from pytest_skim.observe.observation import Function, Observation, Scope, names_in
 from pytest_skim.observe.observer import Observer
 from pytest_skim.observe.paths import Paths
 from pytest_skim.observe.watch import IMPORTED, UNWATCHABLE
@@ -25,11 +24,9 @@ class Traces:
         """`fillers` has, for each of the project's caches, what has added to it so far."""
         self._observer = observer
         self._names = observer.names
-        self._validity = validity
         self._inputs = validity.inputs
         self._parts = validity.parts
-        self._fillers = fillers
-        self._used_by_filler: dict[str, frozenset[str]] = {}
+        self._caches = Caches(observer.names, validity, fillers)
         self._paths = Paths(validity.inputs)
         self._library_names: dict[frozenset[Function], str] = {}
 
@@ -48,7 +45,7 @@ class Traces:
         seen.inputs.update({inputs.MADE + name: "" for name in made})
         for key in self._paths.keys(seen):
             seen.inputs.setdefault(key, self._inputs.value(key))
-        ran = self._ran(seen, own)
+        ran = seen.by_module(own, self._names)
         modules = {*seen.modules, *imports, *ran, seen.path}
         modules.update(self._names.of_file(f.namespace.get("__file__")) for f in seen.functions)
         starred = (self._names.of_module(sys.modules.get(name)) for name in seen.stars)
@@ -62,11 +59,13 @@ class Traces:
             inputs=dict(sorted(seen.inputs.items())),
             imports=imports,
             submodules=submodules,
-            inherits=[] if seen is self._observer.before_files else self._fillers_used(names, via_libraries),
+            inherits=[]
+            if seen is self._observer.before_files
+            else self._caches.used_by(names, via_libraries),
             horizon=seen.horizon,
             unwatchable=seen.unwatchable,
             effects=digests(seen.effects),
-            fills=self._fills(seen, own),
+            fills=self._caches.filled_by(seen),
         )
 
     def as_inherited(self, name: str, record: Import) -> str:
@@ -75,80 +74,16 @@ class Traces:
             record._replace(fills={}, source="", name=name, versions="", submodules=(), effects={}, values="")
         )
 
-    def _fills(self, seen: Observation, own: list[Function]) -> dict[str, str]:
-        """What may have run as each cache was filled. What was read from outside is known by the stack."""
-        functions = [function for function in own if is_function(function.code)]
-        for name, value in list((seen.namespace or {}).items()):
-            if type(value) is CACHED and value.__module__ == seen.name and value.cache_info().misses:
-                seen.function_caches[name] = value.__wrapped__
-        fills = {}
-        for name in sorted(
-            {*seen.fills, *seen.function_caches, *(f.code.co_name for f in functions if f.is_cached)}
-        ):
-            start = [
-                f for f in functions if f.code.co_name == name or (name in f.names and f.may_fill_a_cache)
-            ]
-            inner = getattr(seen.function_caches.get(name), "__code__", None)
-            if reached := _called_from([*start, *(f for f in functions if f.code is inner)], functions):
-                reflects = any(function.sites for function in reached)
-                names = frozenset[str]().union(*(f.names for f in reached), seen.names if reflects else ())
-                # Special methods and closures are called unnamed.
-                unnamed = [
-                    f for f in functions if "<" in f.code.co_qualname or f.code.co_name.startswith("__")
-                ]
-                reached = _called_from([*reached, *unnamed], functions)
-                ran, enumerated = self._ran(seen, reached), sorted(seen.enumerated - {""}) if reflects else []
-                imported = (
-                    self._names.of_module(sys.modules.get(one)) for one in names & seen.imports.keys()
-                )
-                modules = sorted({*ran, *imported} - {""})
-                trace = Trace(
-                    ran, sorted(names), self._parts.put([]), enumerated, modules, reflects and seen.reflects
-                )
-                label = f"the cached value of {name}"
-                fills[name] = self._parts.put(
-                    Import(name=label, trace=self._parts.put(trace), horizon=sys.maxsize)
-                )
-            elif name in seen.function_caches:  # around a library's function, under another name
-                read = {
-                    key: now
-                    for key, now in seen.inputs.items()
-                    if not key.startswith((inputs.TOP, inputs.ENTRY))
-                }
-                fills[name] = self._parts.put(Import(name=f"the cached value of {name}", inputs=read))
-        return fills
-
-    def _fillers_used(self, names: set[str], library_names: frozenset[str]) -> list[str]:
-        """And those of the caches that they used in turn."""
-        pending = [name for name in self._fillers if name in names or name in library_names]
-        for name in pending:
-            for key in self._fillers[name]:
-                if key not in self._used_by_filler:
-                    filler = self._validity.inherited(key)
-                    self._used_by_filler[key] = (
-                        self._validity.usage(filler).names if filler.trace else frozenset()
-                    )
-                pending += (self._used_by_filler[key] & self._fillers.keys()).difference(pending)
-        return sorted({key for name in pending for key in self._fillers[name]})
-
     def _of_libraries(self, seen: Observation) -> str:
         functions = frozenset(function for function in seen.functions if not function.path)
         if functions not in self._library_names:
             if len(self._library_names) > 100:
                 self._library_names.clear()
-            self._library_names[functions] = self._parts.put(sorted(_names_in(functions)))
+            self._library_names[functions] = self._parts.put(sorted(names_in(functions)))
         return self._library_names[functions]
 
     def _of_other_packages(self, seen: Observation) -> frozenset[str]:
-        return _names_in(f for f in seen.functions if not f.path and f.library not in sys.stdlib_module_names)
-
-    def _ran(self, seen: Observation, own: Iterable[Function]) -> dict[str, list[str]]:
-        ran: dict[str, set[str]] = {}
-        inspected = ((self._names.of_file(code.co_filename), code) for code in seen.inspected)
-        for path, code in itertools.chain(((f.path, f.code) for f in own), inspected):
-            if path != seen.path or is_function(code):
-                ran.setdefault(path, set()).add(code.co_qualname)
-        return {path: sorted(functions) for path, functions in sorted(ran.items())}
+        return names_in(f for f in seen.functions if not f.path and f.library not in sys.stdlib_module_names)
 
     def _add_kept(self, seen: Observation, names: set[str], library_names: frozenset[str]) -> None:
         """What a function read for an earlier import, and may have served this one from memory."""
@@ -195,20 +130,6 @@ class Traces:
             keys.append(self._inputs.entry_key(folder, file.partition(".")[0]))
         seen.inputs.update({key: self._inputs.value(key) for key in keys})
         return list(dict.fromkeys(imports)), sorted(set(submodules))
-
-
-def _called_from(start: list[Function], functions: list[Function]) -> list[Function]:
-    """Those that ran and that these may have called: by their names."""
-    reached = dict.fromkeys(start)
-    while True:
-        names = _names_in(reached)
-        if not (new := [f for f in functions if f not in reached and f.code.co_name in names]):
-            return list(reached)
-        reached.update(dict.fromkeys(new))
-
-
-def _names_in(functions: Iterable[Function]) -> frozenset[str]:
-    return frozenset[str]().union(*(function.names for function in functions))
 
 
 def _with_parents(name: str) -> Iterable[str]:

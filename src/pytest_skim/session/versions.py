@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 
+from pytest_skim.observe.observation import names_in
 from pytest_skim.records import inputs
 from pytest_skim.records.edits import CHANGED_DURING_RUN
 from pytest_skim.records.model import EVERY_IMPORT, Import, Summary, Trace
@@ -50,7 +51,7 @@ class VersionWriter:
     def summary(self, records: Iterable[Import]) -> Summary:
         hooks = self._workspace.observer.start_up
         foreign = (f for f in hooks.functions if f.library not in sys.stdlib_module_names)
-        of_hooks = frozenset[str]().union(*(function.names for function in foreign))
+        of_hooks = names_in(foreign)
         parts, pending, seen = self._validity.parts, list(records), set[str]()
         ran: dict[str, set[str]] = {}
         names = set(of_hooks)
