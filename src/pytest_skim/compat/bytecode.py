@@ -44,6 +44,7 @@ _IN_AN_IMPORT = _STORE_VARIABLE | operations("IMPORT_FROM", "SWAP", "POP_TOP")
 _RETURN = operations("RETURN_VALUE")
 _BINARY, _ADDITIONS = operations("BINARY_OP"), (0, 10, 13, 23)
 _WITH_CONSTANT = frozenset(number for number in opcode.hasconst if number < 256)
+_COPY = operations("COPY")
 _NULL = operations("PUSH_NULL")
 _EXTENDED = opcode.opmap["EXTENDED_ARG"]
 _PATTERNS: dict[frozenset[int], re.Pattern[bytes]] = {}
@@ -184,10 +185,19 @@ class Instructions:
     def uses_first_constant(self) -> bool:
         return any(self.argument(index) == 0 for index in self.find(_WITH_CONSTANT))
 
-    def counts(self) -> bool:
-        """Whether it adds or subtracts one."""
-        sums = (index for index in self.find(_BINARY) if self.argument(index) in _ADDITIONS)
-        return any(self.constant(self.before(index)) == 1 for index in sums)
+    def counts(self, name: str = "") -> bool:
+        """Whether it adds or subtracts one. Given a name: to that attribute of something other than `self`."""
+        for index in self.find(_BINARY):
+            one = self.before(index)
+            if self.argument(index) in _ADDITIONS and self.constant(one) == 1:
+                load = self.before(one)
+                if not name:
+                    return True
+                if self.operations[load] in ATTRIBUTE and self.name(load) == name:
+                    owner = self.before(load)
+                    owner = self.before(owner) if self.operations[owner] in _COPY else owner
+                    return self.ending_at(owner) != Dotted(("self",))
+        return False
 
     def _local_names(self) -> list[str]:
         return [*dict.fromkeys([*self.code.co_varnames, *self.code.co_cellvars]), *self.code.co_freevars]

@@ -134,13 +134,13 @@ class _Tracing(Tracer):
 
     def pause(self) -> None:
         if self._is_on:
-            self._is_on = False
             current, install, earlier, install_in_threads, function = self._installed
-            install_in_threads(earlier)
             if current() == function:
                 install(None)
             else:
                 self.sees_everything = False
+            self._is_on = False
+            install_in_threads(earlier)
 
     @contextlib.contextmanager
     def resting(self) -> Iterator[None]:

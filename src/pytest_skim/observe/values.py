@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pytest_skim.cache.hashes import digest_text
-from pytest_skim.compat.bytecode import with_nested
+from pytest_skim.compat.bytecode import Instructions, with_nested
 from pytest_skim.observe import objects
 from pytest_skim.observe.objects import ATOMS, UNKNOWN, Namespaces
 from pytest_skim.records import outline
@@ -84,6 +84,7 @@ class Fingerprint:
         self._cached: dict[int, tuple[type, set[str]]] = {}
         self._library_classes: dict[int, _Large] = {}
         self._layouts: dict[int, tuple[type, list[str], Any]] = {}
+        self._counters: dict[tuple[int, str], tuple[type, bool]] = {}
         self._repeated: dict[str, set[str]] = {}
         self._singletons: dict[str, dict[int, str]] = {}
         self._depth, self._deepest = 0, -1
@@ -257,9 +258,20 @@ class Fingerprint:
         for key, member in list(dict.items(namespace)) if namespace else ():
             if key == DOCSTRING:
                 self._docstrings.append(member if type(member) is str else None)
-            elif key not in cached or _is_flat(member):
+            elif (key not in cached or _is_flat(member)) and not (
+                type(member) is int and self._is_counter(kind, key)
+            ):
                 self._add(key)
                 self._add(member)
+
+    def _is_counter(self, kind: type, name: str) -> bool:
+        """Whether the class numbers its instances by it. One more instance anywhere shifts all later ones."""
+        if (id(kind), name) not in self._counters:
+            homes = (objects.own_namespace(base) or {} for base in objects.ancestry(kind))
+            methods = (one for home in homes if type(home.get(name)) is int for one in home.values())
+            codes = (one.__code__ for one in methods if type(one) is types.FunctionType)
+            self._counters[id(kind), name] = kind, any(Instructions(code).counts(name) for code in codes)
+        return self._counters[id(kind), name][1]
 
     def _cached_attributes(self, kind: type) -> set[str]:
         if id(kind) not in self._cached:
@@ -423,6 +435,8 @@ def module_values(
                 special.append(f"{name} {found.partition(' ')[0]}")
             elif key == path and (offer := _offer(name, member, fixture_of)):
                 prints[offer] = digest_text(prints.get(offer), name, found.partition(" ")[0])[:12]
+                for other in leads_to:
+                    values.aliases[other].append(f"{key}::{offer}")
         prints[IDENTITY] = digest_text(*sorted(special))[:12]
     fingerprint.forget()
     return values._replace(aliases=dict(sorted(values.aliases.items())))

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from pytest_skim.records.edits import TOP_LEVEL, Edit
 from pytest_skim.records.model import EVERY_IMPORT, IDENTITY, Holder, Summary, Trace, Values
 
+# Among a module's fingerprints: what its import changed elsewhere, and the modules that it imports.
+EFFECTS, IMPORTS = "effects", "imports"
 _WORTH_MOVING = 30
 DOCSTRING = "__doc__"
 ORDER = " order"  # of a namespace's names: only enumerating it shows that
@@ -31,6 +33,7 @@ class Usage:
         self.trace = trace
         self.names = frozenset(trace.names)
         self.library_names = library_names
+        self.in_hand: dict[str, bool] = {}
 
     def mentions(self, name: str) -> bool:
         return name in self.names or name == EVERY_IMPORT or name in self.library_names()
@@ -72,7 +75,7 @@ class Changes:
         self._module_name = module_name
         self._summary = summary
         self.traces_read = 0
-        self._ways: dict[str, tuple[set[str], set[str]]] = {}
+        self._ways: dict[str, dict[str, set[str]]] = {}
 
     @property
     def are_costly(self) -> bool:
@@ -135,24 +138,40 @@ class Changes:
         return ""
 
     def _has_in_hand(self, namespace: str, usage: Usage) -> bool:
-        """To use a name, code needs the module or the class: by a name that leads to it, or by a listing."""
-        path, _, qualified = namespace.partition("::")
-        if not qualified and (path in usage.trace.modules or EVERY_IMPORT in usage.trace.modules):
-            return True
-        if namespace not in self._ways:
-            entries = [entry.rpartition("::") for entry in self._aliases().get(namespace, ())]
-            own = [qualified.rpartition(".")[2]] if qualified else []
-            self._ways[namespace] = (
-                {*own, *(name for _, _, name in entries)},
-                {home for home, _, _ in entries},
-            )
-        names, homes = self._ways[namespace]
-        if not qualified and self._module_name(path).rpartition(".")[2] in usage.names:
-            package = posixpath.dirname(path.removesuffix("/__init__.py"))
-            is_top_level = "." not in self._module_name(path)
-            if is_top_level or not package or self._has_in_hand(f"{package}/__init__.py", usage):
+        """To use a name, code needs the module or the class: by names that lead to it, or by a listing."""
+        if namespace not in usage.in_hand:
+            usage.in_hand[namespace] = self._search(namespace, usage)
+        return usage.in_hand[namespace]
+
+    def _search(self, namespace: str, usage: Usage) -> bool:
+        trace, pending, seen = usage.trace, [namespace], {namespace}
+        for sought in pending:
+            path, _, qualified = sought.partition("::")
+            if sought in trace.enumerated or (qualified and usage.mentions(qualified.rpartition(".")[2])):
                 return True
-        return not homes.isdisjoint(usage.trace.enumerated) or any(map(usage.mentions, names))
+            if not qualified and (path in trace.modules or EVERY_IMPORT in trace.modules or path == EFFECTS):
+                return True
+            ways = self._ways_to(sought)
+            homes = {home for name, of_name in ways.items() if usage.mentions(name) for home in of_name}
+            if any(home in trace.enumerated for of_name in ways.values() for home in of_name):
+                return True
+            pending += homes - seen
+            seen |= homes
+        return False
+
+    def _ways_to(self, namespace: str) -> dict[str, set[str]]:
+        """For each name whose value leads to the namespace, the namespaces that have that name."""
+        if namespace not in self._ways:
+            ways = self._ways[namespace] = {}
+            for entry in self._aliases().get(namespace, ()):
+                home, _, name = entry.rpartition("::")
+                ways.setdefault(name, set()).add(home)
+            package, _, last = self._module_name(namespace).rpartition(".")
+            if package and "::" not in namespace:
+                folder = posixpath.dirname(namespace.removesuffix("/__init__.py"))
+                above = f"{folder}/__init__.py"  # a namespace package has no record, and may be in any hand
+                ways.setdefault(last, set()).add(above if self._module_name(above) != above else EFFECTS)
+        return self._ways[namespace]
 
     def _described(self, change: Change) -> str:
         home = self._dotted(change.namespace, "")

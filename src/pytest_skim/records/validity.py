@@ -14,14 +14,12 @@ from typing import NamedTuple
 
 from pytest_skim.cache.files import MISSING
 from pytest_skim.records import inputs
-from pytest_skim.records.changes import Change, Changes, Usage, differences
+from pytest_skim.records.changes import EFFECTS, IMPORTS, Change, Changes, Usage, differences
 from pytest_skim.records.edits import TOP_LEVEL, Edits
 from pytest_skim.records.inputs import Inputs
 from pytest_skim.records.model import Holder, Import, Summary, Trace, Values
 from pytest_skim.records.store import Evicted, ModuleRecords, Parts
 
-# Among a module's fingerprints: what its import changed elsewhere, and the modules that it imports.
-EFFECTS, IMPORTS = "effects", "imports"
 _NO_VALUES = Values({}, {})
 
 
@@ -49,6 +47,9 @@ class Validity:
         self.edits = edits
         self.generation = 0  # grows whenever a module's values turn out to differ
         self.observed: dict[str, Import] = {}  # the modules that this run has imported and seen anew
+        self.loaded: dict[
+            str, str
+        ] = {}  # the names of all whose values are known, in the order in which they ended
         self._stored = stored
         self._chosen: dict[str, Import | None] = {}
         self._sound: set[str] = set()  # with all that they import
@@ -118,7 +119,7 @@ class Validity:
         return None
 
     def _problem_of(self, path: str, record: Import) -> Staleness | None:
-        if path in self.observed:
+        if path in self.loaded or path in self.observed:
             return None
         if path not in self._alone:
             self._alone[path] = None  # a module may inherit from one that imports it

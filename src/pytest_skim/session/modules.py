@@ -14,9 +14,10 @@ from pytest_skim.compat.collection import fixture_of
 from pytest_skim.observe.observation import Observation
 from pytest_skim.observe.observer import Observer
 from pytest_skim.records import inputs
+from pytest_skim.records.changes import EFFECTS, IMPORTS
 from pytest_skim.records.locate import attributes
 from pytest_skim.records.model import EVERY_IMPORT, REBOUND, Holder, Import, Values
-from pytest_skim.records.validity import EFFECTS, IMPORTS, Validity
+from pytest_skim.records.validity import Validity
 
 if TYPE_CHECKING:
     from pytest_skim.observe.traces import Traces
@@ -30,7 +31,7 @@ class Modules:
     """
 
     def __init__(self, observer: Observer, validity: Validity) -> None:
-        self.loaded: dict[str, str] = {}  # each one's name by its path, in the order in which they ended
+        self.loaded = validity.loaded
         self.test_modules: dict[str, Import] = {}  # the files that pytest has collected
         self.distrusts_records = False
         self._observer = observer
@@ -151,7 +152,8 @@ class Modules:
             for other in record.imports
             if other in self.loaded and not validity.module(other).unwatchable  # type: ignore[union-attr]
         )
-        modules = map(sys.modules.get, seen.imports if seen else ())
+        tops = (key.removeprefix(inputs.TOP) for key in record.inputs if key.startswith(inputs.TOP))
+        modules = map(sys.modules.get, [*tops, *record.submodules])
         libraries = [attributes(one) for one in modules if not observer.names.of_module(one)]
         values = module_values(
             path, module, observer.fingerprint, observer.names, fixture_of, known, libraries
