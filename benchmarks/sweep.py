@@ -1,4 +1,4 @@
-"""Runs the readers of source and bytecode over every Python file in some folders. Any exception is a fault."""
+"""Runs the readers of source and bytecode over every Python file in some folders. None may raise."""
 
 from __future__ import annotations
 

@@ -75,6 +75,40 @@ def test_a_reason_names_the_change_that_matters(fruit):
     assert set(reasons.values()) == {"the setting xfail_strict changed"}
 
 
+# A value in a module of its own, and how a file makes a parameter of it. The edit turns "old" into "new".
+VALUES = {
+    "pattern": ("import re\nX = re.compile('old')", "m.X.pattern"),
+    "repeated": ("A, B = ['n' + 'ew'], ['ol' + 'd']\nX = [A, B, A if 'old'[0] == 'n' else B]", "m.X[2][0]"),
+    "hexadecimal": ("X = '0x' + b'old--'.hex()", "bytes.fromhex(m.X[2:]).decode()"),
+    "large": ("X = int.from_bytes(b'old---')", "m.X.to_bytes(6).decode()"),
+    "factory": ("import collections\nX = collections.defaultdict('old'.lower)", "m.X.default_factory()"),
+    "tree": ("import lxml.etree\nX = lxml.etree.fromstring('<old/>')", "m.X.tag"),
+    "database": ("import sqlite3\nX = sqlite3.connect(':memory:')\nX.execute('create table t(old)')", "m.X.execute('select * from t').description[0][0]"),
+    "context": ("import contextvars\nX = contextvars.ContextVar('x')\nX.set('old')", "m.X.get()"),
+    "unnamed_cache": ("import functools\ndef word(): return 'old'\nX = functools.cache(lambda: word())\nX()", "m.X()"),
+    "formatted": ("WORD = 'old'", "'{0.WORD}'.format(m)"),
+}  # fmt: skip
+
+
+def test_an_edit_shows_in_any_kind_of_value(project):
+    sources = {f"has_{name}": source for name, (source, _) in VALUES.items()}
+    project.write(library="", conftest="import " + ", ".join(sources), **sources)
+    project.write(**readers(**{n: (f"import has_{n} as m", f"[{use}]") for n, (_, use) in VALUES.items()}))
+    assert project.skim().exit_code == 0
+    project.write(**{name: source.replace("old", "new") for name, source in sources.items()})
+
+    assert len(project.agree("-k", "new").ran) == len(VALUES)
+
+
+def test_skim_reads_nothing_through_a_patch(project):
+    opened = "with mock.patch('builtins.open', mock.mock_open(read_data='x')) as fake:\n  import library"
+    project.write(
+        library="", test_it=f"from unittest import mock\n{opened}\ndef test_it(): fake.assert_not_called()"
+    )
+
+    assert project.agree().exit_code == 0
+
+
 def test_a_file_inherits_what_filled_a_cache(project):
     expressions = {"cached": "library.cached()", "memoised": "library.memoised()"}
     project.write(library=LIBRARY, **readers(**{f"{n}{k}": e for n in "ab" for k, e in expressions.items()}))
@@ -159,6 +193,11 @@ EFFECTS = {
     "compiled": ("import csv\ndef prepare(): csv.register_dialect('own')\nprepare()", "import csv; csv.get_dialect('own')"),
     "decorator": ("import shop.show\n@shop.show.show.register\ndef _(value: int): return 1", "import shop.show; assert shop.show.show(0)"),
     "precision": ("import decimal\ndecimal.getcontext().prec = 7", "import decimal; assert decimal.getcontext().prec == 7"),
+    "lazy": ("from shop.lazy import settings\nmine = settings()\nmine['on'] = True", "from shop.lazy import settings; assert settings()['on']"),
+    "nested": ("from shop.base import Codec\nCodec.Meta.strict = True", "from shop.base import Codec; assert Codec.Meta.strict"),
+    "context": ("import shop.config\nshop.config.USER.set(1)", "import shop.config; assert shop.config.USER.get()"),
+    "pytest": ("import pytest\npytest.shared = 1", "import pytest; assert pytest.shared"),
+    "folder": ("from shop.lazy import folder\nOUT = folder('out')", "import os; os.rmdir('out')"),
     "route": ("from shop.web import app\n@app.route('/own')\ndef own(): return ''", "from shop.web import app; assert 'own' in app.view_functions"),
 }  # fmt: skip
 
@@ -169,8 +208,9 @@ def test_a_selected_test_gets_the_state_that_skipped_files_would_have_made(fruit
             "shop/__init__.py": "",
             "shop/registry.py": "KINDS = {}\ndef register(cls): return KINDS.setdefault(cls.__name__, cls)",
             "shop/pdf.py": "from shop.registry import register\n@register\nclass Pdf: pass",
-            "shop/base.py": "class Codec: pass\ndef codecs(): return Codec.__subclasses__()",
-            "shop/config.py": "DEBUG = False",
+            "shop/base.py": "class Codec:\n  class Meta: pass\ndef codecs(): return Codec.__subclasses__()",
+            "shop/config.py": "import contextvars\nDEBUG, USER = False, contextvars.ContextVar('user')",
+            "shop/lazy.py": "import functools, os\n@functools.cache\ndef settings(): return {}\ndef folder(name): return os.makedirs(name, exist_ok=True)",
             "shop/show.py": "import functools\n@functools.singledispatch\ndef show(value): pass",
             "shop/web.py": "import flask\napp = flask.Flask(__name__)",
         },

@@ -186,7 +186,7 @@ class Instructions:
         return any(self.argument(index) == 0 for index in self.find(_WITH_CONSTANT))
 
     def counts(self, name: str = "") -> bool:
-        """Whether it adds or subtracts one. Given a name: to that attribute of something other than `self`."""
+        """Whether it adds or subtracts one. Given a name: to that attribute, and not of `self`."""
         for index in self.find(_BINARY):
             one = self.before(index)
             if self.argument(index) in _ADDITIONS and self.constant(one) == 1:

@@ -191,7 +191,7 @@ class Root:
 
 
 def _results_in(cache: Any, name: str) -> list[tuple[str, object]]:
-    """Its referents end with its table, its function and some others. A bounded one shows its results first."""
+    """Among its referents, its table comes just before its function. A bounded one's results come first."""
     *links, table = itertools.takewhile(lambda one: one is not cache.__wrapped__, gc.get_referents(cache))
     results = links if cache.cache_info().maxsize or type(table) is not dict else list(table.values())
     return [(name, one) for one in results[:20] if type(one) not in (tuple, types.FunctionType)]

@@ -14,6 +14,7 @@ from pytest_skim.observe.observer import Observer
 from pytest_skim.observe.paths import Paths
 from pytest_skim.observe.watch import IMPORTED, UNWATCHABLE
 from pytest_skim.records import inputs
+from pytest_skim.records.changes import OF_THE_STANDARD_LIBRARY
 from pytest_skim.records.locate import location_of
 from pytest_skim.records.model import Import, Trace
 from pytest_skim.records.validity import Validity
@@ -79,7 +80,7 @@ class Traces:
         if functions not in self._library_names:
             if len(self._library_names) > 100:
                 self._library_names.clear()
-            self._library_names[functions] = self._parts.put(sorted(names_in(functions)))
+            self._library_names[functions] = self._parts.put(sorted(_marked(functions)))
         return self._library_names[functions]
 
     def _of_other_packages(self, seen: Observation) -> frozenset[str]:
@@ -130,6 +131,11 @@ class Traces:
             keys.append(self._inputs.entry_key(folder, file.partition(".")[0]))
         seen.inputs.update({key: self._inputs.value(key) for key in keys})
         return list(dict.fromkeys(imports)), sorted(set(submodules))
+
+
+def _marked(functions: frozenset[Function]) -> set[str]:
+    standard = {function for function in functions if function.library in sys.stdlib_module_names}
+    return {*names_in(functions - standard), *(OF_THE_STANDARD_LIBRARY + name for name in names_in(standard))}
 
 
 def _with_parents(name: str) -> Iterable[str]:

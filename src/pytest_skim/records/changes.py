@@ -13,6 +13,7 @@ from pytest_skim.records.model import EVERY_IMPORT, IDENTITY, Holder, Summary, T
 
 # Among a module's fingerprints: what its import changed elsewhere, and the modules that it imports.
 EFFECTS, IMPORTS = "effects", "imports"
+OF_THE_STANDARD_LIBRARY = "."  # before a name that its code has mentioned
 _WORTH_MOVING = 30
 DOCSTRING = "__doc__"
 ORDER = " order"  # of a namespace's names: only enumerating it shows that
@@ -35,8 +36,11 @@ class Usage:
         self.library_names = library_names
         self.in_hand: dict[str, bool] = {}
 
-    def mentions(self, name: str) -> bool:
-        return name in self.names or name == EVERY_IMPORT or name in self.library_names()
+    def mentions(self, name: str, in_a_module: bool = False) -> bool:
+        """The standard library looks for none but special names in a module that it is handed."""
+        if name in self.names or name == EVERY_IMPORT or name in self.library_names():
+            return True
+        return (not in_a_module or name[:1] == "_") and OF_THE_STANDARD_LIBRARY + name in self.library_names()
 
 
 def mentions(usage: Usage, holder: Holder) -> bool:
@@ -124,7 +128,10 @@ class Changes:
         namespace, name, trace = change.namespace, change.name, usage.trace
         # A hook looks at the objects that a file has put into its tests.
         is_named = (
-            name == IDENTITY or trace.reflects or usage.mentions(name) or name in self._summary().of_hooks
+            name == IDENTITY
+            or trace.reflects
+            or usage.mentions(name, "::" not in namespace)
+            or name in self._summary().of_hooks
         )
         is_named = is_named and (not change.is_docstring or usage.mentions(DOCSTRING))
         if name.startswith(" "):

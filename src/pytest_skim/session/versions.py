@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from pytest_skim.observe.observation import names_in
 from pytest_skim.records import inputs
+from pytest_skim.records.changes import OF_THE_STANDARD_LIBRARY
 from pytest_skim.records.edits import CHANGED_DURING_RUN
 from pytest_skim.records.model import EVERY_IMPORT, Import, Summary, Trace
 from pytest_skim.records.validity import Versions
@@ -70,6 +71,7 @@ class VersionWriter:
                 ran.setdefault(path, set()).update(functions)
             for namespace in [*trace.enumerated, *([EVERY_IMPORT] if trace.reflects else [])]:
                 enumerators.setdefault(namespace, []).append(record.trace)
+        names = {name.removeprefix(OF_THE_STANDARD_LIBRARY) for name in names}
         listed = {path: sorted(ran[path]) for path in sorted(ran)}
         return Summary(listed, "\t".join(["", *sorted(names), ""]), sorted(of_hooks), enumerators)
 
