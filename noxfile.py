@@ -55,7 +55,7 @@ def benchmarks(session: nox.Session) -> None:
 
 @nox.session
 def edits(session: nox.Session) -> None:
-    """Measure the first run after each kind of edit, and the run that fills the cache."""
+    """Measure the first run after each kind of edit."""
     session.install("pip", "uv")
     session.run("python", "-m", "benchmarks.edits", *session.posargs)
 

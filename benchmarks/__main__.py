@@ -13,7 +13,6 @@ SCENARIOS = {
     "word": scenarios.word,
     "mark": scenarios.mark,
     "list": scenarios.listing,
-    "edit": scenarios.edit,
     "restore": scenarios.restore,
     "fresh": scenarios.fresh,
     "shard": spread.shard,

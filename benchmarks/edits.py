@@ -1,4 +1,4 @@
-"""What the first `-k` collection costs after each kind of edit, and what filling the cache costs."""
+"""What the first `-k` collection costs after each kind of edit."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from benchmarks.rows import Row
 from benchmarks.runs import Disagreement, Run, collect, imported_files, interleaved, require_same, run
 from benchmarks.suites import Suite
 
-FILLING = "filling"
 _serial = itertools.count(1)
 
 
@@ -58,31 +57,12 @@ def _conftest(suite: Suite) -> Path:
     return next(filter(Path.exists, candidates), candidates[0])
 
 
-def filling(suite: Suite, cache: ScratchCache, rounds: int) -> Row:
-    def from_empty() -> Run:
-        cache.empty()
-        return collect(suite, "--skim", env=cache.env)
-
-    runs = interleaved(rounds, {"pytest": lambda: collect(suite), "skim": from_empty})
-    plain, skim = runs.values()
-    require_same(FILLING, plain, skim)
-    return {
-        "pytest --co": f"{plain.seconds:.2f} s, {plain.peak_mb:,.0f} MB",
-        "skim filling": f"{skim.seconds:.2f} s, {skim.peak_mb:,.0f} MB",
-        "time / pytest": skim.seconds / plain.seconds,
-        "memory / pytest": skim.peak_mb / plain.peak_mb,
-    }
-
-
-def after_edits(
-    suite: Suite, cache: ScratchCache, expected: Run, kinds: list[str], rounds: int
-) -> dict[str, Row]:
+def after_edits(suite: Suite, cache: ScratchCache, expected: Run, kinds: list[str], rounds: int) -> Row:
     files = list(dict.fromkeys(node_id.partition("::")[0] for node_id in expected.ids))
     places = Places(suite.repo / suite.edit, suite.idle_function, _conftest(suite), suite.repo / files[0])
     selection = "-k", suite.word
     for arguments in ((), selection, selection):
         settled = collect(suite, "--skim", *arguments, env=cache.env)
-    unedited, total = imported_files(settled)
     cache.save()
 
     def floor(kind: str) -> Run:
@@ -103,59 +83,40 @@ def after_edits(
     runs = interleaved(
         rounds, {f"{side} {kind}": functools.partial(sides[side], kind) for kind in kinds for side in sides}
     )
-    return {
-        kind: {
-            "edit": kind,
-            "files imported": f"{imported_files(runs[f'skim {kind}'])[0]:,} of {total:,}",
-            "with no edit": f"{unedited:,}",
-            **{side: f"{runs[f'{side} {kind}'].seconds:.2f} s" for side in sides},
-            "skim / floor": runs[f"skim {kind}"].seconds / runs[f"floor {kind}"].seconds,
-        }
-        for kind in kinds
-    }
+    row: Row = {"test files": f"{imported_files(settled)[1]:,}"}
+    for kind in kinds:
+        ratio = runs[f"skim {kind}"].seconds / runs[f"floor {kind}"].seconds
+        row[kind] = f"**{ratio:.2f}**<br><sub>{imported_files(runs[f'skim {kind}'])[0]:,}</sub>"
+    return row
 
 
-def measure(suite: Suite, kinds: list[str], rounds: int) -> tuple[dict[str, Row], Row | None]:
-    """The rows of the edits, and that of filling."""
-    conftest, edits = _conftest(suite), [kind for kind in kinds if kind != FILLING]
+def measure(suite: Suite, kinds: list[str], rounds: int) -> Row:
+    conftest = _conftest(suite)
     # A fixture joins a conftest that was there before. A new conftest would be another kind of edit.
     missing = {conftest: "import pytest\n"} if "fixture" in kinds and not conftest.exists() else {}
     with tempfile.TemporaryDirectory() as scratch, checkouts.edited(missing):
-        cache = ScratchCache(Path(scratch))
         expected = collect(suite, "-k", suite.word)  # it warms __pycache__ too
         if expected.exit_code:
             raise Disagreement(f"plain pytest fails before any edit:\n{expected.output}")
-        filled = filling(suite, cache, rounds) if FILLING in kinds else None
-        return after_edits(suite, cache, expected, edits, rounds) if edits else {}, filled
+        return after_edits(suite, ScratchCache(Path(scratch)), expected, kinds, rounds)
 
 
 def main() -> int:
     parser = suites.command_line("benchmarks.edits", __doc__, rounds=5)
-    known = [*KINDS, FILLING]
-    parser.add_argument("--kinds", default=",".join(known), help="default: %(default)s")
+    parser.add_argument("--kind", action="append", choices=KINDS, help="default: all; implies --no-write")
+    page.add_option(parser)
     options = parser.parse_args()
-    kinds = options.kinds.split(",")
-    if unknown := set(kinds) - set(known):
-        parser.error(f"no such kind: {', '.join(sorted(unknown))}; there are {', '.join(known)}")
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
-    fillings, has_header, has_failed = {}, False, False
-    for suite in suites.chosen(options):
+    for index, suite in enumerate(suites.chosen(options)):
         suite.prepare(sys.executable)
         try:
-            rows, filled = measure(suite, kinds, options.rounds)
+            lines = page.table({suite.name: measure(suite, options.kind or list(KINDS), options.rounds)})
         except Disagreement as disagreement:
             print(f"{suite.name}: {disagreement}", file=sys.stderr)
-            has_failed = True
-            continue
-        for row in rows.values():
-            print(*page.table({suite.name: row})[2 if has_header else 0 :], sep="\n", flush=True)
-            has_header = True
-        if filled:
-            fillings[suite.name] = filled
-    if fillings:
-        print("", *page.table(fillings), sep="\n")
-    return int(has_failed)
+            return 1
+        print(*lines[2 if index else 0 :], sep="\n", flush=True)
+        if not (options.kind or options.no_write):
+            page.write("edit", lines)
+    return 0
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ from benchmarks.runs import (
     Run,
     collect,
     empty_cache,
-    imported_share,
     interleaved,
     list_ids,
     require_same,
@@ -91,34 +90,6 @@ def mark(suite: Suite, rounds: int) -> Row:
     }
     runs = judged(expected, interleaved(rounds, contenders, begun={"pytest": expected}))
     return runs | ratio(runs, "skim", "floor")
-
-
-def edit(suite: Suite, rounds: int) -> Row:
-    """The first `-k` run after an edit to a module that most tests import: a body, or a new function."""
-    expected, path = _plain_word_run(suite), suite.repo / suite.edit
-    _fill(suite)
-    with checkouts.kept(path) as source:
-
-        def after(text: str, contender: Callable[[], Run]) -> Run:
-            path.write_text(text)
-            return contender()
-
-        def new_body() -> str:
-            return rewrites.with_statement(source, suite.idle_function, next(_serial))
-
-        def new_function() -> str:
-            return rewrites.with_function(source, f"added_{next(_serial)}")
-
-        skim = functools.partial(word_run, suite, "--skim")
-        bodies = {
-            "floor": lambda: after(new_body(), _floor(suite, expected)),
-            "skim body": lambda: after(new_body(), skim),
-        }
-        runs = interleaved(rounds, bodies)
-        runs |= interleaved(rounds, {"skim function": lambda: after(new_function(), skim)})
-    row = judged(expected, runs) | ratio(runs, "skim body", "floor")
-    row |= ratio({"pytest": expected, **runs}, "pytest", "skim function")
-    return row | {"files imported for the function": f"{imported_share(runs['skim function']):.0%}"}
 
 
 def restore(suite: Suite, rounds: int) -> Row:

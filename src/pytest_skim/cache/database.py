@@ -8,7 +8,6 @@ import json
 import os
 import sqlite3
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +29,6 @@ _LAYERS_THAT_CACHE = (
 )
 _RAW_ROW = "SELECT value FROM Cache WHERE key = ? AND raw = 1 AND mode = 1"
 _HAS_ROW = "SELECT 1 FROM Cache WHERE key = ? AND raw = 1"
-_RAW_ROWS = "SELECT key, value FROM Cache WHERE key IN ({}) AND raw = 1 AND mode = 1"
-_KEYS_PER_QUERY = 500
 
 
 @functools.cache
@@ -86,21 +83,6 @@ class Store:
             self._note("an entry is damaged")
             self._to_drop.add(self._prefix + key)
         return value
-
-    def get_many(self, keys: Sequence[str]) -> dict[str, bytes]:
-        """Those of them that are stored and whole."""
-        if not self._tried_to_open:
-            self._open()
-        rows = []
-        with contextlib.suppress(sqlite3.Error):  # `get` will meet the fault too, and report it
-            for start in range(0, len(keys) if self._reader else 0, _KEYS_PER_QUERY):
-                batch = [self._prefix + key for key in keys[start : start + _KEYS_PER_QUERY]]
-                query = _RAW_ROWS.format(",".join("?" * len(batch)))
-                rows += self._reader.execute(query, batch).fetchall() if self._reader else []
-        unsealed = (
-            (key, _unseal(key, sealed)) for key, sealed in ((k[len(self._prefix) :], v) for k, v in rows)
-        )
-        return {key: value for key, value in unsealed if value is not None}
 
     def _row(self, key: str, query: str = _RAW_ROW) -> Any:
         if not self._tried_to_open:

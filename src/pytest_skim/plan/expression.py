@@ -22,7 +22,7 @@ class ExpressionError(ValueError):
 class Expression:
     def __init__(self, text: str) -> None:
         self.words: set[str] = set()
-        self.has_arguments = self.has_negation = False
+        self.has_arguments = False
         self._tokens = _tokens(text)[::-1]
         self._tree: Tree = self._any_of(0) if self._tokens else ("or",)
         if self._tokens:
@@ -53,7 +53,6 @@ class Expression:
         if depth > _MAX_DEPTH:
             raise ExpressionError("nested too deeply")
         if self._accept("not"):
-            self.has_negation = True
             return ("not", self._operand(depth + 1))
         if self._accept("("):
             inner = self._any_of(depth + 1)
