@@ -41,7 +41,7 @@ def edited(fruit):
     [
         ('return "old"', 'print()\n    return "new"'),
         ("KINDS =", "# A comment.\n\nKINDS  ="),
-        ("About old", "About new"),
+        ('first):\n    """About old', 'first):\n    """About new'),
     ],
 )
 def test_edit_that_collection_cannot_see_voids_nothing(edited, old, new):
@@ -459,7 +459,7 @@ def test_objects_as_parameters_outlast_new_names(fruit):
     fruit.write(library=OBJECTS, conftest="import library", test_named=READER.format(HARMLESS_CELLS))
     fruit.write(test_made=READER.format("[library.make(), library.default()]"))
     fruit.skim()
-    edited = OBJECTS.replace("import sep", "import sep, name").replace('["Press"]', '["Press", "Jar"]')
+    edited = OBJECTS.replace("import sep", "import sep, linesep").replace('["Press"]', '["Press", "Jar"]')
     edited = edited.replace("speed=1", "speed=1, *, oil=None")
     fruit.write(
         library=edited + "import json\nLIMIT = 3\nclass Jar(Press):\n    size = 1\n@named\ndef fill(): pass"
@@ -501,7 +501,7 @@ def test_edit_that_renames_an_object(fruit, cells, old, new):
 
 
 def test_new_import_of_a_module_that_is_missing(edited):
-    assert edited("['x']", "KINDS =", "import nowhere\nKINDS =").agree("-k", "peel").exit_code == 2
+    assert edited("['x']", "KINDS =", "import nowhere\nKINDS =").agree("-k", "peel").exit_code == 4
 
 
 def test_looking_at_the_stack_does_not_depend_on_every_module(fruit):

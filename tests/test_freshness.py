@@ -166,7 +166,7 @@ def test_ignored_inputs(fruit, reader):
     fruit.configure("skim_ignore_inputs = BUILD_TAG stamp.* _version.py")
     fruit.write({"stamp.txt": "1", "_version.py": "__version__ = '1.0'\nNAMES = ['old']"})
     reader(
-        "import os, pathlib, _version\npathlib.Path('stamp.txt').read_text(); os.getenv('BUILD_TAG')",
+        "import os, pathlib, _version\nBUILD = pathlib.Path('stamp.txt').read_text(), os.getenv('BUILD_TAG')",
         "_version.NAMES",
     )
 

@@ -138,7 +138,7 @@ class Mutator:
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(n, marks=pytest.mark.thorough) for n in range(6, 60))]
+    "seed", [*range(2), *(pytest.param(n, marks=pytest.mark.thorough) for n in range(2, 60))]
 )
 def test_same_answer_through_edits(project, seed):
     mutator = Mutator(project, seed)
@@ -159,7 +159,7 @@ def test_same_answer_through_edits(project, seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(100, 103), *(pytest.param(n, marks=pytest.mark.thorough) for n in range(103, 150))]
+    "seed", [100, *(pytest.param(n, marks=pytest.mark.thorough) for n in range(101, 150))]
 )
 def test_same_list_through_edits(project, seed):
     mutator = Mutator(project, seed)

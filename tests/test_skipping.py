@@ -61,18 +61,15 @@ def test_file_that_skipped_itself_is_imported_again(fruit):
 
 
 def test_skip_for_a_missing_module_is_reported_without_an_import(fruit):
-    fruit.write(
-        test_plum="import pytest\nopen('imports', 'a').close()\npytest.importorskip('absent')\ndef test_x(): 0"
-    )
-    expected = fruit.plain("-rs", "-k", "peel")
+    fruit.write(test_plum="import pytest\nprint('IMPORTED')\npytest.importorskip('absent')\ndef test_x(): 0")
+    expected = fruit.plain("-srs", "-k", "peel")
     fruit.skim()
-    fruit.delete("imports")
 
-    result = fruit.skim("-rs", "-k", "peel")
+    result = fruit.skim("-srs", "-k", "peel")
 
     assert result.counts == expected.counts
     assert next(line for line in expected.output.splitlines() if line.startswith("SKIPPED")) in result.output
-    assert not (fruit.root / "imports").exists()
+    assert ("IMPORTED" in expected.output, "IMPORTED" in result.output) == (True, False)
 
 
 def test_error_seen_by_plain_pytest_is_reported(fruit):

@@ -162,9 +162,10 @@ def test_a_path_that_cannot_take_a_receipt_is_refused(three, path):
 @pytest.mark.parametrize("options", [[], ["-n", "1"]], ids=" ".join)
 def test_the_guards_follow_a_restart_without_skipping(project, options):
     project.write(
-        registry="NAMES = []",
-        test_a="import registry\nregistry.NAMES.append('a')\ndef test_adds(): pass",
-        test_b="import pytest, registry\n@pytest.mark.parametrize('n', [*registry.NAMES, 'b'])\ndef test_reads(n): pass",
+        # What a call does inside C code is not observed, so only the run's own check notices it.
+        test_a="import csv\nDONE = csv.register_dialect('a')\ndef test_adds(): pass",
+        test_b="import csv, pytest\nNAMES = sorted({'a', 'unix'} & {*csv.list_dialects()})\n"
+        "@pytest.mark.parametrize('n', NAMES)\ndef test_reads(n): pass",
     )
     options = distributed(project, options)
     project.skim()

@@ -28,7 +28,7 @@ class Listener(Protocol):
 class Tracer:
     """This one sees nothing. It serves where other tools hold every place."""
 
-    sees_everything = False
+    sees_everything = False  # since the last restart
 
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
@@ -115,6 +115,7 @@ class _Tracing(Tracer):
 
     def restart(self) -> None:
         self._offsets.clear()
+        self.sees_everything = True
         self._install()
 
     def _install(self) -> None:

@@ -16,10 +16,11 @@ _handlers: dict[str, AuditHandler] = {}
 _hook_is_added = False
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _handlers:
+def _audit(event: str, arguments: tuple[Any, ...], handlers: dict[str, AuditHandler] = _handlers) -> None:
+    """It uses no global, since finalisers raise events after the exit has cleared those."""
+    if event in handlers:
         try:  # noqa: SIM105 - `suppress` would double the cost
-            _handlers[event](sys._getframe(1), arguments)
+            handlers[event](sys._getframe(1), arguments)
         except (ValueError, KeyError):  # no calling frame, or just taken down
             pass
 

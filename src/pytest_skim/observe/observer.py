@@ -36,6 +36,8 @@ _READ_HEADERS = ("inspect", "_pytest.", "pluggy.", "pytest_skim.", "unittest.moc
 
 
 class Modules(Protocol):
+    loaded_before: dict[str, str]
+
     def needs_tracing(self, path: str) -> bool: ...
 
     def ended(self, seen: Observation) -> None:
@@ -61,7 +63,7 @@ class Observer:
         self._reflection = Reflection(self.names, self.watcher, self.imported)
         self._interceptors = contextlib.ExitStack()
         self._thread = threading.get_ident()
-        self._is_busy = self._is_on = False
+        self._is_busy = self._is_on = self._has_begun_an_import = False
 
     def start(self, modules: Modules) -> None:
         self._modules = modules
@@ -161,7 +163,9 @@ class Observer:
                 self._effects.suspend(top)
             elif "_effects" in vars(self):
                 self._effects.time_passes()
-            if not self._tracer.sees_everything and top.is_traced:
+            # Coverage may take the tracer's place before there is any project code to miss.
+            may_have_missed = self._has_begun_an_import or self.unwatched or self._modules.loaded_before
+            if not self._tracer.sees_everything and top.is_traced and may_have_missed:
                 top.unwatchable = top.unwatchable or NOT_TRACED
             yield
             if (top := self._stack[-1]).is_watching_state:
@@ -177,6 +181,7 @@ class Observer:
     def _push(self, seen: Observation) -> None:
         if seen.scope is not Scope.LIBRARY:
             seen.source = seen.path and self._inputs.value(inputs.MODULE + seen.path)
+            self._has_begun_an_import = True
             seen.last_module = next(reversed(sys.modules))
         self._stack.append(seen)
 
