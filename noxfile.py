@@ -18,6 +18,12 @@ def install(session: nox.Session, *requirements: str) -> None:
     session.install(*requirements, env={"UV_COMPILE_BYTECODE": "1", "UV_REINSTALL_PACKAGE": "pytest-skim"})
 
 
+def run_tests(session: nox.Session) -> None:
+    # This run caches the plugins' rewritten bytecode for the processes that the tests start.
+    writing = {"PYTHONDONTWRITEBYTECODE": None}
+    session.run("pytest", "-n", "auto", "--dist", "worksteal", *session.posargs, env=writing)
+
+
 @nox.session(tags=["check"])
 def lint(session: nox.Session) -> None:
     session.install("ruff")
@@ -35,7 +41,7 @@ def types(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests on this interpreter. `--thorough` adds the slow ones."""
     install(session, "--editable", ".[test]")
-    session.run("pytest", "-n", "auto", *session.posargs)
+    run_tests(session)
 
 
 @nox.session(python=PYTHONS)
@@ -43,7 +49,7 @@ def tests(session: nox.Session) -> None:
 def matrix(session: nox.Session, pytest: str) -> None:
     """Run the tests on each supported Python and pytest."""
     install(session, "--editable", ".[test]", f"pytest~={pytest}.0")
-    session.run("pytest", "-n", "auto", *session.posargs)
+    run_tests(session)
 
 
 @nox.session

@@ -174,6 +174,7 @@ def test_matches_names_and_not_parameters_or_marks(project):
         "helper sets variable",
     ],
 )
+@pytest.mark.sampled
 def test_doubtful_file_is_left_to_pytest(project, source):
     project.write(test_a=source, setter="import os\nos.environ.setdefault('SEEN', '1')")
     project.write(test_b="import os\ndef test_needle(): assert 'SEEN' in os.environ")

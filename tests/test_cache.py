@@ -59,6 +59,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.sampled
 def test_damaged_cache_is_rebuilt(fruit, damage):
     fruit.skim()
     DAMAGE[damage](fruit.cache)

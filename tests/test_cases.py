@@ -12,6 +12,7 @@ import pytest
 
 CASES = Path(__file__).with_name("cases")
 NAMES = sorted(path.parent.name for path in CASES.glob("*/case.json"))
+SLOW = {"m_plugin_marks", "params_shared_resolver", "hidden_hypothesis_stateful", "k_node_names"}
 
 
 def cases(mode, *always):
@@ -39,7 +40,8 @@ def runs_of(name, project, mode):
             yield run
 
 
-@pytest.mark.parametrize("name", cases("run", *sorted(set(NAMES) - {"m_plugin_marks"})))
+@pytest.mark.parametrize("name", cases("run", *sorted(set(NAMES) - SLOW)))
+@pytest.mark.sampled
 def test_case(project, name):
     for run in runs_of(name, project, "run"):
         result = project.agree(*run["args"], env=run.get("env"))

@@ -418,6 +418,7 @@ INDIRECT = {
 
 
 @pytest.mark.parametrize("way", INDIRECT)
+@pytest.mark.sampled
 def test_value_that_comes_by_a_detour(project, way):
     text = "__version__ = '{0}'" if way == "version" else "KINDS = ['{0}']"
     project.write(library=text.format("old"))
@@ -491,6 +492,7 @@ def test_objects_as_parameters_outlast_new_names(fruit):
         ("[library.squeeze]", "DEFAULT =", "squeeze.__name__ = 'new'\nDEFAULT ="),
     ],
 )
+@pytest.mark.sampled
 def test_edit_that_renames_an_object(fruit, cells, old, new):
     fruit.write(library=OBJECTS, test_reader=READER.format(cells))
     fruit.write(extra="import library\nlibrary.HANDLERS['a'] = 'new'")

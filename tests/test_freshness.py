@@ -43,6 +43,7 @@ def finds_new(project, **keywords):
         ("import pkgutil", "[pkgutil.get_data('data', 'size').decode() or 'old']"),
     ],
 )
+@pytest.mark.sampled
 def test_folders_and_probes(fruit, reader, setup, expression):
     fruit.write({"data/size": "", "data/__init__.py": ""})
     reader(setup, expression)
@@ -117,6 +118,7 @@ def test_parameters_from_the_command_line(fruit, reader):
         ("if True: import \\\n  names as n", "n.NAMES"),
     ],
 )
+@pytest.mark.sampled
 def test_module_that_another_file_loaded_first(fruit, reader, setup, expression):
     fruit.write(names="NAMES = ['old']", test_apple="import names\ndef test_peel(): pass")
     reader(setup, expression)

@@ -55,6 +55,7 @@ def test_one_listing_answers_every_selection_without_pytest(orchard):
         ["--lf"],
     ],
 )
+@pytest.mark.sampled
 def test_arguments_that_need_pytest(orchard, arguments):
     orchard.skim_list()
 
@@ -100,6 +101,7 @@ def test_configuration_forms(orchard, name, text):
         ({"north/deep/conftest.py": "collect_ignore = ['test_roots.py']"}, set()),
     ],
 )
+@pytest.mark.sampled
 def test_change_costs_only_its_files(orchard, change, imported):
     before = orchard.skim_list()
     time.sleep(0.1)  # the quickest check is only kept for files that have settled
@@ -189,6 +191,7 @@ def test_restored_checkout_and_other_branch(orchard):
         ("def pytest_collection_modifyitems(items): del items[::3]", False),
     ],
 )
+@pytest.mark.sampled
 def test_order_after_an_edit(project, conftest, spares_files):
     fixture = "wide" if conftest == WIDE else ""
     project.write(conftest=conftest)

@@ -277,6 +277,7 @@ def test_test_of_an_unselected_file_is_reached(project, user):
         b"# coding: latin-1\r\ndef test_fail():\r\n    assert '\xe9' == 'e'\r\n",
     ],
 )
+@pytest.mark.sampled
 def test_errors_and_warnings_at_import(project, source):
     project.write(test_odd=source, broken="def (", warns="X = '\\d'")
     expected, result = project.plain("-k", "fail"), project.skim("-k", "fail")

@@ -125,6 +125,7 @@ def test_pyargs(project):
 
 @pytest.mark.parametrize("mode", ["prepend", "append", "importlib"])
 @pytest.mark.parametrize("namespaces", ["true", "false"])
+@pytest.mark.sampled
 def test_import_modes_and_namespace_packages(project, mode, namespaces):
     project.configure(f"addopts = --import-mode={mode}", f"consider_namespace_packages = {namespaces}")
     project.write(

@@ -58,6 +58,7 @@ def test_used_elsewhere_than_at_the_top(project, user):
 
 @pytest.mark.parametrize(("lender", "exit_code"), [("test_early", 0), ("test_zone", 2)])
 @pytest.mark.parametrize("package", ["wsgiref", "shop"])
+@pytest.mark.sampled
 def test_used_at_import_by_a_new_file(project, package, lender, exit_code):
     project.write({"shop/__init__.py": "", "shop/util.py": "def request_uri(): pass"})
     project.write(**{lender: f"import {package}.util\ndef test_other(): pass"})

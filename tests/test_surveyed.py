@@ -56,6 +56,7 @@ def test_it_is_not_scanned_again(surveyed):
     ],
     ids=["method", "decorator", "shadowed", "syntax", "compiler", "assert", "missing", "package", "itself"],
 )
+@pytest.mark.sampled
 def test_an_edit_that_changes_its_answer(fruit, files, is_loaded):
     conftest = "try: import lib.bases\nexcept Exception: pass" * is_loaded
     fruit.write({"lib/__init__.py": "", "lib/bases.py": BASES}, helpers=HELPERS, conftest=conftest)

@@ -32,6 +32,7 @@ def verified(tests):
         (["-p", "no:django", "-p", "no:asyncio"], [], {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": ""}),
     ],
 )
+@pytest.mark.sampled
 def test_the_baseline_has_no_skim_however_it_is_asked_for(fruit, arguments, settings, env):
     fruit.write(conftest=NOTES_THE_PLUGINS)
     fruit.configure(*settings)

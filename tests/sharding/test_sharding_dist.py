@@ -290,6 +290,7 @@ def test_no_more_workers_start_than_the_selection_can_use(project, imports):
         ([], "def pytest_collection_finish(session): assert session.items", "z/conftest.py looks at"),
     ],
 )
+@pytest.mark.sampled
 def test_what_needs_the_whole_suite_falls_back_and_says_so(project, imports, arguments, hook, cause):
     project.write({"z/conftest.py": hook})
 

@@ -154,6 +154,7 @@ def test_modules_of_the_same_name(project):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.sampled
 def test_case(project, name):
     sound(project, env=next(runs_of(name, project, "run")).get("env"))
 

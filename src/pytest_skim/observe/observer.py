@@ -36,8 +36,6 @@ _READ_HEADERS = ("inspect", "_pytest.", "pluggy.", "pytest_skim.", "unittest.moc
 
 
 class Modules(Protocol):
-    loaded_before: dict[str, str]
-
     def needs_tracing(self, path: str) -> bool: ...
 
     def ended(self, seen: Observation) -> None:
@@ -164,7 +162,7 @@ class Observer:
             elif "_effects" in vars(self):
                 self._effects.time_passes()
             # Coverage may take the tracer's place before there is any project code to miss.
-            may_have_missed = self._has_begun_an_import or self.unwatched or self._modules.loaded_before
+            may_have_missed = self._has_begun_an_import or self.unwatched
             if not self._tracer.sees_everything and top.is_traced and may_have_missed:
                 top.unwatchable = top.unwatchable or NOT_TRACED
             yield
