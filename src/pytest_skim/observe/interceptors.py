@@ -18,7 +18,8 @@ _hook_is_added = False
 
 def _audit(event: str, arguments: tuple[Any, ...], handlers: dict[str, AuditHandler] = _handlers) -> None:
     """It uses no global, since finalisers raise events after the exit has cleared those."""
-    if event in handlers:
+    # Each look at a frame's code raises that event too.
+    if event in handlers and (event != "object.__getattr__" or arguments[1] == "__code__"):
         try:  # noqa: SIM105 - `suppress` would double the cost
             handlers[event](sys._getframe(1), arguments)
         except (ValueError, KeyError):  # no calling frame, or just taken down

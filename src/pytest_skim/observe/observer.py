@@ -352,7 +352,7 @@ class Observer:
 
     def _inspected(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         """Whoever takes a function's code may look at its body."""
-        if arguments[1] != "__code__" or self._is_busy or not self._stack[-1].is_traced:
+        if self._is_busy or not self._stack[-1].is_traced:
             return
         if not str(frame.f_globals.get("__name__")).startswith(_READ_HEADERS):
             function = arguments[0]

@@ -36,6 +36,10 @@ class Usage:
         self.library_names = library_names
         self.in_hand: dict[str, bool] = {}
 
+    def without_listing(self) -> Usage:
+        modules = [*self.trace.modules, EVERY_IMPORT]
+        return Usage(self.trace._replace(enumerated=[], modules=modules, reflects=False), self.library_names)
+
     def mentions(self, name: str, in_a_module: bool = False) -> bool:
         """The standard library looks for none but special names in a module that it is handed."""
         if name in self.names or name == EVERY_IMPORT or name in self.library_names():
@@ -123,6 +127,15 @@ class Changes:
                     f"uses {describe_holder(holder, self._module_name)}, which an import now leaves otherwise"
                 )
         return ""
+
+    def used_through(self, modules: Sequence[str], trace: str, usage: Callable[[], Usage]) -> bool:
+        """Whether a trace would be stale if these modules had the names that have changed in others."""
+        listers = self._summary().enumerators
+        if not self.may_reach(trace, sys.maxsize) and not any(trace in listers.get(m, ()) for m in modules):
+            return False
+        changes = (change for _, change in self._values if "::" not in change.namespace)
+        read = usage()
+        return any(self._use_of(change._replace(namespace=m), read) for change in changes for m in modules)
 
     def _use_of(self, change: Change, usage: Usage) -> str:
         namespace, name, trace = change.namespace, change.name, usage.trace

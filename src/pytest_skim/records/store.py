@@ -50,6 +50,9 @@ class ModuleRecords:
         self._key = "modules:" + context
         self._modules: dict[str, list[Any]] = {} if is_empty else store.get_json(self._key) or {}
 
+    def __bool__(self) -> bool:
+        return bool(self._modules)
+
     def records(self, path: str) -> list[Import]:
         """Newest first."""
         return [Import(*fields) for fields in self._modules.get(path, ())]

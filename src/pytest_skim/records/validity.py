@@ -55,6 +55,7 @@ class Validity:
         self._sound: set[str] = set()  # with all that they import
         self._unchanged: set[str] = set()
         self._alone: dict[str, Staleness | None] = {}
+        self._users: dict[str, bool] = {}
         self._changes: dict[str, Changes] = {}
         self._inherited: dict[tuple[str, str], Staleness | None] = {}
         self._library_names: dict[str, frozenset[str]] = {}
@@ -89,6 +90,7 @@ class Validity:
         self._sound.clear()
         self._unchanged.clear()
         self._alone.clear()
+        self._users.clear()
         self._inherited.clear()
 
     def sound_modules(self) -> Iterable[str]:
@@ -126,41 +128,69 @@ class Validity:
             self._alone[path] = self.check_alone(path, record._replace(unwatchable=""))
         return self._alone[path]
 
-    def may_have_changed(self, path: str) -> bool:
+    def may_have_changed(self, path: str, in_progress: Container[str]) -> bool:
         """Whether anything is known to differ in the module or in those that it imports.
 
         One that is unwatchable is traced on every run. Its importers are only if they use what differs.
+        In a cycle, a module that is still being imported counts without those that it has yet to import.
         """
         record = self.module(path)
         if record is None or record.unwatchable:
             return True
-        passed = []
-        for other, one in self.closure([path], leaving_out=self._unchanged):
-            if self._problem_of(other, one) or not all(map(self.module, one.imports)):
+        pending, seen = [path], {path}
+        for other in pending:
+            if (one := self.module(other)) is None:
                 return True
-            passed.append(other)
-        self._unchanged.update(passed)
+            if other != path and other in in_progress:
+                if self.uses_a_change(other, one):
+                    return True
+            elif self._problem_of(other, one):
+                return True
+            else:
+                new = [p for p in one.imports if p not in seen and p not in self._unchanged]
+                seen.update(new)
+                pending += new
+        self._unchanged.update(other for other in seen if other not in in_progress)
         return False
 
-    def check_alone(self, path: str, record: Import) -> Staleness | None:
+    def uses_a_change(self, path: str, record: Import) -> bool:
+        """Other than by listing names, as a package does that passes on those of its modules."""
+        if path not in self._users:
+            is_stale = self._problem_of(path, record) is not None
+            self._users[path] = is_stale and self.check_alone(path, record, by_listing=False) is not None
+        return self._users[path]
+
+    def may_get_a_change_from(self, path: str, others: Iterable[str]) -> bool:
+        """Whether it would use a changed name, should one of these unfinished modules pass that on."""
+        record = self.module(path)
+        assert record is not None
+        listers = [other for other in others if (one := self.module(other)) and self._problem_of(other, one)]
+        try:
+            usage = functools.partial(self.usage, record)
+            return bool(listers) and self.changes(record.versions).used_through(listers, record.trace, usage)
+        except Evicted:
+            return True
+
+    def check_alone(self, path: str, record: Import, by_listing: bool = True) -> Staleness | None:
         """Leaves aside whether the modules that it imports are as their records say."""
         try:
             if (edit := self.edits.since(path, record.source)) is not None:
                 ran = [TOP_LEVEL, *self.usage(record).trace.ran.get(path, ())] if record.trace else []
                 if not ran or edit.touches(ran):
                     return Staleness("changed")
-            return self._check_use(record, record.versions) or self._check_inherited(record)
+            return self._check_use(record, record.versions, by_listing) or self._check_inherited(record)
         except Evicted:
             return _EVICTED
 
-    def _check_use(self, record: Import, versions: str) -> Staleness | None:
+    def _check_use(self, record: Import, versions: str, by_listing: bool = True) -> Staleness | None:
         if record.unwatchable:
             return Staleness(record.unwatchable, permanent=True)
         for key, value in record.inputs.items():
             if self.inputs.value(key) != value:
                 return Staleness(inputs.describe(key))
         if record.trace and (changes := self.changes(versions)).may_reach(record.trace, record.horizon):
-            use = changes.used_by(self.usage(record), record.horizon)
+            usage = self.usage(record)
+            use = changes.used_by(usage if by_listing else usage.without_listing(), record.horizon)
             return Staleness(use) if use else None
         return None
 

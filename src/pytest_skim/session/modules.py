@@ -34,6 +34,7 @@ class Modules:
         self.loaded = validity.loaded
         self.test_modules: dict[str, Import] = {}  # the files that pytest has collected
         self.distrusts_records = False
+        self.records_nothing = False
         self._observer = observer
         self._validity = validity
         self._fillers: dict[str, set[str]] = {}
@@ -62,15 +63,21 @@ class Modules:
     def needs_tracing(self, path: str) -> bool:
         self.follow_sys_path()
         is_again = path in self._validity.observed  # as under a second name
-        return not is_again and (self.distrusts_records or self._validity.may_have_changed(path))
+        if is_again or self.records_nothing:
+            return False
+        outer = [one.path for one in self._observer.in_progress]
+        return (
+            self.distrusts_records
+            or self._validity.may_have_changed(path, outer)
+            or self._validity.may_get_a_change_from(path, outer)
+        )
 
     def ended(self, seen: Observation) -> None:
         validity, path = self._validity, seen.path
         earlier = validity.module(path)
         self.loaded.setdefault(path, seen.name)
         if not seen.is_traced:
-            assert earlier is not None
-            self.note_fills(earlier)
+            self.note_fills(earlier or Import())
             return
         record = self.traces.record(seen)
         outer = {one.path for one in self._observer.in_progress}
@@ -82,10 +89,27 @@ class Modules:
             and (list(earlier.imports), earlier.effects) == (record.imports, record.effects)
             and validity.check_alone(path, earlier) is None
             and not self._imports_a_changed_importer(seen)
+            and not validity.may_get_a_change_from(path, outer)
         ):
             validity.renew(path, record._replace(values=earlier.values))
         else:
+            generation = validity.generation
             self._renew(path, record, seen)
+            if validity.generation != generation:
+                self._check_cycle(path)
+
+    def _check_cycle(self, path: str) -> None:
+        """Its values differ. The modules that ended during its import have taken them for unchanged."""
+        validity = self._validity
+        for other in list(itertools.takewhile(path.__ne__, reversed(self._observer.begun))):
+            record = validity.module(other) if other in self.loaded else None
+            if record is None or other in self._values or other in self.test_modules:
+                continue
+            if (stored := validity.stored(other)) and validity.check_alone(other, stored):
+                if other in validity.observed:
+                    self._renew(other, record)
+                else:
+                    self.add_unwatched(other, record.name)
 
     def _imports_a_changed_importer(self, seen: Observation) -> bool:
         """In a cycle. The values of a module that is still being imported cannot be compared yet."""
@@ -94,7 +118,9 @@ class Modules:
             record = (
                 self._validity.stored(outer.path) if outer.name in named and outer.is_traced else Import()
             )
-            if record is None or (record.source and self._validity.check_alone(outer.path, record)):
+            if record is None or (
+                record.source and (record.unwatchable or self._validity.uses_a_change(outer.path, record))
+            ):
                 return True
         return False
 

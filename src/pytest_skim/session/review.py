@@ -270,5 +270,7 @@ class Review:
                 self._item_hooks.saw_no_addition()
             if len(skipper.files) > self._workspace.history.about(history.WALK).get("files", 0):
                 self._workspace.history.learn(history.WALK, "files", len(skipper.files))
+            if self._workspace.modules.records_nothing:
+                return False
             recorder.record(skipper.files, skipper.effects.earlier, self._hooks)
         return skipper.fault is None

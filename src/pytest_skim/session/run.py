@@ -75,6 +75,10 @@ class Run:
     def _start_watching(self, options: Any) -> None:
         workspace = Workspace(self._config, self._settings, self._store, self.environment)
         self._store.close()  # pytest may be about to clear its folder
+        # A choice of files needs no records, and making the first ones would cost more than it saves.
+        is_choice = options.skim_name or (options.skim_shard and not (options.keyword or options.markexpr))
+        is_first = not workspace.module_records and not self._restart.earlier_reason
+        workspace.modules.records_nothing = bool(is_choice and is_first)
         self._static = StaticScan(workspace, needs_names=bool(options.skim_name))
         self._recorder = Recorder(workspace, self._static)
         self._until_collected.callback(self._static.close)

@@ -327,6 +327,7 @@ class Skipper:
             len(workspace.plugins.relevant),
         )
         is_traced = file.record is None or file.verdict.reason is Reason.STALE
+        is_traced = is_traced and not modules.records_nothing
         modules.distrusts_records = bool(file.facts.staleness and file.facts.staleness.is_about_order)
         self._current, file.state_after_import, self._classes = file, None, []
         with workspace.observer.collecting(file.name, file.module_name, is_traced) as seen:
