@@ -16,6 +16,7 @@ from pytest_skim.cache.hashes import digest
 DATABASE = "cache.db"
 DEFAULT_LIMIT_MB = 256
 LOCK_WAIT_SECONDS = 2.0
+_WORTH_COMPRESSING = 1000  # bytes
 _LAYERS_THAT_CACHE = (
     "cache",
     "compat",
@@ -198,7 +199,7 @@ def _is_damage(error: Exception) -> bool:
 
 
 def _seal(key: str, value: bytes) -> bytes:
-    packed = zlib.compress(value, 1)
+    packed = b"z" + zlib.compress(value, 1) if len(value) > _WORTH_COMPRESSING else b" " + value
     return _checksum(key, packed) + packed
 
 
@@ -207,7 +208,9 @@ def _is_intact(key: str, sealed: object) -> bool:
 
 
 def _unseal(key: str, sealed: Any) -> bytes | None:
-    return zlib.decompress(sealed[4:]) if _is_intact(key, sealed) else None
+    if not _is_intact(key, sealed):
+        return None
+    return zlib.decompress(sealed[5:]) if sealed[4:5] == b"z" else bytes(sealed[5:])
 
 
 def _checksum(key: str, packed: bytes) -> bytes:

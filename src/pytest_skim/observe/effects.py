@@ -25,7 +25,7 @@ from pytest_skim.records.model import COUNTED, EVERY_IMPORT, GROWN, REBOUND, SUB
 from pytest_skim.records.places import Places
 
 _KEPT_BY_PYTHON = frozenset(
-    {"__warningregistry__", "__slotnames__", "__annotations__", "__annotations_cache__"}
+    {"__builtins__", "__warningregistry__", "__slotnames__", "__annotations__", "__annotations_cache__"}
 )
 _MOST_STATEMENTS = 1000
 _OF_PYTEST = ("pytest", "_pytest")

@@ -30,7 +30,8 @@ class Parts:
     def put(self, value: object) -> str:
         encoded = to_json(value)
         key = digest(encoded)[:20]
-        self._store.put("part:" + key, encoded)
+        if not self._store.has("part:" + key):  # most runs then have nothing to write
+            self._store.put("part:" + key, encoded)
         return key
 
     def get(self, key: str, keep: bool = True) -> Any:
