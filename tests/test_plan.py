@@ -67,9 +67,7 @@ def test_what_keeps_an_unselected_file_from_being_skipped(facts, expected):
         (Request(OTHER, hooks={Reason.NOT_SELECTED: "a hook counts"}), Reason.HOOK),
         (Request(OTHER, hooks={Reason.OTHER_SHARD: "a hook counts"}), Reason.NOT_SELECTED),
         (Request(OTHER, needed={"test_a.py"}), Reason.HOOK),
-        (Request(OTHER, queues=True), Reason.NOT_SELECTED),
-        (Request(Selection("peel"), queues=True), Reason.QUEUED),
-        (Request(Selection(), queues=True, hooks={Reason.QUEUED: "a hook sorts"}), Reason.HOOK),
+        (Request(OTHER, needs_own="coverage is measured"), Reason.STOOD_DOWN),
     ],
 )
 def test_requests(request_, expected):

@@ -149,6 +149,22 @@ def pytest_around_main(config: pytest.Config) -> Generator[None, int, int]:
 
 
 @pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    config, options = session.config, vars(session.config.option)
+    workspace = getattr(config.pluginmanager.get_plugin("skim-run"), "workspace", None)
+    if workspace is None or options["skim"] is False or not config.pluginmanager.has_plugin("dsession"):
+        return
+    # xdist has put a number in the place of "auto" by now. Workers that are named one by one may differ.
+    asked_for = vars(config.known_args_namespace).get("numprocesses")
+    if (asked_for in ("auto", "logical") or (asked_for and options["skim_dist"])) and options[
+        "dist"
+    ] != "each":
+        from pytest_skim.sharding.workers.headcount import Headcount
+
+        config.pluginmanager.register(Headcount(config, workspace))
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
     run: Any = config.pluginmanager.get_plugin("skim-run")
     if run is None or not config.option.skim_verify or config.option.help:

@@ -3,7 +3,6 @@
 import ast
 
 import pytest
-
 from pytest_skim.scan.list_flow import relates_tests
 
 RELATING = [

@@ -13,7 +13,7 @@ import pluggy
 import pytest
 
 Items = list[pytest.Item]
-CallHooks = Callable[[Callable[[], None], Callable[[], None]], object]
+CallHooks = Callable[[Callable[[], None], Callable[[], None], Callable[[Any], list[Any]]], object]
 
 
 def missing_names(config: pytest.Config) -> str:
@@ -143,7 +143,7 @@ def _deselecting(hooks: Sequence[pluggy.HookImpl]) -> tuple[int, int]:
     return names.index("mark"), names.index("main")
 
 
-def split_item_hooks(config: pytest.Config) -> tuple[list[pluggy.HookImpl], list[pluggy.HookImpl]]:
+def hooks_around_deselection(config: pytest.Config) -> tuple[list[pluggy.HookImpl], list[pluggy.HookImpl]]:
     """The `pytest_collection_modifyitems` hooks with a part before deselection, and with one after."""
     hooks = config.hook.pytest_collection_modifyitems.get_hookimpls()
     last, first = _deselecting(hooks)
@@ -157,6 +157,7 @@ def around_item_hooks(config: pytest.Config, around: Callable[[Items, CallHooks]
 
     `around` gets the items and a function that runs the hooks, with one callback just before
     pytest deselects and one just after. No hook option gives any of these three positions.
+    A third callback gives what is to take each hook's place.
     """
     caller: Any = config.hook.pytest_collection_modifyitems
     stock = caller._hookexec
@@ -164,11 +165,13 @@ def around_item_hooks(config: pytest.Config, around: Callable[[Items, CallHooks]
     def execute(name: str, _: object, arguments: dict[str, Any], first_result: bool) -> object:
         __tracebackhide__ = True
 
-        def call_hooks(before: Callable[[], None], after: Callable[[], None]) -> object:
+        def call_hooks(
+            before: Callable[[], None], after: Callable[[], None], replace: Callable[[Any], list[Any]]
+        ) -> object:
             hooks = caller.get_hookimpls()
             last, first = _deselecting(hooks)
-            hooks[last : first + 1] = [_Callback(after), hooks[last], hooks[first], _Callback(before)]
-            return stock(name, hooks, arguments, first_result)
+            hooks[last : first + 1] = [Callback(after), hooks[last], hooks[first], Callback(before)]
+            return stock(name, [one for hook in hooks for one in replace(hook)], arguments, first_result)
 
         around(arguments["items"], call_hooks)
         return []
@@ -180,15 +183,15 @@ def around_item_hooks(config: pytest.Config, around: Callable[[Items, CallHooks]
         caller._hookexec = stock
 
 
-class _Callback:
+class Callback:
     """What pluggy needs of a hook implementation."""
 
-    wrapper = hookwrapper = tryfirst = trylast = optionalhook = False
+    hookwrapper = tryfirst = trylast = optionalhook = False
     argnames = kwargnames = ()
     plugin, plugin_name = None, "skim"
 
-    def __init__(self, function: Callable[[], None]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[[], object], is_wrapper: bool = False) -> None:
+        self.function, self.wrapper = function, is_wrapper
 
 
 @contextlib.contextmanager

@@ -80,14 +80,14 @@ def markers_allowed_in_expressions(config: pytest.Config) -> list[str] | None:
 
 
 def coverage_threshold(config: pytest.Config) -> float:
-    """The `fail_under` of pytest-cov, or of a surrounding `coverage run`."""
-    plugin = config.pluginmanager.get_plugin("_cov")
-    if plugin is not None:
-        options = getattr(plugin, "options", config.option)
-        return 0 if getattr(options, "no_cov", False) else getattr(options, "cov_fail_under", 0) or 0
-    coverage = getattr(sys.modules.get("coverage"), "Coverage", None)
-    running = coverage.current() if hasattr(coverage, "current") else None  # type: ignore[union-attr]
-    return running.get_option("report:fail_under") or 0 if running is not None else 0
+    """The one that pytest-cov applies at the end of this run."""
+    options = getattr(config.pluginmanager.get_plugin("_cov"), "options", None)
+    return 0 if getattr(options, "no_cov", False) else getattr(options, "cov_fail_under", 0) or 0
+
+
+def is_coverage_measured() -> bool:
+    coverage: Any = getattr(sys.modules.get("coverage"), "Coverage", None)
+    return hasattr(coverage, "current") and coverage.current() is not None
 
 
 def files_that_failed_to_collect(config: pytest.Config) -> set[str]:

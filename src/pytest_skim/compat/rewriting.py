@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
-import functools
 import importlib.util
 import os
 import sys
@@ -47,14 +46,16 @@ def rewrite_tree(tree: ast.Module, source: bytes, filename: str, pass_hook: bool
     _module().rewrite_asserts(tree, source, filename, config)
 
 
-@functools.cache
-def rewriter_globals() -> dict[str, object]:
-    """The names that rewriting adds to a module."""
-    tree = ast.parse("pass")
-    rewrite_tree(tree, b"pass", "<skim>", False)
-    names: dict[str, object] = {}
-    exec(compile(tree, "<skim>", "exec"), {}, names)
-    return names
+def detour(is_async: bool) -> ast.stmt:
+    """A first statement that hands the whole call to the function given to `set_detour`."""
+    call: ast.expr = ast.Call(ast.Attribute(ast.Name("@pytest_ar", ast.Load()), "_skim", ast.Load()), [], [])
+    # The condition keeps the rest of the body from being compiled away.
+    return ast.If(ast.Name("@pytest_ar", ast.Load()), [ast.Return(ast.Await(call) if is_async else call)], [])
+
+
+def set_detour(function: Callable[[], object]) -> None:
+    """It stays, as the functions that need it may outlive the session."""
+    _module()._skim = function
 
 
 class Miss(NamedTuple):

@@ -57,7 +57,6 @@ class Witness:
         self._has_collected = self._was_interrupted = self._worker_crashed = False
         # An id can be selected twice, and run on two workers at once.
         self._waiting: dict[str, list[Test]] = {}
-        self._finished: dict[str, Test] = {}
         self._running: dict[tuple[str, object], str] = {}
         self._seconds: dict[tuple[str, object], float] = collections.defaultdict(float)
         self._save()
@@ -85,13 +84,9 @@ class Witness:
 
     def _select(self, ids: Sequence[str]) -> None:
         self._has_collected = True
-        finished = self._receipt.tests  # under --skim-dist, tests run before the last file is imported
         self._receipt.tests = [Test(id=test_id) for test_id in ids]
         for test in reversed(self._receipt.tests):
             self._waiting.setdefault(test["id"], []).append(test)
-        self._finished.clear()
-        for test in finished:
-            self._finish(test)
         self._receipt.counts = {"selected": len(ids)}
         self._save()
 
@@ -110,15 +105,9 @@ class Witness:
             self._finish(Test(id=report.nodeid, outcome=self._running.pop(key), seconds=seconds))
 
     def _finish(self, test: Test) -> None:
-        earlier = self._finished.get(test["id"])
         if self._waiting.get(test["id"]):
-            self._finished[test["id"]] = self._waiting[test["id"]].pop()
-            self._finished[test["id"]].update(test)
-        elif earlier and test["outcome"] == "error":
-            # Under --skim-dist, wide fixtures end after the test's own teardown.
-            earlier["outcome"] = "failed" if earlier["outcome"] == "failed" else "error"
+            self._waiting[test["id"]].pop().update(test)
         else:
-            self._finished[test["id"]] = test
             self._receipt.tests.append(test)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[Any]) -> None:

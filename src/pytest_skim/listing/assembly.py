@@ -13,6 +13,7 @@ import pytest
 
 from pytest_skim.compat.collection import named_paths
 from pytest_skim.compat.config import markers_allowed_in_expressions
+from pytest_skim.compat.plugins import Changes
 from pytest_skim.listing import answer, order
 from pytest_skim.listing.arguments import Arguments, Words, read_arguments
 from pytest_skim.listing.conditions import conditions_of
@@ -21,10 +22,8 @@ from pytest_skim.listing.model import Entry, Listing, Stretch
 from pytest_skim.plan.selection import Selection
 from pytest_skim.records import inputs
 from pytest_skim.records.model import Holder, Tests
-from pytest_skim.scan.item_hooks import Changes
 from pytest_skim.session.describe import describe
 from pytest_skim.session.files import File
-from pytest_skim.session.reasons import ItemHooks
 from pytest_skim.session.run import Collection
 from pytest_skim.session.selecting import selection_of
 from pytest_skim.session.workspace import Workspace
@@ -64,13 +63,13 @@ def entry_of(file: File) -> Entry | None:
 
 
 class Assembly:
-    def __init__(self, collection: Collection, arguments: Arguments, printer: object) -> None:
+    def __init__(self, collection: Collection, arguments: Arguments) -> None:
         self._collection = collection
         self._skipper = collection.skipper
         self._workspace = collection.skipper.workspace
         self._config = self._workspace.config
         self._arguments = arguments
-        self.hooks = Hooks(self._workspace, printer)
+        self.hooks = Hooks(self._workspace)
         self._other_files: set[str] = set()
         self._is_in_walk_order = False
 
@@ -83,7 +82,6 @@ class Assembly:
             and selection.is_decided_by_names
             and len({file.key for file in self._skipper.files}) == len(self._skipper.files)
             and not any("::" in word for word in self._config.args)
-            and not ItemHooks(self._workspace, selection).may_put_back()
         )
 
     def unselected(self, printed: Sequence[pytest.Item], earlier: Listing | None) -> Listing | None:
@@ -187,8 +185,6 @@ class Assembly:
         self, entries: list[Entry], seen: list[Stretch], earlier: Listing | None
     ) -> list[Stretch] | None:
         if any(file.record is None and file.verdict.has_tests for file in self._skipper.skipped):
-            return None
-        if self.hooks.looks_across_files:
             return None
         if not self._reorders(entries):
             walk, collected = list(map(order.whole, entries)), {stretch.key for stretch in seen}

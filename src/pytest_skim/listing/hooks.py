@@ -4,36 +4,20 @@ from __future__ import annotations
 
 import dis
 import re
-from collections.abc import Iterable
 
 import pluggy
 
 from pytest_skim.cache.source import read_text
-from pytest_skim.compat.collection import hooks_of, split_item_hooks
-from pytest_skim.scan.item_hooks import Changes, changes_to_list, judges_each_test_alone
+from pytest_skim.compat.collection import hooks_of
+from pytest_skim.session.hooks import ItemHooks
 from pytest_skim.session.workspace import Workspace
 
 _PATH_ARGUMENTS = re.compile(r"config\.args\b|invocation_params|sys\.argv|isinitpath|_initialpaths")
 
 
 class Hooks:
-    def __init__(self, workspace: Workspace, printer: object) -> None:
-        """`printer` is a plugin that gets the tests just before pytest prints them."""
-        self._workspace = workspace
-        early, late = split_item_hooks(workspace.config)
-        finishing = workspace.config.hook.pytest_collection_finish.get_hookimpls()
-        late += finishing[[hook.plugin for hook in finishing].index(printer) :]
-        self.before_selection = self._changes(early)
-        self.looks_across_files = self.before_selection and not all(
-            judges_each_test_alone(hook.function)
-            for hook in workspace.plugins.active(early)
-            if changes_to_list(hook.function, workspace.config) is Changes.REMOVES
-        )
-        self.after_selection = self._changes(late)
-
-    def _changes(self, hooks: Iterable[pluggy.HookImpl]) -> Changes:
-        config, active = self._workspace.config, self._workspace.plugins.active(hooks)
-        return max((changes_to_list(hook.function, config) for hook in active), default=Changes.NONE)
+    def __init__(self, workspace: Workspace) -> None:
+        self.before_selection, self.after_selection = ItemHooks(workspace).changes()
 
 
 def _implementations(workspace: Workspace, *names: str) -> list[pluggy.HookImpl]:

@@ -100,7 +100,7 @@ class Observer:
         from pytest_skim.listing.assembly import Assembly
 
         workspace.store.put(key + ":tried", b"")  # a failure would only repeat itself
-        assembly = Assembly(collection, arguments, self._printer)
+        assembly = Assembly(collection, arguments)
         listing = assembly.unselected(printed, None) if assembly.selects_by_names_alone else None
         listing = listing and assembly.storable(listing, self._walked, self._opened, is_selected=False)
         if listing and listing.is_general:

@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_skim import JOB_VARIABLE
+from pytest_skim.compat.plugins import Changes
 from pytest_skim.listing import answer, order, progress
 from pytest_skim.listing.arguments import read_arguments
 from pytest_skim.listing.assembly import Assembly, described_without_records, entry_of
@@ -19,7 +20,6 @@ from pytest_skim.listing.job import Job, Mode
 from pytest_skim.listing.model import Entry, Listing, ListingStore
 from pytest_skim.listing.observer import Observer
 from pytest_skim.plan.selection import NothingSelected, Selection
-from pytest_skim.scan.item_hooks import Changes
 from pytest_skim.session import reasons
 from pytest_skim.session.files import File
 from pytest_skim.session.run import Collection
@@ -74,7 +74,7 @@ class Worker(Observer):
     def _hooks_so_far(self) -> Hooks:
         """Not kept: the walk loads more conftests."""
         assert self._collection is not None
-        return Hooks(self._collection.skipper.workspace, self._printer)
+        return Hooks(self._collection.skipper.workspace)
 
     def _sufficient_mode(self, hooks: Hooks, selection: Selection) -> Mode:
         if hooks.before_selection is Changes.REORDERS:
@@ -112,7 +112,7 @@ class Worker(Observer):
         printed, skipper = self._printer.items, collection.skipper
         if printed is None:
             return
-        assembly = Assembly(collection, self._arguments, self._printer)
+        assembly = Assembly(collection, self._arguments)
         is_partial = collection.skipper.has_skipped_tests()
         is_by_name = (
             assembly.selects_by_names_alone

@@ -227,6 +227,7 @@ class Effects:
             code = function.code
             if function.path and not bytecode.is_function(code) and "<locals>" in code.co_qualname:
                 self._add(seen, Holder(SUBCLASSED, "", ANY_SUBCLASSES), code.co_qualname)
+        seen.looked_at = [root for root in seen.roots if root.owner and root.name]
         seen.differences, seen.changed, seen.roots = [], [], {}
 
     def _judge(self, difference: Difference, seen: Observation) -> None:

@@ -128,6 +128,7 @@ class Observation:
         self.listed: set[str] = set()  # folders
 
         self.roots: dict[Root, None] = {}
+        self.looked_at: list[Root] = []  # the project's among those, once it has ended
         self.awaited: list[str] = []  # modules to watch once they are loaded
         self.importers: dict[Function, None] = {}  # its top level, and the last function to import
         self.followed: set[tuple[str, Function]] = set()  # modules that are watched for these

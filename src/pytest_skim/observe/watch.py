@@ -7,7 +7,7 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from types import FrameType
 from typing import Any, NamedTuple, Protocol
 
@@ -50,6 +50,10 @@ _UNWATCHABLE = {
 }
 
 
+class Refused(BaseException):
+    """Raised in a hook that is only being tried, as it opens a file to write."""
+
+
 class Askers(NamedTuple):
     """The stack, from the access up to the import or the hook call that it is part of."""
 
@@ -80,6 +84,8 @@ class Watcher:
         # What was read while a function ran. It may have kept that for later callers.
         self.kept: Kept = {}
         self.writes = 0  # to files and variables
+        self.opened_to_write = 0  # any file, also in a tool's folder
+        self._refuses_writes = False
         self._observations = observations
         self._inputs = values
         self._places = values.places
@@ -108,6 +114,14 @@ class Watcher:
         stack.enter_context(interceptors.path_probes(safely(self._probed)))
         stack.enter_context(interceptors.environment_access(safely(self._read), safely(self._wrote)))
         stack.enter_context(import_attempts(safely(self._imported)))
+
+    @contextlib.contextmanager
+    def refusing_writes(self) -> Iterator[None]:
+        self._refuses_writes = True
+        try:
+            yield
+        finally:
+            self._refuses_writes = False
 
     def option_read(self, frame: FrameType, name: str) -> None:
         # Not through pytest's other functions, which consult the verbosity all the time.
@@ -217,6 +231,10 @@ class Watcher:
             and _caller(frame.f_back) != "pkgutil"
         ):
             return
+        if flags & _WRITING and not _caller(frame).startswith((*_IMPORT_MACHINERY, "pytest_skim.")):
+            self.opened_to_write += 1
+            if self._refuses_writes and threading.get_ident() == self._thread:
+                raise Refused
         if access := self._path_access(frame, path):
             askers, name = access
             if flags & _WRITING:

@@ -21,7 +21,7 @@ class Reason(enum.Enum):
     SKIPS_ITSELF = "skip themselves at import"
     OTHER_SHARD = "are in other shards"
     UNAFFECTED = "are not reached by the change"
-    QUEUED = "are left to the worker that runs them"
+    OTHER_WORKER = "are left to other workers"
     SELECTED = "have selected tests"
     NO_RECORD = "have no record yet"
     STALE = "have an outdated record"
@@ -33,7 +33,7 @@ class Reason(enum.Enum):
     STOOD_DOWN = "are imported because skipping is off"
 
 
-DIVIDING = frozenset({Reason.OTHER_SHARD, Reason.UNAFFECTED, Reason.QUEUED})
+DIVIDING = frozenset({Reason.OTHER_SHARD, Reason.UNAFFECTED, Reason.OTHER_WORKER})
 SKIPPING = frozenset({Reason.NO_TESTS, Reason.NOT_SELECTED, Reason.SKIPS_ITSELF, *DIVIDING})
 
 
@@ -63,7 +63,7 @@ class Request(NamedTuple):
     selection: Selection
     stand_down: str = ""  # why it must import every file
     hooks: Mapping[Reason, str] = {}  # why a hook needs the files that would be skipped for a reason
-    queues: bool = False  # a worker imports a file when its turn comes
+    needs_own: str = ""  # why it must import every file that is not left to others
     needed: Container[str] = ()  # keys of files whose place in the order of tests is asked for
 
 
@@ -102,9 +102,6 @@ def decide(request: Request, facts: Facts, load: Callable[[str], Tests | None]) 
         verdict = Verdict(*facts.exclusion)
     else:
         verdict = _by_its_tests(request, facts, load)
-        is_ruled_out = verdict.skip and not request.selection.is_everything
-        if request.queues and not facts.exclusion and not is_ruled_out:
-            verdict = Verdict(Reason.QUEUED, "by the worker that runs it")
     if not verdict.skip:
         return verdict
     if facts.is_always_imported:
@@ -119,8 +116,8 @@ def decide(request: Request, facts: Facts, load: Callable[[str], Tests | None]) 
 def _by_its_tests(request: Request, facts: Facts, load: Callable[[str], Tests | None]) -> Verdict:
     if not facts.is_plain:
         return Verdict(Reason.SELECTED, "only its own collector knows its tests")
-    if request.stand_down:
-        return Verdict(Reason.STOOD_DOWN, request.stand_down)
+    if why := request.stand_down or request.needs_own:
+        return Verdict(Reason.STOOD_DOWN, why)
     if facts.is_always_imported:
         return Verdict(Reason.ALWAYS, "it matches skim_always")
     if facts.has_failed or (facts.record and facts.record.outcome == Outcome.FAILED):

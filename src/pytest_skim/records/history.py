@@ -6,17 +6,12 @@ from typing import Any
 
 from pytest_skim.cache.database import Store
 
-_MAX_ENTRIES = 500
-
 # Topics. Each maps a subject to a JSON value.
 RANDOM = "random"  # file -> source hash: it gave other tests under the same conditions
 ORDER = "order"  # file -> [source hash, keys of its Tests]: its tests depend on earlier files
 CLASH = "clash"  # file -> source hash: it decides which of two modules of one name is loaded
 WHOLE = "whole"  # file -> source hash: a run had to start again after sparing some of its functions
-CUTS_LIST = "cuts"  # hooks -> True: they remove tests, and not one test at a time
-PUTS_BACK = "puts back"  # hooks -> True: they add tests after deselection
-PUTS_NONE_BACK = "puts none back"  # hooks and a selection -> True
-HARMLESS = "harmless"  # hooks -> True: their source shows that they need no unselected test
+HOOKS = "hooks"  # hooks -> what experiments have shown of them
 SUBMODULES = "submodules"  # file -> those that it uses at import, and leaves to earlier files to load
 WALK = "walk"  # "files" -> the most that a run has come to
 FAILED = "failed"  # file -> True: its last collection gave an error
@@ -34,10 +29,7 @@ class History:
 
     def learn(self, topic: str, subject: str, value: object = True) -> None:
         if self.about(topic).get(subject) != value:
-            subjects = self._topics.setdefault(topic, {})
-            subjects[subject] = value
-            if topic == PUTS_NONE_BACK and len(subjects) > _MAX_ENTRIES:
-                del subjects[next(iter(subjects))]
+            self._topics.setdefault(topic, {})[subject] = value
             self._changed = True
 
     def forget(self, topic: str, subject: str) -> None:

@@ -36,6 +36,7 @@ class Installed:
         self._listed: dict[str, set[str]] = {}
         self.records: list[str] = []  # the files that the identity comes from
         self.identities: dict[str, str] = {}  # by a distribution's name
+        self.versions: dict[str, str] = {}
         for folder in dict.fromkeys(os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)):
             try:
                 names = os.listdir(folder)
@@ -46,6 +47,7 @@ class Installed:
                     identity := self._add(folder, name, hashes)
                 ):
                     self.identities.setdefault(name.partition("-")[0], identity)
+                    self.versions.setdefault(name.partition("-")[0], name.partition("-")[2])
         self._sites = sorted((os.path.join(folder, "") for folder in self._records), key=len, reverse=True)
         self.identity = digest_text(*sorted(self.identities.items()))
 

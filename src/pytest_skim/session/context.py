@@ -114,8 +114,14 @@ def neutral_option_reads(options: object, report: Callable[[FrameType, str], Non
         return property(get, set_, lambda self: vars(self).pop(name))
 
     stock = type(options)
-    properties: dict[str, object] = {name: watched(name) for name in vars(options) if _is_neutral_option(name)}
-    properties["__reduce_ex__"] = lambda self, protocol: (stock, (), vars(self))  # a copy is of the stock class
+    properties: dict[str, object] = {
+        name: watched(name) for name in vars(options) if _is_neutral_option(name)
+    }
+    properties["__reduce_ex__"] = lambda self, protocol: (
+        stock,
+        (),
+        vars(self),
+    )  # a copy is of the stock class
     options.__class__ = type(stock.__name__, (stock,), properties)
     try:
         yield

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import operator
 import sys
@@ -173,6 +174,19 @@ class Effects:
         if workspace.observer.names.of_file(workspace.locator.file_of(step.record.name) or None) != step.path:
             return False
         return self.quietly(lambda: importlib.import_module(step.record.name))
+
+    def of_importing(self, file: File, module: str) -> list[Holder]:
+        """Import a module that a skipped file would have loaded, and observe what it changes."""
+        workspace, modules = self._workspace, self._workspace.modules
+        known, modules.distrusts_records = len(modules.holders), True
+        with (
+            captured_output(workspace.config),
+            workspace.observer.collecting("", "", is_traced=True) as seen,
+            contextlib.suppress(Exception, SystemExit, pytest.fail.Exception, pytest.skip.Exception),
+        ):
+            _ = file.node.obj if module == file.module_name else importlib.import_module(module)
+        modules.distrusts_records = False
+        return list(map(Holder.parse, [*modules.holders[known:], *seen.effects]))
 
     def quietly(self, load: Callable[[], object]) -> bool:
         workspace = self._workspace

@@ -27,6 +27,7 @@ _FILE_HOOKS = (
     "pytest_pycollect_makemodule",
     "pytest_collectstart",
     "pytest_make_collect_report",
+    "pytest_collectreport",
 )
 
 

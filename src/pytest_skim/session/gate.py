@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 import pytest
 
-from pytest_skim.plan.verdict import Exclusion, Reason
+from pytest_skim.observe.observation import Observation
+from pytest_skim.plan.verdict import Exclusion
 from pytest_skim.session.files import File
 
 if TYPE_CHECKING:
@@ -17,21 +18,18 @@ if TYPE_CHECKING:
 class Gate(Protocol):
     """A file that it turns away is skipped like any other, so `Review` can still bring it back."""
 
-    @property
-    def queues(self) -> bool:
-        """Whether a worker imports the files later, each when its turn comes."""
-
     def exclusion(self, file: File) -> Exclusion | None:
         """Called for each file in its turn."""
 
     def guessed_effect(self, file: File) -> str:
         """For a file that it turns away, and that has no record."""
 
-    def objections(self) -> Mapping[Reason, str]:
-        """Why the hooks registered so far need the files that it would turn away."""
+    @property
+    def has_unobserved(self) -> bool:
+        """Whether it has turned away such files, and they may have filled something."""
 
-    def after_item_hooks(self, removed_tests: bool) -> str:
-        """What shows that turning files away has changed the result, if anything does."""
+    def missed_by(self, file: File, seen: Observation) -> str:
+        """What a file that was just collected has missed of those files' imports, if anything."""
 
 
 MAKE_GATE: pytest.StashKey[Callable[[Skipper], Gate]] = pytest.StashKey()

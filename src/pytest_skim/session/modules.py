@@ -35,6 +35,7 @@ class Modules:
         self.test_modules: dict[str, Import] = {}  # the files that pytest has collected
         self.distrusts_records = False
         self.records_nothing = False
+        self.holders: list[str] = []  # of the effects of those that were traced
         self._observer = observer
         self._validity = validity
         self._fillers: dict[str, set[str]] = {}
@@ -63,7 +64,7 @@ class Modules:
     def needs_tracing(self, path: str) -> bool:
         self.follow_sys_path()
         is_again = path in self._validity.observed  # as under a second name
-        if is_again or self.records_nothing:
+        if is_again or (self.records_nothing and not self.distrusts_records):
             return False
         outer = [one.path for one in self._observer.in_progress]
         return (
@@ -76,7 +77,8 @@ class Modules:
         validity, path = self._validity, seen.path
         earlier = validity.module(path)
         self.loaded.setdefault(path, seen.name)
-        if not seen.is_traced:
+        self.holders += seen.effects
+        if not seen.is_traced or self.records_nothing:
             self.note_fills(earlier or Import())
             return
         record = self.traces.record(seen)

@@ -11,34 +11,23 @@ from typing import Any, NamedTuple
 import pluggy
 import pytest
 
-from pytest_skim.compat.collection import defines_fixtures, hooks_of, hooks_within, split_item_hooks
+from pytest_skim.compat.collection import defines_fixtures, hooks_within
+from pytest_skim.compat.plugins import BYSTANDERS, KNOWN, Known
 from pytest_skim.records.locate import location_of
 from pytest_skim.records.places import Owner, Places
 
-# They change no file's tests, so records hold with them or without.
-_BYSTANDERS = frozenset({"_pytest", "pytest_skim", "xdist", "pytest_cov", "__channelexec__"})
-# Their collection hooks add no test under a new name, and bring none back after deselection.
-_UNDERSTOOD = _BYSTANDERS | {
-    "_hypothesis_pytestplugin",
-    "anyio",
-    "pytest_asyncio",
-    "pytest_django",
-    "pytest_randomly",
-    "pytest_split",
-    "pytest_trio",
-}
 # A conftest with one of these reaches beyond its own folder.
 _RESHAPING_HOOKS = frozenset({"pytest_configure", "pytest_make_parametrize_id", "pytest_plugin_registered"})
 _ITEM_HOOK = "pytest_collection_modifyitems"
-# These are handed tests, or their functions, before deselection.
-_HOOKS_THAT_SEE_TESTS = (
-    _ITEM_HOOK,
+# These are called while a file is collected.
+_HOOKS_WITHIN_A_FILE = (
+    "pytest_collectstart",
+    "pytest_make_collect_report",
     "pytest_pycollect_makeitem",
     "pytest_generate_tests",
-    "pytest_make_collect_report",
+    "pytest_make_parametrize_id",
     "pytest_itemcollected",
     "pytest_collectreport",
-    "pytest_deselected",
 )
 _REPORTING_HOOKS = (
     "pytest_runtest",
@@ -47,7 +36,6 @@ _REPORTING_HOOKS = (
     "pytest_sessionfinish",
     "pytest_unconfigure",
     "pytest_collection_finish",
-    "pytest_collectreport",
     "pytest_deselected",
     "pytest_warning_recorded",
 )
@@ -73,8 +61,10 @@ class Plugins:
         self._config = config
         self._places = places
         self._unknown_hooks: dict[tuple[object, ...], str] = {}
+        self._within_files: dict[pytest.Collector, list[object]] = {}
         self._conftests: list[tuple[str, ModuleType]] = []
         self._first_conftests = 0
+        self._known = {name: KNOWN[name] for name in BYSTANDERS}
         self.registrations = 0
         self.relevant: list[Plugin] = []
         self.objects: list[object] = []  # the relevant ones of the project that are no modules
@@ -83,14 +73,19 @@ class Plugins:
     def add(self, plugin: object) -> None:
         self.registrations += 1
         self._unknown_hooks.clear()
+        self._within_files.clear()
         name, file = _home(plugin)
         owner, path = self._places.owner(file) if file else (Owner.LIBRARY, "")
-        if name.partition(".")[0] in _BYSTANDERS or owner in (Owner.RUNTIME, Owner.SKIM):
+        top = name.partition(".")[0]
+        if (known := KNOWN.get(top)) and (not known.distribution or self._major(known) in known.majors):
+            self._known[top] = known
+        if top in BYSTANDERS or owner in (Owner.RUNTIME, Owner.SKIM):
             return
         manager = self._config.pluginmanager
         hooks = {caller.name for caller in manager.get_hookcallers(plugin) or ()}
         path = path if owner is Owner.PROJECT else ""
         label = self._places.portable(path) if path else name.partition(".")[0]
+        own = {"pytest_collectreport"} if top in self._known else set()
         if (
             isinstance(plugin, ModuleType)
             and os.path.basename(manager.get_name(plugin) or "") == "conftest.py"
@@ -100,13 +95,21 @@ class Plugins:
             self.relevant.append(Plugin(label if path else name, path, folder, reshapes, _ITEM_HOOK in hooks))
         elif (
             hooks
-            and all(hook.startswith(_REPORTING_HOOKS) for hook in hooks)
+            and all(hook.startswith(_REPORTING_HOOKS) for hook in hooks - own)
             and not defines_fixtures(plugin)
         ):
             self.reporters.add(path)
         else:
             self.relevant.append(Plugin(label, path, "", True, _ITEM_HOOK in hooks))
             self.objects += [plugin] if path and not isinstance(plugin, ModuleType) else []
+
+    def _major(self, known: Known) -> int:
+        first = self._places.installed.versions.get(known.distribution, "").partition(".")[0]
+        return int(first) if first.isdecimal() else -1
+
+    @property
+    def known(self) -> Iterable[Known]:
+        return self._known.values()
 
     def note_first_conftests(self) -> None:
         self._first_conftests = len(self._conftests)
@@ -124,37 +127,29 @@ class Plugins:
             self._unknown_hooks[key] = next((f"{name} in {self.describe(hook)}" for name, hook in found), "")
         return self._unknown_hooks[key]
 
-    def has_hook_that_sees_tests(self) -> bool:
-        """One that is not pytest's own."""
-        hooks = (hook for name in _HOOKS_THAT_SEE_TESTS for hook in hooks_of(self._config.hook, name))
-        return bool(self.active(hooks))
+    def within_files(self, folder: pytest.Collector) -> list[object]:
+        """The unknown plugins whose hooks are called while a file of this folder is collected."""
+        if folder not in self._within_files:
+            hooks = (hook for name in _HOOKS_WITHIN_A_FILE for hook in hooks_within(folder, name))
+            self._within_files[folder] = [hook.plugin for hook in self.unknown(hooks)]
+        return self._within_files[folder]
 
     def conftest_values(self, name: str) -> list[Any]:
         return [value for _, conftest in self._conftests if (value := getattr(conftest, name, None))]
 
     def unknown(self, hooks: Iterable[pluggy.HookImpl]) -> list[pluggy.HookImpl]:
-        return [hook for hook in hooks if _home(hook.plugin)[0].partition(".")[0] not in _UNDERSTOOD]
+        found = (hook for hook in hooks if _home(hook.plugin)[0].partition(".")[0] not in self._known)
+        # A plugin's own terminal reporter inherits pytest's hooks.
+        return [
+            hook for hook in found if not str(getattr(hook.function, "__module__", "")).startswith("_pytest.")
+        ]
 
     def active(self, hooks: Iterable[pluggy.HookImpl]) -> list[pluggy.HookImpl]:
-        return [hook for hook in hooks if _home(hook.plugin)[0].partition(".")[0] not in _BYSTANDERS]
-
-    def early_hooks(self) -> list[pluggy.HookImpl]:
-        """Hooks that change the list before deselection, and that skim does not know."""
-        return self.unknown(split_item_hooks(self._config)[0])
-
-    def late_hooks(self) -> list[pluggy.HookImpl]:
-        """Hooks that get the list after deselection, and that skim does not know."""
-        relay = self._config.hook
-        finishing = relay.pytest_collection_finish.get_hookimpls()
-        wrapping = [h for h in relay.pytest_collection.get_hookimpls() if h.wrapper or h.hookwrapper]
-        return self.unknown([*split_item_hooks(self._config)[1], *finishing, *wrapping])
+        return [hook for hook in hooks if _home(hook.plugin)[0].partition(".")[0] not in BYSTANDERS]
 
     def describe(self, hook: pluggy.HookImpl) -> str:
         name, file = _home(hook.plugin)
         return self._places.portable(file) if file and self._places.is_project(file) else name
-
-    def file_of(self, hook: pluggy.HookImpl) -> str:
-        return getattr(getattr(hook.function, "__code__", None), "co_filename", "")
 
 
 def _home(plugin: object) -> tuple[str, str]:

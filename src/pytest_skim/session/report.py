@@ -26,11 +26,11 @@ _ADVICE = {
 
 
 def summary(files: Sequence[File], objection: str) -> str:
-    imported = {file.name: file for file in reversed(files) if _is_wanted(file)}
+    imported = {file.name: file for file in reversed(files) if file.is_imported}
     skipped = {file.name: file for file in files if file.name not in imported}
     total = len(imported) + len(skipped)
     line = f"skim: imported {len(imported)} of {total} test file{'s' * (total != 1)}"
-    if objection:
+    if objection and not skipped:
         return f"{line}; nothing is skipped, as {objection}"
     if skipped:
         counts = collections.Counter(file.verdict.reason for file in skipped.values())
@@ -39,10 +39,6 @@ def summary(files: Sequence[File], objection: str) -> str:
     if len(imported) > max(len(skipped), 1) and not is_divided:
         line += f"; {_why_so_many(list(imported.values()))}"
     return line
-
-
-def _is_wanted(file: File) -> bool:
-    return file.is_imported or file.verdict.reason is Reason.QUEUED
 
 
 def _why_so_many(imported: Sequence[File]) -> str:
@@ -63,7 +59,7 @@ def _count(reason: Reason, count: int) -> str:
 
 def explanation(files: Sequence[File]) -> list[str]:
     return [
-        f"{'import' if _is_wanted(file) else 'skip':6} {file.name}{' (doctests)' * file.is_doctest}: "
+        f"{'import' if file.is_imported else 'skip':6} {file.name}{' (doctests)' * file.is_doctest}: "
         f"{file.verdict.detail}"
         for file in files
     ]

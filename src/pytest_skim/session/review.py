@@ -6,22 +6,26 @@ import functools
 import itertools
 import sys
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 import pytest
 
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat import collection as compat
 from pytest_skim.compat.collection import CallHooks, Items
+from pytest_skim.plan.verdict import DIVIDING, Reason
 from pytest_skim.records import history, inputs
 from pytest_skim.records.model import Holder
 from pytest_skim.session import selfcheck
 from pytest_skim.session.describe import describe
 from pytest_skim.session.files import File
 from pytest_skim.session.function_filter import is_divisible
-from pytest_skim.session.reasons import ItemHooks
 from pytest_skim.session.recorder import Recorder
 from pytest_skim.session.selecting import deselect_by_name, selection_of
 from pytest_skim.session.skipper import Skipper
+
+if TYPE_CHECKING:
+    from pytest_skim.session.experiment import Experiment
 
 
 class Abandoned(Exception):
@@ -56,7 +60,7 @@ class Review:
 
     def around_item_hooks(self, items: Items, call_hooks: CallHooks) -> None:
         if self._has_begun:  # a plugin calls the hook again, for purposes of its own
-            call_hooks(lambda: None, lambda: None)
+            call_hooks(lambda: None, lambda: None, lambda hook: [hook])
             return
         self._has_begun = True
         try:
@@ -70,7 +74,7 @@ class Review:
         skipper = self._skipper
         self._reconsider(items)
         complete = list(items)
-        problem = self._run_item_hooks(items, call_hooks)
+        problem = self._run_item_hooks(items, call_hooks, self._experiment(items))
         if (problem or skipper.fault) and (skipper.skipped or skipper.divided):
             self._give_up(problem or f"of an internal fault: {skipper.fault!r}")
             compat.forget_deselected(self._config)
@@ -111,7 +115,6 @@ class Review:
     def _overturned(self) -> list[File]:
         workspace, skipper = self._workspace, self._skipper
         self._hooks = digest_text(*sorted({p.label for p in workspace.plugins.relevant if p.sees_all_items}))
-        self._item_hooks = ItemHooks(workspace, skipper.selection)
         for file in skipper.files:
             if (
                 file.record is not None
@@ -122,9 +125,7 @@ class Review:
                 if not file.is_imported:
                     skipper.decide(file)
         needed = {file.key for file in skipper.also_needed(skipper.files)}
-        has_objection = self._item_hooks.against_selecting() or (
-            skipper.gate and any(skipper.gate.objections().values())
-        )
+        has_objection = any(skipper.objections().values())
         for file in skipper.skipped if (needed or has_objection) and not skipper.problem else ():
             skipper.decide(file, needed)
         return [file for file in skipper.skipped if not file.verdict.skip]
@@ -137,19 +138,47 @@ class Review:
         return ""
 
     def _division_problem(self) -> str:
-        objection = self._workspace.plugins.has_hook_that_sees_tests()
+        objection = self._skipper.divided and self._skipper.hooks.against_sparing()
         for file in self._skipper.divided:
             if file.record is None or not file.record.holds_under(self._hooks) or objection:
                 return f"a later conftest needs all tests of {file.name}"
         return ""
 
-    def _run_item_hooks(self, items: Items, call_hooks: CallHooks) -> str:
+    def _experiment(self, items: Items) -> Experiment | None:
+        """Hooks are tried until they are known, and again on each file that has no valid record."""
+        skipper = self._skipper
+        with skipper.contained():
+            skipper.objections()
+            is_new = any(file.is_imported and file.record is None for file in skipper.files)
+            if skipper.hooks.unknown and items and (is_new or skipper.hooks.are_untried):
+                from pytest_skim.session.experiment import Experiment
+
+                return Experiment(self._workspace, skipper.session, items, skipper.hooks.unknown)
+        return None
+
+    def _conclude(self, experiment: Experiment) -> str:
+        skipper = self._skipper
+        imported = [file for file in skipper.files if file.is_imported]
+        is_afresh = not skipper.skipped and all(file.record is None for file in imported)
+        has_news = skipper.hooks.learn(experiment.findings(), len(imported), is_afresh)
+        if has_news and any(f.record and f.verdict.reason is Reason.NOT_SELECTED for f in skipper.skipped):
+            return "a hook does something that it has not been tried with"
+        if skipper.divided and skipper.hooks.against_sparing():
+            return "a hook needs all tests of a file"
+        is_divided = any(file.verdict.reason in DIVIDING - {Reason.UNAFFECTED} for file in skipper.skipped)
+        return skipper.hooks.against_dividing() if is_divided else ""
+
+    def _run_item_hooks(
+        self, items: Items, call_hooks: CallHooks, experiment: Experiment | None = None
+    ) -> str:
         """Returns what shows that skipping has changed the result, if anything does."""
         collected = self.collected = list(items)
         self._rejected = self._kept = None
 
         def before_deselection() -> None:
             present = self._rejected = set(items)
+            if experiment is not None:
+                experiment.at_deselection(present)
             with self._skipper.contained():
                 self._describe(collected, items, present)
             deselect_by_name(self._config, items)
@@ -158,15 +187,25 @@ class Review:
             self._kept = set(items)
             self._rejected = (self._rejected or set()) - self._kept
 
-        call_hooks(before_deselection, after_deselection)
-        with self._skipper.contained():
-            return self._check(items) or self._ask_gate(collected, items)
+        skipper = self._skipper
+        try:
+            call_hooks(
+                before_deselection, after_deselection, experiment.watched if experiment else lambda h: [h]
+            )
+        except (Exception, SystemExit, pytest.fail.Exception):
+            if skipper.may_restart and any(file.verdict.has_tests for file in skipper.skipped):
+                self._give_up("a hook fails on part of the tests")
+            raise
+        finally:
+            if experiment is not None:
+                experiment.end_of_hook()
+        with skipper.contained():
+            problem = self._conclude(experiment) if experiment else ""
+            return self._check(items) or problem
         return ""
 
     def _describe(self, collected: Items, items: Items, present: set[pytest.Item]) -> None:
         original = set(collected)
-        if not present >= original:
-            self._item_hooks.saw_removal()
         imported = [file for file in self._skipper.files if file.is_imported and file.is_plain]
         by_node: dict[object, File] = {file.node: file for file in imported}
         homes = {item: file for file in imported for item in file.items}
@@ -196,23 +235,17 @@ class Review:
     def _check(self, items: Items) -> str:
         skipper = self._skipper
         if self._kept is not None and not self._kept.issuperset(items):
-            self._item_hooks.saw_addition()
+            skipper.hooks.saw_addition()
         self.differing = selfcheck.differences(self._workspace, skipper.files)
         if skipper.has_skipped_tests():
             if selection_of(self._config).text != skipper.selection.text:
                 return "a hook changed the selection during collection"
-            if objection := self._item_hooks.against_selecting():
+            if objection := skipper.hooks.against_selecting():
                 return objection
             for file in skipper.files:
                 if file.is_imported and (loss := selfcheck.loss(self._workspace, file)):
                     return loss
         return f"{self.differing[0].name} gave other tests than its record has" if self.differing else ""
-
-    def _ask_gate(self, collected: Items, items: Items) -> str:
-        if self._skipper.gate is None:
-            return ""
-        accounted_for = {*items, *(self._rejected or ())}
-        return self._skipper.gate.after_item_hooks(not accounted_for.issuperset(collected))
 
     def _give_up(self, problem: str) -> None:
         self._skipper.objection = problem
@@ -253,10 +286,19 @@ class Review:
                 file.node.ihook.pytest_collectreport(
                     report=pytest.CollectReport(file.id, "skipped", where, [])
                 )
+        if hasattr(self._config, "_syrupy"):
+            self._tell_syrupy()
         spared = sum(file.function_filter.count for file in self._skipper.files if file.function_filter)
         collected = sum(record.collected for _, record in records)
         deselected = sum(record.deselected for _, record in records)
         compat.count_uncollected(self._config, collected + spared, deselected + spared)
+
+    def _tell_syrupy(self) -> None:
+        from pytest_skim.compat import syrupy
+
+        is_selecting = not self._skipper.selection.is_everything
+        files = [f for f in self._skipper.skipped if is_selecting or f.verdict.reason not in DIVIDING]
+        syrupy.add_deselected(self._config, ((f.node, f.verdict.has_tests) for f in files if f.is_plain))
 
     def finish(self, recorder: Recorder) -> bool:
         """Call when the collection has run to its end. Returns whether its files now have their records."""
@@ -265,9 +307,7 @@ class Review:
             return False
         with skipper.contained():
             if not self._rejected.isdisjoint(skipper.session.items):
-                self._item_hooks.saw_addition()
-            elif not skipper.has_skipped_tests() and skipper.gate is None:
-                self._item_hooks.saw_no_addition()
+                skipper.hooks.saw_addition()
             if len(skipper.files) > self._workspace.history.about(history.WALK).get("files", 0):
                 self._workspace.history.learn(history.WALK, "files", len(skipper.files))
             if self._workspace.modules.records_nothing:

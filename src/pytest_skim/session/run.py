@@ -6,7 +6,7 @@ import contextlib
 import math
 import os
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import pytest
@@ -43,7 +43,7 @@ class Onlooker(Protocol):
 
 
 class Run:
-    """Under xdist the controller and each worker have one. The first worker speaks for all."""
+    """Under xdist the controller and each worker have one."""
 
     def __init__(self, config: pytest.Config, options: Any, in_time: bool, onlooker: Onlooker) -> None:
         self._config = config
@@ -52,6 +52,7 @@ class Run:
         self._settings = Settings(config)
         self._store = open_store(config)
         self._restart = Restart(config, self.environment)
+        self._has_tests_running = False
         self._started_at = time.time()
         self._from_controller: dict[str, Any] = {}
         self._outcome: dict[str, Any] = {}  # what the terminal shows; a worker sends it to the controller
@@ -107,8 +108,19 @@ class Run:
         return self._workspace
 
     @property
+    def restarted_because(self) -> str:
+        return self._restart.earlier_reason
+
+    @property
+    def is_abandoned(self) -> bool:
+        """This worker has asked for the run to start again."""
+        return "restart" in self._outcome
+
+    @property
     def _is_spokesman(self) -> bool:
-        return bool(getattr(self._config, "workerinput", {}).get("workerid", "gw0") == "gw0")
+        """Whether it writes to the cache. Workers that each import other files all do."""
+        given = getattr(self._config, "workerinput", {})
+        return bool(given.get("workerid", "gw0") == "gw0" or given.get("skim-portion", {}).get("part"))
 
     def _warn(self, problem: str) -> None:
         self._outcome.setdefault("warning", problem)
@@ -147,6 +159,7 @@ class Run:
                 self._skipper.helpers.finish(lambda: None)
             with self._contained():
                 self._finish_collection(is_complete)
+            self._pause.runs_tests = is_complete and not vars(self._config.option)["collectonly"]
             self._until_collected.close()
 
     def _start_skipping(self, session: pytest.Session) -> None:
@@ -199,7 +212,7 @@ class Run:
             raise Abandoned
         if self._restart.is_possible:
             self._restart.request(problem)
-            raise pytest.exit.Exception(problem, returncode=pytest.ExitCode.INTERNAL_ERROR)
+            raise pytest.exit.Exception(problem, returncode=pytest.ExitCode.INTERRUPTED)
 
     def _finish_collection(self, is_complete: bool) -> None:
         skipper, workspace = self._skipper, self._workspace
@@ -207,7 +220,9 @@ class Run:
             if skipper.fault:
                 self._idle_because = "of an internal fault"
             if skipper.files:
-                self._outcome["summary"] = report.summary(skipper.files, skipper.objection)
+                self._outcome["summary"] = report.summary(
+                    skipper.files, skipper.objection or skipper.needs_own
+                )
             if vars(self._config.option)["skim_explain"]:
                 self._outcome["explanation"] = report.explanation(skipper.files)
         if skipper is not None and workspace is not None:
@@ -234,11 +249,15 @@ class Run:
             deselect_by_name(config, items)
 
     @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self._has_tests_running |= bool(ids)
+
+    @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["skim"] = {
             # Every worker plans from the records that existed now, whatever is stored meanwhile.
             "as_of": self._started_at,
-            "may_restart": self._restart.is_possible,
+            "may_restart": self._restart.is_possible and not self._has_tests_running,
             "restarted": self._restart.earlier_reason,
         }
         self._misses.share_with(node)

@@ -7,7 +7,7 @@ import functools
 import itertools
 import sys
 import time
-from collections.abc import Callable, Container, Generator, Iterable, Iterator
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -19,22 +19,27 @@ from pytest_skim.plan.verdict import DIVIDING, Exclusion, Reason, Request, decid
 from pytest_skim.records import history, inputs
 from pytest_skim.records.changes import FIXTURE, FOR_EVERY_TEST
 from pytest_skim.records.locate import attributes
-from pytest_skim.records.model import REBOUND, Holder, Outcome
+from pytest_skim.records.model import COUNTED, REBOUND, SUBCLASSED, Holder, Outcome
 from pytest_skim.session import reasons, selfcheck
 from pytest_skim.session.effects import Effects
 from pytest_skim.session.files import File
 from pytest_skim.session.folders import Folders
 from pytest_skim.session.function_filter import FunctionFilter
 from pytest_skim.session.gate import MAKE_GATE
+from pytest_skim.session.hooks import ItemHooks
 from pytest_skim.session.judge import Judge
-from pytest_skim.session.reasons import ItemHooks
 from pytest_skim.session.selecting import selection_of
 from pytest_skim.session.static import StaticScan
 from pytest_skim.session.workspace import Workspace
 
 if TYPE_CHECKING:
+    from pytest_skim.observe.keeping import Snapshot
     from pytest_skim.session.helpers import Helpers
     from pytest_skim.session.preloading import Preloading
+
+
+def _is_counted(file: File, seen: Observation) -> bool:
+    return not file.affects_only_by_import and any(Holder.parse(key).kind == COUNTED for key in seen.effects)
 
 
 class Skipper:
@@ -60,6 +65,7 @@ class Skipper:
         self.problem = ""  # for which the run will start again
         self.selection = selection_of(session.config)
         self.objection = objection or reasons.order_dependence(workspace, self.selection)
+        self.needs_own = reasons.against_skipping_own(session.config, workspace.settings)
         workspace.plugins.note_first_conftests()
         self.fault: Exception | None = None
         self._candidates: set[pytest.Collector] = set()
@@ -67,7 +73,7 @@ class Skipper:
         self._item_count = 0
         self._has_skipped = False
         self._predecessors = self._tested_predecessors = ""
-        self._hook_objection = (-1, "")
+        self._hooks_at = -1
         self._classes: list[object] = []
         make_gate = session.config.stash.get(MAKE_GATE, None)
         self.gate = make_gate(self) if make_gate else None
@@ -178,7 +184,7 @@ class Skipper:
         if not self.files:
             self.workspace.observer.first_file_is_next()
         self.files.append(file)
-        if self.problem:  # importing more would be wasted
+        if self.problem and self.may_restart:  # importing more would be wasted
             return []
         if self.fault is None:
             with self.contained(), self.workspace.observer.resting():
@@ -213,9 +219,7 @@ class Skipper:
         file.source_hash = workspace.inputs.value(inputs.MODULE + file.name)
         if self.gate is not None:
             file.facts = file.facts._replace(exclusion=self.gate.exclusion(file))
-        is_left_to_others = self.gate is not None and (
-            file.facts.exclusion or (self.gate.queues and self.selection.is_everything)
-        )
+        is_left_to_others = file.facts.exclusion is not None
         if is_left_to_others:
             self.judge.glance(file)
         else:
@@ -271,13 +275,23 @@ class Skipper:
 
     def decide(self, file: File, needed: Container[str] = ()) -> None:
         """Give the file the verdict that follows from what is known by now."""
-        hooks = dict(self.gate.objections()) if self.gate else {}
-        request = Request(self.selection, self.objection, hooks, bool(self.gate and self.gate.queues), needed)
+        request = Request(self.selection, self.objection, self.objections(), self.needs_own, needed)
         file.verdict = decide(request, file.facts, self.workspace.records.tests)
-        # Asking the hooks can take longer than a run that skips nothing would have lost.
-        if file.verdict.reason is Reason.NOT_SELECTED and (objection := self._against_selecting()):
-            hooks[Reason.NOT_SELECTED] = objection
-            file.verdict = decide(request, file.facts, self.workspace.records.tests)
+
+    def objections(self) -> Mapping[Reason, str]:
+        """Why the hooks registered so far need the files that would be skipped for each reason."""
+        if self._hooks_at != self.workspace.plugins.registrations:
+            self._hooks_at = self.workspace.plugins.registrations
+            self.hooks = hooks = ItemHooks(self.workspace)
+            # An experiment on part of the list may fail, and only a new process can take that back.
+            untried = "a hook has not been tried yet" if hooks.are_untried and not self.may_restart else ""
+            self._objections = {
+                Reason.NOT_SELECTED: hooks.against_selecting() or untried,
+                **dict.fromkeys(
+                    (Reason.OTHER_SHARD, Reason.OTHER_WORKER), hooks.against_dividing() or untried
+                ),
+            }
+        return self._objections
 
     def _function_filter(self, file: File) -> FunctionFilter | None:
         workspace, record = self.workspace, file.record
@@ -290,17 +304,12 @@ class Skipper:
             or not record.is_divisible
             or record.outcome != Outcome.PASSED
             or workspace.history.about(history.WHOLE).get(file.key) == file.source_hash
-            or workspace.plugins.has_hook_that_sees_tests()
+            or self.hooks.against_sparing()
+            or any(Holder.parse(key).kind != SUBCLASSED for key in record.imported.effects)
         ):
             return None
         recorded = workspace.records.tests(record.tests)
         return None if recorded is None else FunctionFilter(recorded, self.selection)
-
-    def _against_selecting(self) -> str:
-        registered = self.workspace.plugins.registrations
-        if self._hook_objection[0] != registered:
-            self._hook_objection = registered, ItemHooks(self.workspace, self.selection).against_selecting()
-        return self._hook_objection[1]
 
     def _shared_state(self) -> object:
         """Equal at two moments unless something in between may have affected other files."""
@@ -327,9 +336,12 @@ class Skipper:
             len(workspace.plugins.relevant),
         )
         is_traced = file.record is None or file.verdict.reason is Reason.STALE
-        is_traced = is_traced and not modules.records_nothing
+        may_miss = is_traced and self.gate is not None and self.gate.has_unobserved
+        is_recorded = is_traced and not modules.records_nothing
+        is_traced = is_recorded or may_miss
         modules.distrusts_records = bool(file.facts.staleness and file.facts.staleness.is_about_order)
         self._current, file.state_after_import, self._classes = file, None, []
+        snapshot = self._snapshot(file) if is_recorded else None
         with workspace.observer.collecting(file.name, file.module_name, is_traced) as seen:
             try:
                 file.items = list(pytest.Session.genitems(self.session, file.node))
@@ -348,12 +360,27 @@ class Skipper:
             tops = [name for name in new if "." not in name]
             file.loaded_first = sorted(top for top in tops if workspace.inputs.value(inputs.TOP + top))
             file.modules = list(itertools.islice(reversed(modules.loaded), len(modules.loaded) - loaded))
-            if is_traced and file.setting is not None:
+            if snapshot is not None and (snapshot.differs() or _is_counted(file, seen)):
+                seen.effects[Holder(REBOUND, "", "plugins").key] = {file.key}
+                file.affects_only_by_import = False
+            if is_recorded and file.setting is not None:
                 self._note_observation(file, seen, [p.label for p in workspace.plugins.relevant[plugins:]])
             elif file.record is not None:
                 modules.note_fills(file.record.imported)
             if known := file.observed or (file.record and file.record.imported):
                 modules.test_modules.setdefault(file.name, known)
+            if self.gate is not None and may_miss and not self.problem:
+                self.problem = self.gate.missed_by(file, seen)
+
+    def _snapshot(self, file: File) -> Snapshot | None:
+        """Of the places where hooks could keep something of the file."""
+        with self.contained(), self.workspace.observer.resting():
+            if plugins := self.workspace.plugins.within_files(file.parent):
+                from pytest_skim.compat.items import places_to_keep
+                from pytest_skim.observe.keeping import Snapshot
+
+                return Snapshot(self.workspace.observer, lambda: places_to_keep(self.session, plugins))
+        return None
 
     def _note_observation(self, file: File, seen: Observation, new_plugins: list[str]) -> None:
         """Add what pytest itself has used for the file: it is not traced."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from pytest_skim.cache.source import read_source, read_text
 from pytest_skim.records.locate import Location
@@ -26,7 +26,11 @@ _DEFINITION = re.compile(r"\n(?:async def|def|class) (\w+)(.*(?:\n(?:[ \t)#].*)?
 class Effects:
     """This looks at every file of the suite in every shard, so only suspects are parsed."""
 
-    def __init__(self, workspace: Workspace, static: StaticScan) -> None:
+    def __init__(
+        self, workspace: Workspace, static: StaticScan, note: Callable[[File, str, str], None]
+    ) -> None:
+        """`note` gets each module that a file would have loaded, with its text."""
+        self._note = note
         self._workspace = workspace
         self._static = static
         self._seen: set[str] = set()  # modules without an effect, and those whose importer was let in
@@ -34,18 +38,19 @@ class Effects:
         self._locations: dict[str, Location | None] = {}
 
     def of(self, file: File) -> str:
-        culprits = list(self._with_effects(file.module_name, file.path)) if file.module_name else []
+        culprits = list(self._with_effects(file)) if file.module_name else []
         if not culprits:
             return ""
         subject = "it" if culprits[0] == file.module_name else f"it imports {culprits[0]}, which"
         return f"{subject} may change what other files find"
 
-    def _with_effects(self, name: str, path: str) -> Iterator[str]:
+    def _with_effects(self, file: File) -> Iterator[str]:
         """Among the file and the project modules that it would be the first to load."""
-        own, pending = name, [(name, path)]
+        own, pending = file.module_name, [(file.module_name, file.path)]
         while pending:
             name, path = pending.pop()
             text = "\n" + read_text(path)
+            self._note(file, name, text)
             package = name if path.endswith("__init__.py") else name.rpartition(".")[0]
             imported = _imported_at_top(text, package)
             if name == own and _registers_elsewhere(text):

@@ -40,7 +40,12 @@ def spot(name: str, count: int) -> int:
     return int(digest_text(name), 16) % count
 
 
-def make_plan(total: int, weights: Mapping[str, Weight], is_unsplit: Callable[[str], bool]) -> Plan:
+def make_plan(
+    total: int,
+    weights: Mapping[str, Weight],
+    is_unsplit: Callable[[str], bool],
+    together: Collection[str] = (),
+) -> Plan:
     """Longest first, each to the shard with the least so far.
 
     Measured files go before the others, some of which a conftest may keep from being collected at all.
@@ -49,7 +54,12 @@ def make_plan(total: int, weights: Mapping[str, Weight], is_unsplit: Callable[[s
     whole = sum(weight.total for weight in weights.values())
     loads = [(0, 0, shard) for shard in range(1, total + 1)]
     parts = {name: [w.total] if is_unsplit(name) else _parts(w, whole, total) for name, w in weights.items()}
-    for name in sorted(weights, key=lambda name: (weights[name].tests is None, -max(parts[name]), name)):
+    if tied := weights.keys() & together:
+        plan.shards.update({name: [1] for name in tied})
+        heapq.heapreplace(loads, (sum(weights[name].total for name in tied), len(tied), 1))
+    for name in sorted(
+        weights.keys() - tied, key=lambda name: (weights[name].tests is None, -max(parts[name]), name)
+    ):
         lightest = [heapq.heappop(loads) for _ in parts[name]]
         plan.shards[name] = [shard for _, _, shard in lightest]
         for (load, files, shard), part in zip(lightest, parts[name], strict=True):

@@ -27,6 +27,18 @@ class Reach(NamedTuple):
     chains: dict[str, str] = {}  # noqa: RUF012 - never changed
 
 
+class Part(NamedTuple):
+    """The files that one worker imports, under `--skim-dist`."""
+
+    files: frozenset[str]
+    planned: frozenset[str] = frozenset()  # those of all workers. Any other goes by its name
+    place: int = -1
+    workers: int = 1
+
+    def has(self, name: str) -> bool:
+        return name in self.files or (name not in self.planned and spot(name, self.workers) == self.place)
+
+
 def path_of(item: pytest.Item) -> Path:
     """The file that it was collected from."""
     node: Any = item
@@ -43,6 +55,8 @@ class Share:
         self.shard = shard
         self.plan = plan
         self.reach = reach
+        self.part: Part | None = None
+        self.ties: tuple[set[str], set[str]] = set(), set()  # files that stay whole, and that stay together
         self.files: set[str] = set()  # all that pytest came to
         self.left_to_others: set[str] = set()  # selected tests of the files that this shard has a piece of
         self.named_tests: list[str] = []  # the arguments with "::"
@@ -52,12 +66,14 @@ class Share:
 
     def pack(self) -> tuple[Any, ...]:
         """Plain data for a worker, which may have neither git nor the durations."""
-        return tuple(part and tuple(part) for part in (self.shard, self.plan, self.reach))
+        return tuple(part and tuple(part) for part in (self.shard, self.plan, self.reach, self.ties))
 
     @classmethod
     def unpack(cls, root: Path, packed: tuple[Any, ...]) -> Share:
-        shard, plan, reach = packed
-        return cls(root, shard and Shard(*shard), plan and Plan(*plan), reach and Reach(*reach))
+        shard, plan, reach, ties = packed
+        share = cls(root, shard and Shard(*shard), plan and Plan(*plan), reach and Reach(*reach))
+        share.ties = ties
+        return share
 
     def meet(self, path: str | os.PathLike[str]) -> str:
         """Note a file of the suite, and give its name."""
@@ -68,7 +84,16 @@ class Share:
         return self._names[path]
 
     def exclusion(self, path: str) -> Exclusion | None:
-        return self.against(self.meet(path))
+        name = self.meet(path)
+        is_anothers = self.part is not None and not self.part.has(name)
+        return self.against(name) or (
+            Exclusion(Reason.OTHER_WORKER, "another worker has it") if is_anothers else None
+        )
+
+    def whole_files(self) -> list[Path]:
+        """Those of which no other shard has a test."""
+        split = self.plan.test_weights if self.plan else ()
+        return [self.root / name for name in self.files if not self.against(name) and name not in split]
 
     def against(self, name: str) -> Exclusion | None:
         """Why none of a file's tests is this run's, if none is."""

@@ -34,6 +34,7 @@ class Pause:
         self._stock_get_threshold = gc.get_threshold
         self._threshold = self._middle_threshold = 0
         self._is_interrupted = False
+        self.runs_tests = False
 
     @contextlib.contextmanager
     def holding(self) -> Iterator[None]:
@@ -47,7 +48,9 @@ class Pause:
                 yield
         finally:
             self.resume()
-            if gc.get_freeze_count() <= frozen < 1000:  # 3.12 starts with a few hundred of its own
+            if self.runs_tests and gc.isenabled() and self._get_threshold()[0]:
+                gc.collect()  # a test could see the garbage, through a weak reference or a warning
+            elif gc.get_freeze_count() <= frozen < 1000:  # 3.12 starts with a few hundred of its own
                 # Move everything to the oldest generation without the passes that would take it there.
                 gc.freeze()
                 gc.unfreeze()

@@ -1,8 +1,6 @@
-"""Options and plugins under which every worker has to collect the whole suite."""
+"""Options and plugins under which the run is left to stock xdist."""
 
 from __future__ import annotations
-
-import sys
 
 import pytest
 
@@ -14,14 +12,12 @@ from pytest_skim.session.reasons import partial_view
 _WHOLE_SUITE_OPTIONS = {
     "failedfirst": "--ff orders the whole suite",
     "newfirst": "--nf orders the whole suite",
-    "randomly_reorganize": "pytest-randomly orders the whole suite; see -p no:randomly",
     "splits": "pytest-split cuts the list of tests",
 }
 _MODES = {"each": "--dist each runs every test everywhere", "loadgroup": "xdist_group spans files"}
 
 
-def against_queue(config: pytest.Config) -> str:
-    """What the controller can see. The workers also look at the hooks, once all conftests are loaded."""
+def against_parts(config: pytest.Config) -> str:
     options = vars(config.option)
     if missing := missing_names(config):
         return f"this xdist lacks something that skim needs ({missing})"
@@ -35,16 +31,4 @@ def against_queue(config: pytest.Config) -> str:
     if any(not hook.function.__module__.startswith("xdist.") for hook in schedulers):
         return "a plugin has its own scheduler"
     given = (reason for dest, reason in _WHOLE_SUITE_OPTIONS.items() if options.get(dest))
-    return _MODES.get(options["dist"]) or next(given, "") or _django_objection()
-
-
-def _django_objection() -> str:
-    settings = getattr(sys.modules.get("django.conf"), "settings", None)
-    if (
-        "pytest_django" in sys.modules
-        and settings is not None
-        and settings.configured
-        and len(settings.DATABASES) > 1
-    ):
-        return "pytest-django looks at every test to choose among several databases"
-    return ""
+    return _MODES.get(options["dist"]) or next(given, "")

@@ -5,25 +5,21 @@ from __future__ import annotations
 import ast
 import enum
 import marshal
-import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from importlib.util import MAGIC_NUMBER, decode_source
+from importlib.util import MAGIC_NUMBER
 from types import CodeType
 from typing import NamedTuple
 
 import pytest
 
 from pytest_skim.cache.hashes import digest, digest_text
-from pytest_skim.compat.rewriting import rewrite_tree
+from pytest_skim.compat.rewriting import detour, rewrite_tree
 from pytest_skim.scan.naming import Naming, is_unittest_method
-from pytest_skim.scan.skeleton import strip_bodies
-from pytest_skim.scan.traits import without_prose
 
 _NOWHERE = "<skim>"
-_ASSERT = re.compile(r"assert\b(?<!\wassert)")
-_USED_NAME = re.compile(r"def \w+|(\w+)")
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Form(enum.StrEnum):
@@ -34,7 +30,7 @@ class Form(enum.StrEnum):
 
 class Compiled(NamedTuple):
     code: CodeType
-    deferred: Sequence[str]  # the names of the functions whose asserts are still plain
+    deferred: Sequence[str]  # the names of the functions that are still to be rewritten
 
 
 class Compiler:
@@ -63,42 +59,33 @@ class Compiler:
             return b""
 
     def _compile(self, form: Form, source: bytes) -> tuple[CodeType, list[str]]:
-        deferred: set[str] = set()
-        needs_rewriting = form is Form.REWRITTEN
-        if form is Form.DEFERRING:
-            deferred, needs_rewriting = self._deferrable(decode_source(source))
-        tree = self._rewritten(source, deferred) if needs_rewriting else source
-        return compile(tree, _NOWHERE, "exec", dont_inherit=True), sorted(deferred)
-
-    def _deferrable(self, text: str) -> tuple[set[str], bool]:
-        """The test functions that nothing but other tests refers to, and whether the rest asserts."""
-        if not _ASSERT.search(text):
-            return set(), False
-        tests: set[str] = set()
-
-        def is_test(name: str) -> bool:
-            if self._naming.is_function(name) or is_unittest_method(name):
-                tests.add(name)
-            return name in tests
-
-        rest = without_prose(strip_bodies(text, is_test)[0])
-        deferred = tests.difference(_USED_NAME.findall(rest))
-        return deferred, deferred != tests or _ASSERT.search(rest) is not None
-
-    def _rewritten(self, source: bytes, deferred: set[str]) -> ast.Module:
+        if form is Form.PLAIN:
+            return compile(source, _NOWHERE, "exec", dont_inherit=True), []
         tree = ast.parse(source, _NOWHERE)
-        hidden = [(node, node.body) for node in _outer_functions(tree) if node.name in deferred]
+        hidden = (
+            [(node, node.body) for node in self._deferrable(tree, source)] if form is Form.DEFERRING else []
+        )
         for node, _ in hidden:
             node.body = []
         rewrite_tree(tree, source, _NOWHERE, self._pass_hook)
         for node, body in hidden:
             node.body = body
-        return tree
+            first = int(ast.get_docstring(node, clean=False) is not None and len(body) > 1)
+            guard = detour(isinstance(node, ast.AsyncFunctionDef))
+            body.insert(first, ast.fix_missing_locations(ast.copy_location(guard, body[first])))
+        return compile(tree, _NOWHERE, "exec", dont_inherit=True), sorted({node.name for node, _ in hidden})
+
+    def _deferrable(self, tree: ast.Module, source: bytes) -> Iterator[_Function]:
+        lines = source.splitlines()
+        for node in _outer_functions(tree):
+            if self._naming.is_function(node.name) or is_unittest_method(node.name):
+                text = b"".join(lines[node.lineno - 1 : node.end_lineno])
+                yield from [node] if b"assert" in text and b"yield" not in text else []
 
 
-def _outer_functions(node: ast.AST) -> Iterator[ast.FunctionDef | ast.AsyncFunctionDef]:
+def _outer_functions(node: ast.AST) -> Iterator[_Function]:
     for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
+        if isinstance(child, _Function):
             yield child
         elif not isinstance(child, ast.expr):
             yield from _outer_functions(child)

@@ -1,91 +1,92 @@
-"""Test functions that were imported with plain asserts, and the swap to pytest's rewritten code."""
+"""Test functions that were imported without rewriting, and the swap to pytest's rewritten code."""
 
 from __future__ import annotations
 
 import gc
+import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from types import CodeType, FrameType, FunctionType, ModuleType
-from typing import Any
+from types import CellType, CodeType, FunctionType
 
-from pytest_skim.compat.rewriting import Miss, rewriter_globals
+from pytest_skim.compat.rewriting import Miss, set_detour
 from pytest_skim.records.locate import attributes
-from pytest_skim.speedups.bytecode.compiler import Compiled
+from pytest_skim.speedups.bytecode.compiler import Compiled, Compiler, Form, load
 
 
 class Deferred:
-    def __init__(self, miss: Miss, compiled: Compiled) -> None:
-        self.miss = miss
-        self.compiled = compiled
+    def __init__(self, miss: Miss, compiled: Compiled, compiler: Compiler) -> None:
+        self.miss, self.compiled, self.compiler = miss, compiled, compiler
         self.functions: list[FunctionType] = []
-        self.reaches: set[Deferred] = set()
+        self.counterparts: dict[object, CodeType] = {}
+
+    def pair_with(self, rewritten: CodeType) -> None:
+        """By body and not by identity, since a decorator may have made a copy under another name."""
+        names = set(self.compiled.deferred)
+        by_place = {(code.co_qualname, code.co_firstlineno): code for code in _nested(rewritten)}
+        self.counterparts = {
+            _body(code): by_place[code.co_qualname, code.co_firstlineno]
+            for code in _nested(self.compiled.code)
+            if code.co_name in names
+        }
+
+    def counterpart(self, plain: CodeType) -> CodeType | None:
+        code = self.counterparts.get(_body(plain))
+        return code and code.replace(co_name=plain.co_name, co_qualname=plain.co_qualname)
+
+
+_by_path: dict[str, list[Deferred]] = {}
+
+
+def _call_rewritten() -> object:
+    """For a deferred function that is called before its swap, or whose code was kept from it."""
+    __tracebackhide__ = True
+    frame = sys._getframe(1)
+    plain, given = frame.f_code, inspect.getargvalues(frame)
+    everyone = [one for of_path in _by_path.values() for one in of_path]
+    for deferred in _by_path.get(plain.co_filename, everyone):
+        if not deferred.counterparts:
+            encoded = deferred.compiler.compile(Form.REWRITTEN, deferred.miss.source)
+            deferred.pair_with(load(encoded, deferred.miss.path).code)
+        if code := deferred.counterpart(plain):
+            break
+    assert code is not None
+    values, count = given.locals, plain.co_argcount
+    cells = tuple(CellType(values[name]) for name in plain.co_freevars)
+    positional = [*(values[name] for name in given.args[:count]), *values.get(given.varargs or "", ())]
+    named = {name: values[name] for name in given.args[count:]} | values.get(given.keywords or "", {})
+    return FunctionType(code, frame.f_globals, closure=cells)(*positional, **named)
 
 
 class Deferrals:
-    """A module is swapped before a test that can reach it runs.
+    """A module is swapped before one of its tests runs."""
 
-    To know which those are, each deferred module reports who takes anything from it.
-    """
-
-    def __init__(self, rewritten: Callable[[Miss], CodeType | None]) -> None:
-        self._rewritten = rewritten
+    def __init__(self, rewritten: Callable[[Miss], CodeType | None], compiler: Compiler) -> None:
+        self._rewritten, self._compiler = rewritten, compiler
         self._waiting: dict[int, Deferred] = {}  # by the id of the module's namespace
-        self._reached_by_all: set[Deferred] = set()
         self._tests_have_begun = False
-
-        def get_attribute(module: ModuleType, name: str) -> Any:
-            __tracebackhide__ = True
-            value = ModuleType.__getattribute__(module, name)
-            if name == "__dict__" or not name.startswith(("__", "pytest")):
-                self._taken(module, name, sys._getframe(1))
-            return value
-
-        members = {"__getattribute__": get_attribute, "__slots__": (), "__module__": "builtins"}
-        self._reporting: Any = type("module", (ModuleType,), members)
+        set_detour(_call_rewritten)
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
     def add(self, miss: Miss, compiled: Compiled) -> None:
-        self._waiting[id(attributes(miss.module))] = Deferred(miss, compiled)
-        miss.module.__class__ = self._reporting
-
-    def _taken(self, module: ModuleType, name: str, taker: FrameType) -> None:
-        package = str(taker.f_globals.get("__name__")).partition(".")[0]
-        is_looking = name == "__dict__" and package in sys.stdlib_module_names
-        deferred = self._waiting.get(id(attributes(module)))
-        if deferred is None or is_looking or package in ("_pytest", "pluggy", "pytest_skim"):
-            return
-        if self._tests_have_begun:
-            self.swap([module])
-        elif user := self._waiting.get(id(taker.f_globals)):
-            user.reaches.add(deferred)
-        else:
-            self._reached_by_all.add(deferred)
+        self._waiting[id(attributes(miss.module))] = deferred = Deferred(miss, compiled, self._compiler)
+        _by_path.setdefault(miss.path, []).insert(0, deferred)
 
     def paths(self, modules: Iterable[object]) -> list[str]:
         """The files that swapping these modules in turn would rewrite."""
-        return [deferred.miss.path for deferred in self._reached_from(modules)]
+        return [one.miss.path for module in modules if (one := self._waiting.get(id(attributes(module))))]
 
     def swap(self, modules: Iterable[object]) -> None:
-        """Swap these modules, where they are deferred, and all that they can reach."""
         if not self._tests_have_begun:
             self._tests_have_begun = True
             self._find_functions()
-        for deferred in self._reached_from(modules):
-            self._release(deferred)
+        for deferred in filter(None, (self._waiting.pop(id(attributes(one)), None) for one in modules)):
             if deferred.functions and (code := self._rewritten(deferred.miss)) is not None:
-                _swap_code(deferred, code)
-
-    def _reached_from(self, modules: Iterable[object]) -> list[Deferred]:
-        pending = [*self._reached_by_all, *(self._waiting.get(id(attributes(m))) for m in modules)][::-1]
-        found: dict[Deferred, None] = {}
-        while pending:
-            deferred = pending.pop()
-            if deferred and deferred not in found and id(attributes(deferred.miss.module)) in self._waiting:
-                found[deferred] = None
-                pending += deferred.reaches
-        return list(found)
+                deferred.pair_with(code)
+                for function in deferred.functions:
+                    function.__code__ = deferred.counterpart(function.__code__) or function.__code__
+            deferred.functions = []
 
     def _find_functions(self) -> None:
         """One pass over all live functions: decorators hide them, and may have copied them."""
@@ -101,35 +102,6 @@ class Deferrals:
         for function in functions:
             for deferred in by_path.get(function.__code__.co_filename, ()):
                 deferred.functions.append(function)
-
-    def _release(self, deferred: Deferred) -> None:
-        module = deferred.miss.module
-        self._waiting.pop(id(attributes(module)), None)
-        self._reached_by_all.discard(deferred)
-        if type(module) is self._reporting:
-            module.__class__ = ModuleType
-
-    def close(self) -> None:
-        for deferred in list(self._waiting.values()):
-            self._release(deferred)
-
-
-def _swap_code(deferred: Deferred, rewritten: CodeType) -> None:
-    names = set(deferred.compiled.deferred)
-    counterparts = {(code.co_qualname, code.co_firstlineno): code for code in _nested(rewritten)}
-    # By body and not by identity, since a decorator may have made a copy under another name.
-    by_body = {
-        _body(code): counterparts[code.co_qualname, code.co_firstlineno]
-        for code in _nested(deferred.compiled.code)
-        if code.co_name in names
-    }
-    for function in deferred.functions:
-        plain = function.__code__
-        if (code := by_body.get(_body(plain))) is not None:
-            if (plain.co_name, plain.co_qualname) != (code.co_name, code.co_qualname):
-                code = code.replace(co_name=plain.co_name, co_qualname=plain.co_qualname)
-            function.__globals__.update(rewriter_globals())  # a copy may have globals of its own
-            function.__code__ = code
 
 
 def _body(code: CodeType) -> tuple[object, ...]:

@@ -13,7 +13,7 @@ import pytest
 
 from pytest_skim.cache.database import Store
 from pytest_skim.compat.config import has_own_test_loop
-from pytest_skim.compat.rewriting import Miss, rewriter_globals
+from pytest_skim.compat.rewriting import Miss
 from pytest_skim.scan.helper import spare_cores
 from pytest_skim.speedups.bytecode.compiler import Compiler, Form
 from pytest_skim.speedups.bytecode.deferral import Deferrals
@@ -36,8 +36,9 @@ class Loading:
         self._has_helpers = False
         self._test_files_compiled = 0
         pass_hook = "enable_assertion_pass_hook"
-        self.supply = Supply(store, Compiler(config.getini(pass_hook), config.getini("python_functions")))
-        self._deferrals = Deferrals(self._rewritten)
+        compiler = Compiler(config.getini(pass_hook), config.getini("python_functions"))
+        self.supply = Supply(store, compiler)
+        self._deferrals = Deferrals(self._rewritten, compiler)
 
     @property
     def _options(self) -> dict[str, Any]:
@@ -80,7 +81,6 @@ class Loading:
         compiled = self.supply.get(Form.DEFERRING, miss.path, miss.source)
         if compiled is None:
             return None
-        vars(miss.module).update(rewriter_globals())
         if compiled.deferred:
             self._deferrals.add(miss, compiled)
         return compiled.code
@@ -112,10 +112,8 @@ class Loading:
         modules = list({id(module): module for item in items for module in _modules_of(item)}.values())
         if has_cores_to_itself(self._config):
             self.supply.work_ahead(Form.REWRITTEN, self._deferrals.paths(modules)[1:], _REWRITES_PER_HELPER)
-        if items:
-            # A plugin's fixtures serve every test, and another test loop may call no hook of ours.
-            plugins = self._config.pluginmanager.get_plugins()
-            self._deferrals.swap([*plugins, *(modules if has_own_test_loop(self._config) else ())])
+        if items and has_own_test_loop(self._config):  # it may call no hook of ours
+            self._deferrals.swap(modules)
 
     # Outside other wrappers, so that the time counts against no test's timeout.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -134,7 +132,6 @@ class Loading:
             self._report(error)
 
     def close(self) -> None:
-        self._deferrals.close()
         self.supply.close()
 
 
