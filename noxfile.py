@@ -1,5 +1,6 @@
 """Development tasks. `python dev.py SESSION` installs nox and runs one."""
 
+import runpy
 import shutil
 from pathlib import Path
 
@@ -71,6 +72,16 @@ def seeded_edits(session: nox.Session) -> None:
     """Compare skim's answers with pytest's after seeded edits to real suites."""
     session.install("pip", "uv")
     session.run("python", "-m", "benchmarks.seeded_edits", *session.posargs)
+
+
+@nox.session
+def plugins(session: nox.Session) -> None:
+    """Run popular plugins under plain pytest and under skim, and rewrite the table of docs/plugins.md."""
+    install(session, ".", "django", *runpy.run_module("benchmarks.plugins")["USES"])
+    session.run("python", "-m", "benchmarks.plugins", *session.posargs)
+    if not session.posargs:
+        session.install("syrupy~=4.9.0")
+        session.run("python", "-m", "benchmarks.plugins", "syrupy")
 
 
 @nox.session

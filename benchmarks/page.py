@@ -24,26 +24,26 @@ def _cell(value: Run | float | str) -> str:
     return f"{seconds}<br><sub>{', '.join(details)}</sub>"
 
 
-def table(rows: Mapping[str, Mapping[str, Run | float | str]]) -> list[str]:
+def table(rows: Mapping[str, Mapping[str, Run | float | str]], subject: str = "suite") -> list[str]:
     columns = next(iter(rows.values()))
     body = [f"| {name} | {' | '.join(map(_cell, row.values()))} |" for name, row in rows.items()]
-    return [f"| suite | {' | '.join(columns)} |", f"|---|{'---:|' * len(columns)}", *body]
+    return [f"| {subject} | {' | '.join(columns)} |", f"|---|{'---:|' * len(columns)}", *body]
 
 
 def add_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-write", action="store_true", help="print the tables, and leave docs/ alone")
 
 
-def write(name: str, lines: list[str], keep_others: bool = True) -> None:
+def write(name: str, lines: list[str], keep_others: bool = True, page: Path = PAGE) -> None:
     """Under the line `<!-- name -->`, if the page has one. Rows of other suites may stay."""
-    text = PAGE.read_text()
+    text = page.read_text()
     block = re.search(rf"(?m)^<!-- {re.escape(name)} -->\n((?:\|.*\n)*)", text)
     if block is None:
         return
     old = block[1].splitlines() if keep_others else []
     rows = {line.split(" | ")[0]: line for line in (old[2:] if old[:1] == lines[:1] else []) + lines[2:]}
     new = "".join(f"{line}\n" for line in (*lines[:2], *rows.values()))
-    PAGE.write_text(text[: block.start(1)] + new + text[block.end(1) :])
+    page.write_text(text[: block.start(1)] + new + text[block.end(1) :])
     if name == "word":
         PAGE.with_name("benchmarks.svg").write_text(_chart(new.splitlines()))
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from pytest_skim.compat import importing
 from pytest_skim.compat.bytecode import Instructions, is_function
+from pytest_skim.compat.plugins import KNOWN
 from pytest_skim.compat.tracing import tracer_for
 from pytest_skim.observe import objects, sites
 from pytest_skim.observe.observation import Function, Observation, Scope
@@ -361,10 +362,12 @@ class Observer:
 
 
 def _is_called_by_pytest(frame: FrameType | None) -> bool:
-    """Through the standard library alone. What pytest has it do is no effect of a file's."""
+    """Through the standard library and known plugins alone. What pytest has them do is no file's effect."""
     while frame is not None:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package not in sys.stdlib_module_names:
-            return package in ("_pytest", "pluggy", "pytest_skim")
+        if package in ("_pytest", "pluggy", "pytest_skim"):
+            return True
+        if package not in sys.stdlib_module_names and package not in KNOWN:
+            return False
         frame = frame.f_back
     return False
