@@ -65,9 +65,8 @@ def test_each_file_is_imported_once_and_every_report_is_whole(project, imports):
     assert [covered[f"{name}.py"]["missing_lines"] for name in FILES] == [[]] * 4
 
 
-def test_the_longest_file_goes_first_and_session_fixtures_stay_alive(project, imports):
+def test_files_run_in_pytests_order_and_session_fixtures_stay_alive(project, imports):
     project.write(
-        {".test_durations": json.dumps({f"{name}.py::test_0": 1 + FILES.index(name) for name in FILES})},
         conftest="""
         import os, pytest
         def note(word):
@@ -87,7 +86,7 @@ def test_the_longest_file_goes_first_and_session_fixtures_stay_alive(project, im
     )
 
     assert dist(project, "--skim-receipt=r.json", workers=1).exit_code == 0
-    assert (project.root / "order").read_text().split() == ["(", *FILES[::-1], ")"]
+    assert (project.root / "order").read_text().split() == ["(", *FILES, ")"]
     assert receipt(project)["ending"] == "passed"
 
 
@@ -156,7 +155,7 @@ def test_an_exit_in_the_last_teardown_fails_the_run_and_the_receipt(project, imp
     assert "a leak" in result.output and receipt(project)["ending"] != "passed"
 
 
-def test_a_late_import_sees_no_folder_or_variable_that_a_test_left(project, imports):
+def test_no_import_sees_what_a_test_left(project, imports):
     project.write(
         test_0="import os\ndef test_it(tmp_path): os.chdir(tmp_path); os.environ['OFFLINE'] = '1'\n"
         + "#" * 900,
@@ -187,30 +186,29 @@ def test_cases_with_positional_ids_stay_with_one_worker(project, imports):
     assert len(list(project.root.glob("*.pid"))) == 1
 
 
-def test_warning_filters_apply_to_a_late_import(project, imports):
+def test_warning_filters_apply_to_an_import(project, imports):
     project.write(test_a="import warnings\nwarnings.warn('old')\ndef test_it(): pass")
 
     assert dist(project, "-Werror::UserWarning", workers=1).counts == {"passed": 9, "error": 1}
 
 
-def test_a_large_last_file_is_shared_out(project, imports):
-    """The first test lasts until the other worker has run one."""
+def test_a_new_worker_takes_tests_off_a_busy_one(project, imports):
+    """The tests are slow until a second process has run one."""
     project.write(
-        test_large="""
+        {".test_durations": json.dumps({f"{name}.py::test_0": 1 for name in [*FILES, "test_slow"]})},
+        test_slow="""
         import os, pathlib, time, pytest
-        @pytest.mark.parametrize("number", range(10))
+        @pytest.mark.parametrize("number", range(200))
         def test_it(number):
             pathlib.Path(f"{os.getpid()}.pid").touch()
-            for _ in range(600):
-                if len(list(pathlib.Path().glob("*.pid"))) == 2: return
-                time.sleep(0.1)
-            assert 0
-        """
+            time.sleep(0.5 if len(list(pathlib.Path().glob("*.pid"))) < 2 else 0)
+        """,
     )
 
     result = dist(project)
 
-    assert (result.exit_code, len(result.ran), len(set(result.ran))) == (0, 22, 22)
+    assert (result.exit_code, len(result.ran), len(set(result.ran))) == (0, 212, 212)
+    assert len(list(project.root.glob("*.pid"))) == 2
 
 
 def test_a_worker_killed_mid_file_loses_no_test(project, imports):
@@ -245,12 +243,12 @@ def test_a_worker_killed_mid_import_loses_no_test_in_silence(project, imports, w
     )
 
 
-def test_maxfail_stops_the_run_before_the_other_files_are_imported(project, imports):
-    project.write(test_failing=many_tests(30, "assert 0"))
+def test_maxfail_stops_the_run(project, imports):
+    project.write(test_0=many_tests(30, "assert 0"))
 
     result = dist(project, "--maxfail=2", workers=1)
 
-    assert (result.counts, imports()) == ({"failed": 2}, {})
+    assert result.counts == {"failed": 2}
     assert result.exit_code == project.plain("-n", "1", "--maxfail=2").exit_code
 
 
@@ -263,47 +261,65 @@ def test_the_floor_and_an_empty_selection_fail_the_run(project, imports):
 
 
 def test_no_more_workers_start_than_the_selection_can_use(project, imports):
-    by_id = dist(project, "test_a.py::test_1", workers=8)
-    project.skim()
+    by_id = dist(project, "test_a.py::test_1[x]", workers=8)
+    dist(project)
     imports()
     by_record = dist(project, "-k", "test_b and not 0", workers=8)
 
-    assert (len(by_id.ran), len(by_record.ran)) == (1, 2)
+    assert len(by_record.ran) == 2
     assert "started 1 of 8 workers" in by_id.output and "started 2 of 8 workers" in by_record.output
     assert imports().keys() == {"test_b"}
 
 
+def test_n_auto_starts_fewer_workers_and_no_fixture_can_tell(project, imports):
+    project.env["PYTEST_XDIST_AUTO_NUM_WORKERS"] = "3"
+    project.write(
+        test_count="""
+        import os
+        def test_told(request):
+            assert os.environ["PYTEST_XDIST_WORKER_COUNT"] == "3" == str(request.config.workerinput["workercount"])
+        """
+    )
+    project.skim()
+
+    result = project.skim("-n", "auto", "-k", "told")
+
+    assert result.counts == {"passed": 1} and "started 1 of 3 workers" in result.output
+    assert "started" not in project.skim("-n", "2", "-k", "told").output
+
+
 @pytest.mark.parametrize(
-    ("arguments", "hook", "cause"),
+    ("arguments", "cause"),
     [
-        (["--lf"], "", "--lf"),
-        (["--dist", "each"], "", "--dist each"),
-        (["--dist", "loadgroup"], "", "xdist_group"),
-        (
-            [],
-            "def pytest_collection_modifyitems(items): items.sort(key=lambda item: item.name)",
-            "z/conftest.py may order",
-        ),
-        ([], "def pytest_collection_modifyitems(items): del items[5:]", "z/conftest.py may order or cut"),
-        ([], COUNTING, "z/conftest.py marks"),
-        ([], FOCUSING, "z/conftest.py may order or cut"),
-        ([], "def pytest_collection_finish(session): assert session.items", "z/conftest.py looks at"),
+        (["--lf"], "--lf"),
+        (["--dist", "each"], "--dist each"),
+        (["--dist", "loadgroup"], "xdist_group"),
     ],
 )
 @pytest.mark.sampled
-def test_what_needs_the_whole_suite_falls_back_and_says_so(project, imports, arguments, hook, cause):
-    project.write({"z/conftest.py": hook})
-
+def test_what_needs_the_whole_suite_falls_back_and_says_so(project, imports, arguments, cause):
     result = dist(project, *arguments, workers=1)
 
     assert result.answer == project.plain("-n", "1", *arguments).answer
     assert re.search(f"falls back to stock xdist, as .*{cause}", result.output)
 
 
-def test_a_fallback_does_not_wait_for_workers_that_were_not_started(project, imports):
-    project.write(conftest="def pytest_collection_modifyitems(items): items.reverse()")
+@pytest.mark.parametrize(
+    "hook",
+    [
+        COUNTING,
+        "def pytest_collection_modifyitems(items): del items[5:]",
+        "def pytest_collection_finish(session): assert len(session.items) == 12",
+        FOCUSING,
+        "def pytest_collection_modifyitems(items): items.sort(key=lambda item: item.name)",
+    ],
+    ids=["counting", "cutting", "finishing", "focusing", "sorting"],
+)
+@pytest.mark.sampled
+def test_a_hook_that_needs_the_whole_list_gets_it(project, imports, hook):
+    project.write({"z/conftest.py": hook})
 
-    assert dist(project, "test_a.py::test_1", workers=4).answer == (0, ["test_a.py::test_1 passed"])
+    assert dist(project).answer == project.plain("-n", "2").answer
 
 
 def test_a_socket_worker_takes_files_too(project, imports):
@@ -317,6 +333,6 @@ def test_a_socket_worker_takes_files_too(project, imports):
 
         result = project.skim("--skim-dist", "-d", "--tx", worker)
 
-    assert "1 worker [4 files]" in result.output
+    assert "1 worker [12 items]" in result.output
     assert imports() == dict.fromkeys(FILES, 1)
     assert in_any_order(result) == in_any_order(project.plain())
