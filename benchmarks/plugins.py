@@ -56,7 +56,7 @@ USES = {
     ),
     "anyio": Use("@pytest.fixture\ndef anyio_backend(): return 'asyncio'\n" + _ASYNC.format("anyio")),
     "hypothesis": Use(
-        "from hypothesis import given, strategies\n@given(strategies.booleans())\ndef test_{name}_own(x): pass"
+        "from hypothesis import given, strategies as st\n@given(st.booleans())\ndef test_{name}_own(x): pass"
     ),
     "pytest-asyncio": Use(_ASYNC.format("asyncio")),
     "pytest-bdd": Use(

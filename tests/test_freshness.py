@@ -149,16 +149,17 @@ def test_unrelated_edits_and_variables_void_nothing(fruit, reader):
 
 def test_values_of_variables_are_not_stored(fruit, reader):
     import sqlite3
-    import zlib
     from contextlib import closing
+
+    from pytest_skim.cache.database import Store
 
     fruit.env["TOKEN"] = "hunter2hunter2"
     reader("import os\nos.environ['COPY'] = os.environ['TOKEN']; dict(os.environ)", "[1]")
 
     with closing(sqlite3.connect(fruit.cache / "cache.db")) as database:
-        stored = b"".join(
-            zlib.decompress(value[4:]) for (value,) in database.execute("SELECT value FROM Cache")
-        )
+        keys = [key.partition(":")[2] for (key,) in database.execute("SELECT key FROM Cache")]
+    with closing(Store(fruit.cache)) as store:
+        stored = b"".join(map(store.get, keys))
 
     assert b"TOKEN" in stored
     assert b"hunter2" not in stored

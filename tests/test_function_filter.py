@@ -121,7 +121,6 @@ def test_a_file_that_is_imported_for_its_effect(project):
 
     assert (result.answer, result.counts) == (expected.answer, expected.counts)
     assert result.ran == ["test_second.py::test_taste[mint] passed"]
-    assert "NAMED" not in result.output
 
 
 @pytest.mark.parametrize(

@@ -185,7 +185,7 @@ def test_restored_checkout_and_other_branch(orchard):
     [
         (SORTING, True),
         (WIDE, True),
-        ("def pytest_collection_modifyitems(items): items.reverse()", False),
+        ("def pytest_collection_modifyitems(items): items.reverse()", True),
         (f"import pytest\n@pytest.hookimpl(trylast=True)\n{SORTING}", False),
         ("def pytest_collection_modifyitems(items):\n  for i in items: i.name += '@x'", True),
         ("def pytest_collection_modifyitems(items): del items[::3]", False),

@@ -3,7 +3,9 @@
 import pytest
 from dividing import run_shards, together
 
-SNAPSHOTS = "def test_{0}(snapshot): assert '{0}' == snapshot\ndef test_{0}_too(snapshot): assert 2 == snapshot"
+SNAPSHOTS = (
+    "def test_{0}(snapshot): assert '{0}' == snapshot\ndef test_{0}_too(snapshot): assert 2 == snapshot"
+)
 
 
 @pytest.fixture

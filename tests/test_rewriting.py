@@ -149,7 +149,7 @@ COUNTER = """
         if event == "compile" and type(arguments[0]).__name__ == "Module":
             import ast
             for node in ast.walk(arguments[0]):
-                if isinstance(node, ast.FunctionDef) and node.name.startswith(("test_", "expect_")) and "@pytest_ar" in ast.dump(node):
+                if isinstance(node, ast.FunctionDef) and node.name.startswith(("test_", "expect_")) and "_format_explanation" in ast.dump(node):
                     with open("rewritten.txt", "a") as file:
                         file.write(node.name + "\\n")
     sys.addaudithook(audit)
@@ -289,7 +289,7 @@ def test_only_what_runs_is_rewritten(forms):
     forms.write(counter=COUNTER)
 
     forms.skim("-p", "counter", "--collect-only")
-    assert rewritten(forms) == ["expect_even", "test_data", "test_fail_on_one_line"]
+    assert rewritten(forms) == ["expect_even", "test_fail_generator"]
 
     forms.skim("-p", "counter", "-k", "other")
     assert rewritten(forms) == ["test_other"]

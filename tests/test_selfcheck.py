@@ -98,7 +98,7 @@ def test_hook_that_cuts_by_position(fruit):
     result = fruit.agree("--tail=1", "-k", "slice")
 
     assert (
-        "a hook in conftest.py cuts the list of tests"
+        "a hook in conftest.py marks or cuts the tests by their position"
         in fruit.skim("--tail=1", "-k", "x", "--skim-explain").output
     )
     assert not result.restarted
@@ -130,23 +130,23 @@ def test_hook_that_filters_each_test_allows_skipping(fruit):
 
 
 @pytest.mark.parametrize(
-    ("after", "skips_at_once"), [("items.sort(key=str)", True), ("items.extend(before[:0])", False)]
+    ("before", "after", "skips"),
+    [("pass", "items.sort(key=str)", True), ("kept = list(items)", "items.extend(kept[:0])", False)],
 )
-def test_hook_after_deselection_must_be_seen_to_add_nothing(fruit, after, skips_at_once):
+def test_hook_after_deselection_must_not_hold_the_deselected_tests(fruit, before, after, skips):
     fruit.write(
         conftest=f"""
         import pytest
         @pytest.hookimpl(wrapper=True)
         def pytest_collection_modifyitems(items):
-            before = list(items)
+            {before}
             yield
             {after}
         """
     )
     fruit.skim()
 
-    assert ("test_pear.py" not in fruit.agree("-k", "peel").imported) == skips_at_once
-    assert "test_pear.py" not in fruit.agree("-k", "peel").imported
+    assert ("test_pear.py" not in fruit.agree("-k", "peel").imported) == skips
 
 
 def test_hook_that_changes_the_selection(fruit):

@@ -1,5 +1,7 @@
 """What is skipped, and how the run looks from outside."""
 
+import json
+
 import pytest
 
 ALL = {"test_apple.py", "test_pear.py", "test_crates.py"}
@@ -181,26 +183,17 @@ def test_file_names_cannot_steer_the_terminal(project):
     assert "import test_\\x1b[31m.py" in project.pytest("--skim-explain").output
 
 
-@pytest.mark.parametrize("threshold", [["--cov-fail-under=100"], []])
-def test_nothing_is_skipped_under_a_coverage_threshold(fruit, threshold):
+def test_the_coverage_report_is_pytests_unless_skipping_is_asked_for(fruit):
     fruit.use("pytest-cov")
-    fruit.write({".coveragerc": "" if threshold else "[report]\nfail_under = 100"})
+    arguments, reports = ["--cov=.", "--cov-report=json", "-k", "peel"], []
+    fruit.skim()
 
-    result = fruit.agree("--cov=.", *threshold)
+    for run in (fruit.plain, fruit.skim):
+        result = run(*arguments)
+        reports.append(json.loads((fruit.root / "coverage.json").read_text())["files"])
 
-    assert result.imported == ALL
-    assert "coverage threshold" in result.summary
-
-
-def test_coverage_allows_skipping_without_a_threshold_or_by_choice(fruit):
-    fruit.use("pytest-cov")
-    fruit.skim("--cov=.")
-
-    assert "test_crates.py" not in fruit.agree("--cov=.").imported
-    assert (
-        "test_crates.py"
-        not in fruit.skim("--cov=.", "--cov-fail-under=1", "-o", "skim_with_coverage=1").imported
-    )
+    assert reports[0] == reports[1] and "see skim_with_coverage" in result.summary
+    assert "test_crates.py" not in fruit.skim(*arguments, "-o", "skim_with_coverage=1").imported
 
 
 def test_xdist_workers_skip_and_record(fruit):

@@ -151,21 +151,19 @@ def test_namesakes_outside_the_rootdir_are_two_tests(project):
 
 
 @pytest.mark.parametrize(
-    ("hook", "restarts"),
+    "hook",
     [
-        ("def pytest_collection_modifyitems(items):\n    items[:] = items[:7]", False),
-        ("import cutter\ndef pytest_collection_modifyitems(items):\n    cutter.cut(items)", True),
+        "def pytest_collection_modifyitems(items):\n    items[:] = items[:7]",
+        "import cutter\ndef pytest_collection_modifyitems(items):\n    cutter.cut(items)",
     ],
 )
-def test_under_a_hook_that_cuts_by_position_all_is_collected_and_then_divided(
-    project, imports, hook, restarts
-):
+def test_under_a_hook_that_cuts_by_position_all_is_collected_and_then_divided(project, imports, hook):
     project.write({"z/conftest.py": hook, "z/cutter.py": "def cut(items): del items[1::3]"})
 
     shards = run_shards(project, 2)
 
     assert together(shards) == in_any_order(project.plain())
-    assert [shard.restarted for shard in shards] == [restarts] * 2
+    assert [shard.restarted for shard in shards] == [True, False]  # they share a cache
     assert check_receipts(project)["ok"]
 
 

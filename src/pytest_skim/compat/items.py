@@ -41,6 +41,17 @@ def copies(items: Iterable[pytest.Item]) -> Items:
     return list(map(twin, items))
 
 
+def bearing(item: pytest.Item, word: str) -> pytest.Item:
+    """A copy that has the word as a mark, as a keyword, and in its name and id."""
+    new: Any = copies([item])[0]
+    mark = pytest.Mark(word, (), {}, _ispytest=True)
+    new.own_markers.append(mark)
+    new.keywords[word], new.name, new._nodeid = mark, f"{item.name}[{word}]", f"{item.nodeid}[{word}]"
+    if hasattr(new, "_id"):
+        new._id = new._id.with_params(word)
+    return new  # type: ignore[no-any-return]
+
+
 def _with_own_containers(value: Any) -> Any:
     new = copy.copy(value)
     members = getattr(new, "__dict__", {})

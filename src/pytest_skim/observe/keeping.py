@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import sys
 from collections.abc import Callable, Mapping
 
 from pytest_skim.observe.observation import Observation
@@ -42,6 +43,7 @@ class Keeping:
 
     def __init__(self, observer: Observer, places: Places) -> None:
         self.names: set[str] = set()  # that they have mentioned
+        self.words: set[str] = set()  # those among them that stand in quotes
         self._observer, self._places = observer, places
         self._stack = contextlib.ExitStack()
         self._stretch: tuple[Snapshot, Observation] | None = None
@@ -59,6 +61,8 @@ class Keeping:
         self._stack.close()
         has_effect = any(Holder.parse(key).kind != SUBCLASSED for key in seen.effects)
         self.names.update(seen.names, *(function.names for function in seen.functions))
+        own = (function for function in seen.functions if function.library not in sys.stdlib_module_names)
+        self.words.update(text for f in own for text in f.strings if text.isidentifier())
         seen.effects = {}
         self._observer.start_up.absorb(seen)
         return has_effect or snapshot.differs()

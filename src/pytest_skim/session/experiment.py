@@ -87,8 +87,15 @@ class Experiment:
     """The real call is watched first. Only hooks that have kept nothing in it are called again."""
 
     def __init__(
-        self, workspace: Workspace, session: pytest.Session, items: Items, hooks: Sequence[pluggy.HookImpl]
+        self,
+        workspace: Workspace,
+        session: pytest.Session,
+        items: Items,
+        hooks: Sequence[pluggy.HookImpl],
+        misses_tests: bool,
     ) -> None:
+        """`misses_tests`: files are left out whose tests the hooks have never been tried on."""
+        self._misses_tests = misses_tests
         self._session, self._watcher, self._hooks = session, workspace.observer.watcher, hooks
         early, _ = hooks_around_deselection(session.config)
         self._early = [hook for hook in hooks if hook in early]
@@ -160,8 +167,8 @@ class Experiment:
         everything = range(len(self._real))
         whole = self._trial(hooks, everything)
 
-        def agrees(numbers: Sequence[int], padding: int = 0) -> bool:
-            part = self._trial(hooks, numbers, padding)
+        def agrees(numbers: Sequence[int], padding: int = 0, stranger: pytest.Item | None = None) -> bool:
+            part = self._trial(hooks, numbers, [stranger] if stranger else self._pristine[:1] * padding)
             pairs = [(part.shown, whole.shown), *([(part.final, whole.final)] if is_final else [])]
             return all(self._of(numbers, one) == self._of(numbers, other) for one, other in pairs)
 
@@ -178,6 +185,14 @@ class Experiment:
         alone = itertools.takewhile(lambda _: time.monotonic() < deadline, files if files[2:] else ())
         if not all(map(agrees, itertools.chain([[]], halves, alone))):
             return Findings(_BY_OTHERS)
+        for word in sorted(self._keeping.words) if self._misses_tests and files else ():
+            few = files[0][:2]
+            try:  # the marks that the hooks expect may have arguments
+                is_moved = not agrees(few, stranger=compat.bearing(self._pristine[0], word))
+            except (Exception, pytest.fail.Exception):
+                continue
+            if is_moved:
+                return Findings(_BY_OTHERS)
         for half in halves if any(hook.wrapper or hook.hookwrapper for hook in hooks) else ():
             if self._trial(hooks, everything, kept=half).final != self._trial(hooks, half).final:
                 return Findings("looks at the tests that are deselected")
@@ -194,12 +209,12 @@ class Experiment:
         self,
         hooks: Sequence[pluggy.HookImpl],
         numbers: Sequence[int],
-        padding: int = 0,
+        padding: Sequence[pytest.Item] = (),
         kept: Sequence[int] | None = None,
     ) -> _Trial:
-        """`padding` more tests come first, and deselection leaves those in `kept`."""
-        tests = compat.copies([*self._pristine[:1] * padding, *(self._pristine[n] for n in numbers)])
-        number_of = dict(zip(map(id, tests), [*[_PAD] * padding, *numbers], strict=True))
+        """The tests of `padding` come first, and deselection leaves those in `kept`."""
+        tests = compat.copies([*padding, *(self._pristine[n] for n in numbers)])
+        number_of = dict(zip(map(id, tests), [*[_PAD] * len(padding), *numbers], strict=True))
         items, shown, added = _Noting(tests), list[_Row](), dict[int, set[str]]()
         references, before, is_held = list(map(sys.getrefcount, tests)), Changes.NONE, False
 
@@ -209,9 +224,8 @@ class Experiment:
         def deselect() -> None:
             nonlocal before, is_held
             # The variable of a loop still has the last test.
-            held = (
-                now > then for now, then in zip(map(sys.getrefcount, tests[:-1]), references, strict=False)
-            )
+            counts = list(map(sys.getrefcount, tests))[:-1]
+            held = (now > then for now, then in zip(counts, references, strict=False))
             is_held = any(hook.wrapper or hook.hookwrapper for hook in hooks) and any(held)
             shown.extend(rows())
             for row, item in zip(shown, items, strict=True):

@@ -153,7 +153,11 @@ class Review:
             if skipper.hooks.unknown and items and (is_new or skipper.hooks.are_untried):
                 from pytest_skim.session.experiment import Experiment
 
-                return Experiment(self._workspace, skipper.session, items, skipper.hooks.unknown)
+                misses_tests = any(file.verdict.has_tests and not file.latest for file in skipper.skipped)
+                hooks = skipper.hooks.unknown
+                return Experiment(
+                    self._workspace, skipper.session, items, hooks, misses_tests and skipper.may_restart
+                )
         return None
 
     def _conclude(self, experiment: Experiment) -> str:

@@ -42,6 +42,7 @@ def _call_rewritten() -> object:
     __tracebackhide__ = True
     frame = sys._getframe(1)
     plain, given = frame.f_code, inspect.getargvalues(frame)
+    given.locals["__tracebackhide__"] = True  # or the report would show the function twice
     everyone = [one for of_path in _by_path.values() for one in of_path]
     for deferred in _by_path.get(plain.co_filename, everyone):
         if not deferred.counterparts:
