@@ -1,6 +1,5 @@
 """Development tasks. `python dev.py SESSION` installs nox and runs one."""
 
-import runpy
 import shutil
 from pathlib import Path
 
@@ -77,7 +76,8 @@ def seeded_edits(session: nox.Session) -> None:
 @nox.session
 def plugins(session: nox.Session) -> None:
     """Run popular plugins under plain pytest and under skim, and rewrite the table of docs/plugins.md."""
-    install(session, ".", "django", *runpy.run_module("benchmarks.plugins")["USES"])
+    names = session.run("python", "-c", "from benchmarks.plugins import USES; print(*USES)", silent=True)
+    install(session, ".", "django", *str(names).split())
     session.run("python", "-m", "benchmarks.plugins", *session.posargs)
     if not session.posargs:
         session.install("syrupy~=4.9.0")
