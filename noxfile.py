@@ -80,8 +80,8 @@ def plugins(session: nox.Session) -> None:
     install(session, ".", "django", *str(names).split())
     session.run("python", "-m", "benchmarks.plugins", *session.posargs)
     if not session.posargs:
-        session.install("syrupy~=4.9.0")
-        session.run("python", "-m", "benchmarks.plugins", "syrupy")
+        session.install("syrupy~=4.9.0", "pytest~=8.4.0")
+        session.run("python", "-m", "benchmarks.plugins", "pytest-cases", "syrupy")
 
 
 @nox.session

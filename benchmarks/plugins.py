@@ -45,6 +45,7 @@ class Use:
     files: dict[str, str] = field(default_factory=dict)
     output: Callable[[Path], object] = lambda root: None  # what its files say after a run, or all shards
     prepare: list[str] | None = None  # the arguments of a plain run that comes first
+    needs: list[str] = field(default_factory=list)  # other plugins
 
 
 _ASYNC = "@pytest.mark.{0}\nasync def test_{{name}}_own(): pass"
@@ -77,7 +78,8 @@ USES = {
     ),
     "pytest-dependency": Use(
         "@pytest.mark.dependency()\ndef test_{name}_first(): pass\n"
-        "@pytest.mark.dependency(depends=['test_{name}_first'])\ndef test_{name}_own(): pass"
+        "@pytest.mark.dependency(depends=['test_{name}_first'])\ndef test_{name}_own(): pass",
+        ["--dist=loadfile"],  # stock xdist would part the two
     ),
     "pytest-django": Use(
         "@pytest.mark.django_db(transaction=True)\ndef test_{name}_last(): pass\n"
@@ -92,6 +94,7 @@ USES = {
     "pytest-env": Use("import os\ndef test_{name}_own(): assert os.environ['SOIL']", ["-o", "env=SOIL=clay"]),
     "pytest-html": Use(
         arguments=["--html=out/{run}.html"],
+        needs=["pytest-metadata"],
         output=lambda root: {
             i for t in _texts("out/*.html")(root).values() for i in re.findall(r"::test\w+", t)
         },
@@ -99,6 +102,7 @@ USES = {
     "pytest-instafail": Use(arguments=["--instafail"]),
     "pytest-json-report": Use(
         arguments=["--json-report", "--json-report-file=out/{run}.json"],
+        needs=["pytest-metadata"],
         output=_in_json("out/*.json", lambda report: [(t["nodeid"], t["outcome"]) for t in report["tests"]]),
     ),
     "pytest-metadata": Use(
@@ -127,7 +131,8 @@ USES = {
 class Project:
     def __init__(self, root: Path, plugin: str) -> None:
         self._root, self._use = root, USES[plugin]
-        points = [p for name in {plugin, "pytest-xdist"} for p in metadata.distribution(name).entry_points]
+        names = {plugin, "pytest-xdist", *self._use.needs}
+        points = [p for name in names for p in metadata.distribution(name).entry_points]
         self._plugins = [word for p in sorted(points) if p.group == "pytest11" for word in ("-p", p.name)]
         tests = {f"test_{name}.py": (_COMMON + self._use.test).format(name=name) for name in _NAMES}
         tests["test_birch.py"] += "\n@pytest.mark.slow\ndef test_birch_slow(): pass\n"
@@ -147,6 +152,8 @@ class Project:
         exit_code, tests, skips = 0, [], True
         for number, arguments in enumerate(runs):
             done = self._pytest([*(word.format(run=number) for word in self._use.arguments), *arguments])
+            if done.returncode not in (0, 1, 5):
+                sys.exit(f"{' '.join(done.args)}\n{done.stdout}{done.stderr}")
             cases = ElementTree.parse(self._root / "junit.xml").iter("testcase")
             tests += [(case.get("name"), [part.tag for part in case]) for case in cases if case.get("name")]
             exit_code = max(exit_code, done.returncode)
@@ -174,13 +181,15 @@ def measure(plugin: str) -> dict[str, str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="benchmarks.plugins", description=__doc__)
-    parser.add_argument("plugins", nargs="*", metavar="PLUGIN", help="default: all")
+    parser.add_argument(
+        "plugins", nargs="*", metavar="PLUGIN", help="default: all that load under pytest 9.2"
+    )
     page.add_option(parser)
     options = parser.parse_args()
     if unknown := set(options.plugins) - set(USES):
         parser.error(f"no such plugin in the table: {', '.join(sorted(unknown))}")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        names = options.plugins or list(USES)
+        names = options.plugins or [name for name in USES if name != "pytest-cases"]
         found = zip(names, pool.map(measure, names), strict=True)
         rows = {f"{name} {row.pop('version')}": row for name, row in found}
     lines = page.table(rows, subject="plugin")

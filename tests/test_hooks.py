@@ -58,6 +58,13 @@ def test_a_hook_that_marks_each_test_by_itself_lets_files_be_skipped(basket):
     assert basket.agree("-m", "ripe").test_files == {"test_pear.py"}
 
 
+def test_a_hook_within_each_file_that_keeps_nothing_lets_files_be_skipped(basket):
+    basket.write(conftest="def pytest_generate_tests(metafunc): metafunc.config.getoption('verbose')")
+    basket.skim()
+
+    assert basket.agree("-k", "slice").test_files == {"test_pear.py"}
+
+
 def test_an_experiment_is_not_heard(basket):
     basket.write(conftest="import warnings\n" + MODIFY + "print('CALLED'); warnings.warn('once')")
 

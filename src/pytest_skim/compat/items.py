@@ -93,7 +93,10 @@ def places_to_keep(session: pytest.Session, plugins: Iterable[object]) -> dict[o
         for name, value in getattr(owner, "__dict__", {}).items():
             is_pytests = number < 3 and (name in _SET_BY_PYTEST or (name[0] == "_" and "cache" in name))
             is_global = type(owner) is type(pytest) and not isinstance(value, io.IOBase)
-            if not is_pytests and not is_global:
+            is_skims = type(value) is type(copies) and value.__globals__["__name__"].startswith(
+                "pytest_skim."
+            )
+            if not (is_pytests or is_global or is_skims):
                 found[number, name] = value
     return found | config.stash._storage | session.stash._storage
 

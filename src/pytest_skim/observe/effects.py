@@ -6,6 +6,7 @@ import gc
 import os
 import sys
 import types
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -238,6 +239,8 @@ class Effects:
             return
         if old is UNKNOWN and objects.is_module(host) and objects.is_module(new):
             return
+        if not root.owner and _notes_closures(root.value, new):
+            return
         if type(old) is int and type(new) is int and self._is_counter(name, seen):
             if root.owner:
                 self._add(seen, Holder(COUNTED, root.owner, name), new - old)
@@ -312,6 +315,16 @@ def _process() -> tuple[Any, ...]:
         folder,
         len(sys.meta_path),
         len(sys.path_hooks),
+    )
+
+
+def _notes_closures(table: object, entries: Any) -> bool:
+    """A weak table under a function that a decorator has just made is as good as its attribute."""
+    if type(table) is not weakref.WeakKeyDictionary or type(entries) is not tuple:
+        return False
+    keys = [one[0]() if type(one) is tuple and type(one[0]) is weakref.ref else None for one in entries]
+    return all(
+        type(key) is types.FunctionType and "<locals>" in key.__code__.co_qualname for key in keys or [0]
     )
 
 

@@ -64,12 +64,6 @@ class Portion:
                 raise pytest.UsageError(printable(f"skim: {problem}")) from None
         config.pluginmanager.register(self.share)
         config.stash[MAKE_GATE] = self._make_gate
-        if hasattr(config, "_syrupy") and (self.share.shard or self.share.reach):
-            from pytest_skim.compat.syrupy import only_snapshots_of
-
-            patches = contextlib.ExitStack()
-            patches.enter_context(only_snapshots_of(self.share.whole_files))
-            config.add_cleanup(patches.close)
 
     def _plan(self) -> None:
         config, share, options = self._config, self.share, vars(self._config.option)
@@ -214,7 +208,12 @@ class Portion:
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
         __tracebackhide__ = True
         self._finish(session)
-        result = yield
+        with contextlib.ExitStack() as patches:
+            if hasattr(self._config, "_syrupy") and (self.share.shard or self.share.reach):
+                from pytest_skim.compat.syrupy import only_snapshots_of
+
+                patches.enter_context(only_snapshots_of(self.share.whole_files))
+            result = yield
         self._finish(session)
         return result
 
