@@ -33,7 +33,7 @@ def lint(session: nox.Session) -> None:
 
 @nox.session(tags=["check"])
 def types(session: nox.Session) -> None:
-    session.install("--editable", ".[profile]", "mypy")
+    session.install("--editable", ".[profile,watch]", "mypy")
     session.run("mypy")
 
 

@@ -1,9 +1,12 @@
 import collections
 import compileall
+import contextlib
+import os
 from pathlib import Path
 
 import pytest
 from projects import Project
+from warming import Warm
 
 import pytest_skim
 
@@ -36,6 +39,14 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture
+def warm(project):
+    if os.name != "posix":
+        pytest.skip("every run is cold here")
+    with contextlib.closing(Warm(project)) as warm:
+        yield warm
 
 
 @pytest.fixture

@@ -102,8 +102,11 @@ class Project:
         paths = [str(self.home / "plugins"), environment.get("PYTHONPATH")]
         return {**environment, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
-    def python(self, *arguments, env=None, cwd="."):
-        descriptor, seen = tempfile.mkstemp(dir=self.home / "plugins")
+    def python(self, *arguments, env=None, cwd=".", seen=None):
+        """`seen` is the probe's file, where its name must be the same in each run."""
+        descriptor, seen = (
+            (os.open(seen, os.O_CREAT), seen) if seen else tempfile.mkstemp(dir=self.home / "plugins")
+        )
         os.close(descriptor)
         done = subprocess.run(
             [sys.executable, *map(str, arguments)],

@@ -49,6 +49,13 @@ def test_case(project, name):
         assert result.imported.isdisjoint(run.get("not_imported", ())), run
 
 
+@pytest.mark.parametrize("name", cases("run", "stale_same_size", "stale_data_file", "order_registries"))
+def test_case_warm(project, warm, name):
+    for run in runs_of(name, project, "run"):
+        for _ in range(2):  # the first meets the edit, and the second a process that has seen it
+            warm.agree(*run["args"], env=run.get("env"))
+
+
 @pytest.mark.parametrize("name", cases("list", *NAMES[1::8]))
 def test_case_listed(project, name):
     for run in runs_of(name, project, "list"):

@@ -13,6 +13,7 @@ LAYERS = [
     "cli",
     "baseline",
     "plugin",
+    "warm",
     "profile",
     "guard",
     "changed",

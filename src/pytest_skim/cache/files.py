@@ -62,6 +62,10 @@ class FileHashes:
             self._changed.add(folder)
         return value
 
+    def forget(self) -> None:
+        self._folders.clear()
+        self._changed.clear()
+
     def save(self) -> None:
         for folder in self._changed:
             self._store.put_json(_key(folder), self._folders[folder])

@@ -8,6 +8,9 @@ import sys
 OK, CHECK_FAILED, INTERRUPTED, USAGE_ERROR = 0, 1, 2, 4  # as pytest
 _BROKEN_PIPE = 141  # as a shell reports it
 _COMMANDS = {
+    "pytest": "run `pytest --skim` from a warm process",
+    "watch": "run `skim pytest` after each save",
+    "warm": "show or stop the warm process",
     "list": "print the ids that pytest would collect",
     "profile": "show where start-up goes, and which line is to blame",
     "compare": "set saved profiles side by side",

@@ -46,6 +46,14 @@ def rewrite_tree(tree: ast.Module, source: bytes, filename: str, pass_hook: bool
     _module().rewrite_asserts(tree, source, filename, config)
 
 
+def rewritten_by(loader: Any, path: str) -> types.CodeType | None:
+    """The code that pytest's import hook would run, if the loader is that."""
+    if type(loader) is not _module().AssertionRewritingHook:
+        return None
+    code: types.CodeType = _module()._rewrite_test(Path(path), loader.config)[1]
+    return code
+
+
 def detour(is_async: bool) -> ast.stmt:
     """A first statement that hands the whole call to the function given to `set_detour`."""
     call: ast.expr = ast.Call(ast.Attribute(ast.Name("@pytest_ar", ast.Load()), "_skim", ast.Load()), [], [])

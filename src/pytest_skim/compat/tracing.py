@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from types import CodeType, FrameType
 from typing import Any, Protocol
 
@@ -58,6 +58,36 @@ def tracer_for(listener: Listener) -> Tracer:
     if sys.gettrace() is None or sys.getprofile() is None:
         return _Tracing(listener)
     return Tracer(listener)
+
+
+@contextlib.contextmanager
+def function_starts(report: Callable[[FrameType, CodeType], bool]) -> Iterator[None]:
+    """Beside a `Tracer`, and in any code. `report` returns whether it wants to hear of the function again."""
+    if sys.version_info >= (3, 12):
+        api, tool = sys.monitoring, _SPARE_TOOLS[-1]
+        api.use_tool_id(tool, "skim warm")
+        api.register_callback(
+            tool, api.events.PY_START, lambda code, _: report(sys._getframe(1), code) or api.DISABLE
+        )
+        api.set_events(tool, api.events.PY_START)
+        yield
+        api.set_events(tool, 0)
+        api.register_callback(tool, api.events.PY_START, None)
+        api.free_tool_id(tool)
+        return
+    known: dict[int, CodeType] = {}
+
+    def profile(frame: FrameType, event: str, _: object) -> None:
+        if event == "call" and id(code := frame.f_code) not in known and not report(frame, code):
+            known[id(code)] = code
+
+    threading.setprofile(profile)
+    sys.setprofile(profile)
+    yield
+    if sys.getprofile() is not profile:
+        raise RuntimeError("another profiler has taken over")
+    sys.setprofile(None)
+    threading.setprofile(None)
 
 
 class _Monitoring(Tracer):

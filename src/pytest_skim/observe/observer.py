@@ -33,7 +33,7 @@ START_UP = "pytest's start-up"
 _HOT = 500  # visits of one site
 NOT_TRACED = "ran where skim could not trace it"
 # They take from `__code__` only what a function's fingerprint has.
-_READ_HEADERS = ("inspect", "_pytest.", "pluggy.", "pytest_skim.", "unittest.mock", "asyncio.", "typing")
+READ_HEADERS = ("inspect", "_pytest.", "pluggy.", "pytest_skim.", "unittest.mock", "asyncio.", "typing")
 
 
 class Modules(Protocol):
@@ -93,6 +93,10 @@ class Observer:
     def resting(self) -> contextlib.AbstractContextManager[None]:
         """Around skim's own work."""
         return self._tracer.resting()
+
+    def paused(self) -> contextlib.AbstractContextManager[None]:
+        """Around work that is no part of the run."""
+        return self._switching()
 
     def compare_state(self) -> None:
         """Note what has changed so far."""
@@ -355,7 +359,7 @@ class Observer:
         """Whoever takes a function's code may look at its body."""
         if self._is_busy or not self._stack[-1].is_traced:
             return
-        if not str(frame.f_globals.get("__name__")).startswith(_READ_HEADERS):
+        if not str(frame.f_globals.get("__name__")).startswith(READ_HEADERS):
             function = arguments[0]
             if self.names.of_file(function.__code__.co_filename):
                 self._stack[-1].inspected.append(function.__code__)

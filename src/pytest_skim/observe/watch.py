@@ -22,9 +22,9 @@ from pytest_skim.records.places import Owner
 
 # In place of an input's key, for what a function has imported, and for what cannot be checked again.
 IMPORTED, UNWATCHABLE = "imported:", "unwatchable:"
-_IMPORT_MACHINERY = ("importlib._bootstrap", "_frozen_importlib", "zipimport", "_pytest.assertion.rewrite")
+IMPORT_MACHINERY = ("importlib._bootstrap", "_frozen_importlib", "zipimport", "_pytest.assertion.rewrite")
 # They search sys.path for distributions, which every record depends on anyway, bar the project's own.
-_METADATA = ("importlib.metadata", "importlib_metadata", "pkg_resources")
+METADATA = ("importlib.metadata", "importlib_metadata", "pkg_resources")
 _PATH_HELPERS = frozenset({"pathlib", "pathlib._local", "pathlib._abc", "genericpath", "posixpath", "ntpath"})
 # Most accesses are pytest's walk and skim's own. This spares them the look at the whole stack.
 _OF_NO_INTEREST = ("_pytest.main", "_pytest.python", "_pytest.pathlib", "_pytest.config", "pytest_skim.")
@@ -204,7 +204,7 @@ class Watcher:
         askers = self.askers(frame)
         if askers is None or not (askers.project or askers.libraries):
             return None
-        is_search = any(name.startswith(_METADATA) for name in (*askers.modules, *askers.libraries))
+        is_search = any(name.startswith(METADATA) for name in (*askers.modules, *askers.libraries))
         if (
             (not askers.project and _READS_ALL_MODULES[1] in askers.libraries)
             or not (
@@ -231,7 +231,7 @@ class Watcher:
             and _caller(frame.f_back) != "pkgutil"
         ):
             return
-        if flags & _WRITING and not _caller(frame).startswith((*_IMPORT_MACHINERY, "pytest_skim.")):
+        if flags & _WRITING and not _caller(frame).startswith((*IMPORT_MACHINERY, "pytest_skim.")):
             self.opened_to_write += 1
             if self._refuses_writes and threading.get_ident() == self._thread:
                 raise Refused
@@ -289,7 +289,7 @@ class Watcher:
             self._follow_writer(askers, name)
             self.depend(askers, inputs.PROBE + name)
             # A cache checks that a file is still there, and then serves what it read earlier.
-            if name in self._files_read or (askers.project and _wants_size(frame)):
+            if name in self._files_read or (askers.project and wants_numbers(frame)):
                 self._read_file(askers, name)
 
     def _made_scratch(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
@@ -390,12 +390,12 @@ def _past_importlib(frame: FrameType) -> FrameType:
 
 
 def _within_import(frame: FrameType) -> bool:
-    return _caller(frame).startswith(_IMPORT_MACHINERY)
+    return _caller(frame).startswith(IMPORT_MACHINERY)
 
 
-def _wants_size(frame: FrameType | None) -> bool:
+def wants_numbers(frame: FrameType | None) -> bool:
     """Whether the caller gets the numbers from `stat`, as opposed to a yes or no."""
     entry_point = "stat"
     while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in sys.stdlib_module_names:
         entry_point, frame = frame.f_code.co_name, frame.f_back
-    return entry_point in ("stat", "getsize")
+    return entry_point in ("stat", "getsize", "getmtime")

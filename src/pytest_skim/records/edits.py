@@ -40,6 +40,9 @@ class Edits:
         self._inputs = values
         self._edits: dict[tuple[str, str], Edit] = {}
 
+    def forget(self) -> None:
+        self._edits.clear()
+
     def keep(self, name: str, content_hash: str, plain_code: CodeType | None = None) -> None:
         """`name` is a portable path."""
         if self._store.has(_key(content_hash)):

@@ -153,10 +153,10 @@ class Inputs:
             MODULE: lambda name: hashes.content(places.local(name)),
             SYSTEM_FILE: lambda name: digest(read_whole(name) or b""),
             MACHINE: _asked,
-            MADE: lambda name: MISSING if _kind_of(places.local(name)) == MISSING else "",
+            MADE: lambda name: MISSING if kind_of(places.local(name)) == MISSING else "",
             ENTRY: self._entry,
             FILE: lambda name: hashes.content(places.local(name)),
-            PROBE: lambda name: _kind_of(places.local(name)) + self._link_target(name),
+            PROBE: lambda name: kind_of(places.local(name)) + self._link_target(name),
             LISTING: lambda name: _listing(places.local(name)),
             LONG_LISTING: lambda name: _listing(places.local(name), _size_and_kind),
             SOURCES: lambda name: _listing(places.local(name), counts=is_source),
@@ -169,6 +169,9 @@ class Inputs:
             WORKING_FOLDER: lambda _: started_in,
             ROOT: lambda _: digest_text(places.root),
         }
+
+    def forget(self) -> None:
+        self._values.clear()
 
     def is_ignored(self, name: str) -> bool:
         """`name` is a variable's name, a portable path or a program."""
@@ -236,7 +239,7 @@ def _asked(function: str) -> str:
         return MISSING
 
 
-def _kind_of(path: str) -> str:
+def kind_of(path: str) -> str:
     try:
         mode = _stat(path).st_mode
     except (OSError, ValueError):
@@ -245,7 +248,7 @@ def _kind_of(path: str) -> str:
 
 
 def _size_and_kind(entry: os.DirEntry[str]) -> str:
-    return f"/{entry.stat().st_size if entry.is_file() else ''} {_kind_of(entry.path)}"
+    return f"/{entry.stat().st_size if entry.is_file() else ''} {kind_of(entry.path)}"
 
 
 def _listing(

@@ -50,6 +50,9 @@ class Locator:
     def __init__(self) -> None:
         # Changes whenever an earlier answer may no longer hold.
         self.generation = 0
+        self.forget()
+
+    def forget(self) -> None:
         self._listings: dict[str, dict[str, list[str]]] = {}
         self._seen_path: list[str] = []
         self._on_path: set[str] = set()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+from collections.abc import Iterator
 from types import CodeType
 
 from pytest_skim.compat.bytecode import Instructions, is_function, operations, with_nested
@@ -89,5 +90,11 @@ def compare(old: CodeType, new: CodeType) -> tuple[list[str], dict[str, int]]:
     return changed, lines
 
 
+def counterparts(old: CodeType, new: CodeType) -> Iterator[tuple[CodeType, CodeType]]:
+    now = _functions(new)
+    for name, versions in _functions(old).items():
+        yield from zip(versions, now.get(name, ()), strict=False)
+
+
 def _same(old: list[CodeType], new: list[CodeType]) -> bool:
-    return list(map(body, old)) == list(map(body, new))
+    return old == new or list(map(body, old)) == list(map(body, new))

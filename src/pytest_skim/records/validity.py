@@ -85,7 +85,9 @@ class Validity:
     def forget(self, stored: bool = False) -> None:
         """Call when an import may resolve differently than before, or the stored records have changed."""
         if stored:
-            self._chosen.clear()
+            # Another run may have stored a record of a loaded module that had other inputs.
+            used = self.loaded.keys() - self.observed.keys()
+            self._chosen = {path: record for path, record in self._chosen.items() if path in used}
             self._changes.clear()
         self._sound.clear()
         self._unchanged.clear()

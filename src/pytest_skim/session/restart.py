@@ -21,7 +21,7 @@ class Restart:
 
     def __init__(self, config: pytest.Config, environment: Mapping[str, str]) -> None:
         self._config = config
-        self._environment = dict(environment)
+        self._environment = environment
         self._folder = os.getcwd()
         self._reason = ""
         # Taken out, or a pytest that a test starts would see it too.

@@ -6,7 +6,8 @@ import contextlib
 import math
 import os
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from types import CodeType
 from typing import Any, NamedTuple, Protocol
 
 import pytest
@@ -60,6 +61,7 @@ class Run:
         self._workspace: Workspace | None = None
         self._idle_because = "" if in_time else "skim was loaded after the first conftest"
         self._until_collected = contextlib.ExitStack()
+        self.after_collection = self._until_collected.enter_context(contextlib.ExitStack()).callback
         self._misses = Misses(config, self._store, self._note_fault)
         config.add_cleanup(self._store.close)
         config.add_cleanup(self._misses.close)
@@ -90,6 +92,17 @@ class Run:
         workspace.observer.start(workspace.modules)
         workspace.modules.settle()
         self._workspace = workspace
+
+    def write_cache(self) -> None:
+        flush_store(self._config, self._store)
+
+    def catch_up(self, environment: Mapping[str, str], swapped: Mapping[str, CodeType]) -> None:
+        """After a pause before the options were parsed. What has been imported is known to hold."""
+        assert self._workspace is not None
+        self._started_at = time.time()
+        self.environment.clear()
+        self.environment.update(environment)
+        self._workspace.catch_up(swapped)
 
     @contextlib.contextmanager
     def _contained(self) -> Generator[None]:

@@ -6,6 +6,7 @@ import math
 import os
 import time
 from collections.abc import Mapping
+from types import CodeType
 
 import pytest
 
@@ -15,7 +16,7 @@ from pytest_skim.observe.observer import Observer
 from pytest_skim.records.commands import Commands
 from pytest_skim.records.edits import Edits
 from pytest_skim.records.history import History
-from pytest_skim.records.inputs import Inputs, spelling
+from pytest_skim.records.inputs import MODULE, Inputs, spelling
 from pytest_skim.records.installed import Installed
 from pytest_skim.records.locate import Locator
 from pytest_skim.records.places import Places
@@ -68,6 +69,20 @@ class Workspace:
         self.records = RecordStore(self.store, self.context.of_files)
         self.module_records.reload()
         self.validity.forget(stored=True)
+
+    def catch_up(self, swapped: Mapping[str, CodeType]) -> None:
+        """Forget all that was learnt of files and of the cache. These modules have been given new code."""
+        self.started_ns = time.time_ns()
+        self.store.close()
+        for part in (self.hashes, self.locator, self.inputs, self.validity.edits):
+            part.forget()
+        self.module_records.reload()
+        self.validity.forget(stored=True)
+        for path, code in swapped.items():
+            name = self.places.portable(path)
+            self.observer.code[name] = code
+            if record := self.validity.observed.get(name):
+                self.validity.observed[name] = record._replace(source=self.inputs.value(MODULE + name))
 
     def naming(self) -> Naming:
         patterns = tuple(self.config.getini("python_classes")), tuple(self.config.getini("python_functions"))
