@@ -46,6 +46,16 @@ def test_tests_that_depend_on_each_other_share_a_shard(project):
     assert together(run_shards(project, 2)) == project.plain().answer
 
 
+def test_tests_that_are_ordered_after_each_other_share_a_shard(project):
+    project.use("pytest-order")
+    project.write(
+        test_a="import pytest\n@pytest.mark.order(after='test_b.py::test_it')\ndef test_it(): pass",
+        test_b="def test_it(): pass",
+    )
+
+    assert project.plain().ran in [shard.ran for shard in run_shards(project, 2)]
+
+
 def test_a_tie_that_its_file_does_not_show_fails_the_shard(project):
     project.use("pytest-dependency")
     project.write(

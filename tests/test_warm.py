@@ -39,7 +39,7 @@ def state(result):
 
 def report(result):
     return re.sub(
-        r"(?m)^(skim|plugins|cachedir):.*\n|=* ?\d+ (passed|failed).* in [\d.]+s.*", "", result.output
+        r"(?m)^(skim|plugins|cachedir):.*\n|=* ?\d+ (passed|failed|error).* in [\d.]+s.*", "", result.output
     )
 
 
@@ -63,8 +63,8 @@ def test_other_words_are_served_by_the_same_process(project, shop):
 
 def test_each_change_is_noticed_and_named(project, shop):
     changes = [
-        ({"shop.py": SHOP.replace("return 2", "return 3")}, "shop.py changed in rate, which ran"),
         ({"shop.py": SHOP + "NEW = 1"}, "shop.py changed outside its functions"),
+        ({"shop.py": SHOP.replace("return 2", "return 3")}, "shop.py changed in rate, which ran"),
         ({"note.txt": "two"}, "note.txt changed"),
         ({"sizes/m": ""}, "the folder sizes has other entries"),
         ({"flag": ""}, "flag appeared"),
@@ -108,7 +108,8 @@ def test_an_edit_to_a_fixture_keeps_its_assert_messages(project, warm):
 
     result = warm.run()
 
-    assert (result.why, report(result)) == ("", report(project.plain()))
+    assert result.why == ""
+    assert report(result) == report(project.plain())
 
 
 def test_a_module_that_took_a_line_number_is_not_swapped(project, warm):

@@ -118,7 +118,15 @@ def test_receipts_notice_a_shard_that_selects_in_another_way(project, imports, n
 
 
 @pytest.mark.parametrize(
-    "hook", [COUNTING, FOCUSING, "def pytest_collection_finish(session): del session.items[4:]"]
+    "hook",
+    [
+        COUNTING,
+        FOCUSING,
+        "def pytest_collection_finish(session): del session.items[4:]",
+        "WORD = 'test_b'" + FOCUSING.replace('"test_b"', "WORD"),
+        "import itertools\nTURNS = itertools.count()\ndef pytest_itemcollected(item): next(TURNS) % 5 or item.add_marker('skip')",
+    ],
+    ids=["counting", "focusing", "finishing", "constant", "each test"],
 )
 def test_a_hook_that_judges_tests_by_each_other_sees_them_all(project, imports, hook):
     project.write(conftest=hook)

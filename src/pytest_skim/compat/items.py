@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import io
 import logging
 import warnings
@@ -42,11 +43,14 @@ def copies(items: Iterable[pytest.Item]) -> Items:
 
 
 def bearing(item: pytest.Item, word: str) -> pytest.Item:
-    """A copy that has the word as a mark, as a keyword, and in its name and id."""
+    """A copy that has the word as a mark, a keyword and an attribute, and in its name and id."""
     new: Any = copies([item])[0]
     mark = pytest.Mark(word, (), {}, _ispytest=True)
     new.own_markers.append(mark)
     new.keywords[word], new.name, new._nodeid = mark, f"{item.name}[{word}]", f"{item.nodeid}[{word}]"
+    if callable(function := vars(new).get("_obj")):
+        new._obj = functools.wraps(function)(lambda: None)
+        vars(new._obj)[word] = True
     if hasattr(new, "_id"):
         new._id = new._id.with_params(word)
     return new  # type: ignore[no-any-return]

@@ -43,7 +43,7 @@ class Keeping:
 
     def __init__(self, observer: Observer, places: Places) -> None:
         self.names: set[str] = set()  # that they have mentioned
-        self.words: set[str] = set()  # those among them that stand in quotes
+        self.words: set[str] = set()  # that stand in quotes in them, or in constants that they name
         self._observer, self._places = observer, places
         self._stack = contextlib.ExitStack()
         self._stretch: tuple[Snapshot, Observation] | None = None
@@ -62,7 +62,10 @@ class Keeping:
         has_effect = any(Holder.parse(key).kind != SUBCLASSED for key in seen.effects)
         self.names.update(seen.names, *(function.names for function in seen.functions))
         own = (function for function in seen.functions if function.library not in sys.stdlib_module_names)
-        self.words.update(text for f in own for text in f.strings if text.isidentifier())
+        for function in own:
+            constants = map(function.namespace.get, function.code.co_names)
+            texts = (one for one in (*function.strings, *constants) if type(one) is str)
+            self.words.update(filter(str.isidentifier, texts))
         seen.effects = {}
         self._observer.start_up.absorb(seen)
         return has_effect or snapshot.differs()

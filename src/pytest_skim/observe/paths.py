@@ -37,6 +37,7 @@ class Paths:
                 and not path.startswith(("/dev/", "/proc/", "/sys/"))
                 and inputs.TOOL_FOLDERS.isdisjoint(path.split(os.sep))
                 and not self._inputs.is_ignored(name)
+                and name not in seen.made  # its own output
                 and not os.path.isdir(path)
             ):
                 yield inputs.FILE + name

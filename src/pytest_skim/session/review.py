@@ -89,7 +89,7 @@ class Review:
         with skipper.contained():
             overturned = self._overturned()
             problem = selfcheck.name_clash(self._workspace, skipper.files) or self._order_problem()
-            problem = problem or self._division_problem()
+            problem = problem or self._division_problem() or self._keeping_problem()
         if skipper.fault is not None:
             overturned = skipper.skipped
         problem = skipper.problem or problem
@@ -142,6 +142,13 @@ class Review:
         for file in self._skipper.divided:
             if file.record is None or not file.record.holds_under(self._hooks) or objection:
                 return f"a later conftest needs all tests of {file.name}"
+        return ""
+
+    def _keeping_problem(self) -> str:
+        """With a record, such a file would have been imported for its effect."""
+        left_out = (file for file in self._skipper.skipped if file.verdict.reason in DIVIDING)
+        if self._skipper.hooks_keep and any(file.latest is None for file in left_out):
+            return "a hook keeps something of each file, and some of them have no record"
         return ""
 
     def _experiment(self, items: Items) -> Experiment | None:

@@ -62,6 +62,7 @@ class Skipper:
         self.between_files: Callable[[], None] = lambda: None
         self.may_restart = self.may_fork = self.is_helper = False
         self.may_filter_functions = True
+        self.hooks_keep = False  # something of a file, while it is collected
         self.problem = ""  # for which the run will start again
         self.selection = selection_of(session.config)
         self.objection = objection or reasons.order_dependence(workspace, self.selection)
@@ -338,10 +339,10 @@ class Skipper:
         is_traced = file.record is None or file.verdict.reason is Reason.STALE
         may_miss = is_traced and self.gate is not None and self.gate.has_unobserved
         is_recorded = is_traced and not modules.records_nothing
-        is_traced = is_recorded or may_miss
+        snapshot = self._snapshot(file) if is_recorded or (is_traced and self.gate) else None
+        is_traced = is_recorded or may_miss or snapshot is not None
         modules.distrusts_records = bool(file.facts.staleness and file.facts.staleness.is_about_order)
         self._current, file.state_after_import, self._classes = file, None, []
-        snapshot = self._snapshot(file) if is_recorded else None
         with workspace.observer.collecting(file.name, file.module_name, is_traced) as seen:
             try:
                 file.items = list(pytest.Session.genitems(self.session, file.node))
@@ -363,6 +364,8 @@ class Skipper:
             if snapshot is not None and (snapshot.differs() or _is_counted(file, seen)):
                 seen.effects[Holder(REBOUND, "", "plugins").key] = {file.key}
                 file.affects_only_by_import = False
+            if snapshot is not None and self._hooks_have_kept(file, seen):
+                self.hooks_keep = True
             if is_recorded and file.setting is not None:
                 self._note_observation(file, seen, [p.label for p in workspace.plugins.relevant[plugins:]])
             elif file.record is not None:
@@ -371,6 +374,11 @@ class Skipper:
                 modules.test_modules.setdefault(file.name, known)
             if self.gate is not None and may_miss and not self.problem:
                 self.problem = self.gate.missed_by(file, seen)
+
+    def _hooks_have_kept(self, file: File, seen: Observation) -> bool:
+        holders = [one for one in map(Holder.parse, seen.effects) if one.kind != SUBCLASSED]
+        plugins = file.setting.plugins if file.setting else ()
+        return any(one.owner in plugins or not file.affects_only_by_import for one in holders)
 
     def _snapshot(self, file: File) -> Snapshot | None:
         """Of the places where hooks could keep something of the file."""

@@ -35,7 +35,7 @@ class Line:
     def close(self) -> None:
         self._socket.close()
 
-    def send(self, *message: object, descriptors: Sequence[int] = ()) -> None:
+    def send(self, *message: Any, descriptors: Sequence[int] = ()) -> None:
         body = marshal.dumps(message)
         numbers = b"".join(number.to_bytes(_INT, sys.byteorder) for number in descriptors)
         rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, numbers)] if numbers else []

@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_skim.warm.line import Line
 from pytest_skim.warm.request import AGAIN, FITS, PLUGINS, PROJECT, READY, STALE, Request
@@ -68,7 +68,7 @@ class Supervisor:
         while self._runs or not self._is_stopping:
             clients = {run.client: pid for pid, run in self._runs.items() if run.client}
             stages = {stage.line: stage for stage in self._stages}
-            sources = [woken, *clients, *stages, *([] if self._is_stopping else [self._listener])]
+            sources: list[Any] = [woken, *clients, *stages, *([] if self._is_stopping else [self._listener])]
             has_cold_runs = len(clients) < len(self._runs)  # their end sends no signal
             for source in select.select(sources, [], [], 0.02 if has_cold_runs else 1)[0]:
                 if source is woken:
@@ -80,7 +80,7 @@ class Supervisor:
                     kill_group(pid := clients[source])
                     self._runs[pid] = self._runs[pid]._replace(client=None)
                     source.close()
-                elif stages.get(source) in self._stages:  # type: ignore[call-overload]
+                elif stages.get(source) in self._stages:
                     self._hear(stages[source])
             self._look_around()
 
