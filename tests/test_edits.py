@@ -514,3 +514,19 @@ def test_looking_at_the_stack_does_not_depend_on_every_module(fruit):
     fruit.delete("test_early.py")
 
     assert fruit.agree("-k", "peel").imported == {"test_apple.py"}
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+def test_a_package_that_differs_on_every_run_affects_its_modules_only_by_what_they_could_see(fruit, is_early):
+    lines = ["from shop import views", "PARTS = [time.time()]"]
+    fruit.write(
+        {"shop/__init__.py": "\n".join(["import time", *lines[:: -1 if is_early else 1]])},
+        **{"shop/views": "import shop\nPARTS = [getattr(shop, 'PARTS', [0])[0]]"},
+        conftest="import shop",
+        test_views="import pytest, shop.views as v\n@pytest.mark.parametrize('x', [1])\ndef test_it(x): pass",
+    )
+    fruit.skim()
+
+    result = fruit.agree("-k", "peel")
+
+    assert not result.restarted and (is_early or result.test_files == {"test_apple.py"})

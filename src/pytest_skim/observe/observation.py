@@ -112,6 +112,7 @@ class Observation:
         self.kept: Kept | None = None  # as it was at its end, if it is recorded later
         self.last_module = ""  # in `sys.modules` when it began
         self.namespace: dict[str, Any] | None = None
+        self.bound: dict[str, int] = {}  # how many names it had when each module within it ended
         self.inspected: list[CodeType] = []  # functions that did not run, but whose code was taken
         self.functions: dict[Function, None] = {}
         self.names: set[str] = set()  # that it has computed

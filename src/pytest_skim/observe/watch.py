@@ -256,6 +256,8 @@ class Watcher:
     def _read_file(self, askers: Askers, name: str) -> None:
         self._files_read.add(name)
         self._follow_writer(askers, name)
+        if name.startswith("/proc/self/") and askers.libraries:
+            return  # it looks for what this process has loaded or used, which is different each time
         if name.startswith("/dev/"):
             self.give_up(askers, f"reads {name}")
         else:

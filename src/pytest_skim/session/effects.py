@@ -89,7 +89,7 @@ class Effects:
 
     def after(self, file: File, traced: Iterable[Import]) -> None:
         """Call with what an import without a valid record turned out to use."""
-        for record in traced if self._waiting else ():
+        for record in (one for one in traced if one.trace) if self._waiting else ():
             usage = self._validity.usage(record)
             for step in self.waiting():
                 for holder in map(Holder.parse, step.record.effects) if step.turn < file.turn else ():

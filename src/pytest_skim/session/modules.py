@@ -14,7 +14,7 @@ from pytest_skim.compat.collection import fixture_of
 from pytest_skim.observe.observation import Observation
 from pytest_skim.observe.observer import Observer
 from pytest_skim.records import inputs
-from pytest_skim.records.changes import EFFECTS, IMPORTS
+from pytest_skim.records.changes import EFFECTS, IMPORTS, differences, mentions
 from pytest_skim.records.locate import attributes
 from pytest_skim.records.model import EVERY_IMPORT, REBOUND, Holder, Import, Values
 from pytest_skim.records.validity import Validity
@@ -78,6 +78,8 @@ class Modules:
         earlier = validity.module(path)
         self.loaded.setdefault(path, seen.name)
         self.holders += seen.effects
+        for unfinished in self._observer.in_progress:
+            unfinished.bound[path] = len(unfinished.namespace or ())
         if not seen.is_traced or self.records_nothing:
             self.note_fills(earlier or Import())
             return
@@ -98,20 +100,39 @@ class Modules:
             generation = validity.generation
             self._renew(path, record, seen)
             if validity.generation != generation:
-                self._check_cycle(path)
+                self._check_cycle(seen, earlier)
 
-    def _check_cycle(self, path: str) -> None:
+    def _check_cycle(self, seen: Observation, earlier: Import | None) -> None:
         """Its values differ. The modules that ended during its import have taken them for unchanged."""
-        validity = self._validity
+        validity, path = self._validity, seen.path
         for other in list(itertools.takewhile(path.__ne__, reversed(self._observer.begun))):
             record = validity.module(other) if other in self.loaded else None
             if record is None or other in self._values or other in self.test_modules:
                 continue
-            if (stored := validity.stored(other)) and validity.check_alone(other, stored):
+            if not (stored := validity.stored(other)) or not validity.check_alone(other, stored):
+                continue
+            if earlier is None or earlier.source != seen.source or self._could_see(other, seen, earlier):
                 if other in validity.observed:
                     self._renew(other, record)
                 else:
                     self.add_unwatched(other, record.name)
+
+    def _could_see(self, other: str, seen: Observation, earlier: Import) -> bool:
+        """Whether any of what differs in the unfinished module was there when the other one ended."""
+        validity, names = self._validity, list(seen.namespace or ())
+        later = set(names[seen.bound.get(other, len(names)) :])
+        for change in differences(validity.values(earlier.values), self._values_of(seen.path)):
+            if change.namespace == EFFECTS:
+                record = validity.stored(other)
+                if (
+                    not record
+                    or not record.trace
+                    or mentions(validity.usage(record), Holder.parse(change.name))
+                ):
+                    return True
+            elif (change.namespace.partition("::")[2].partition(".")[0] or change.name) not in later:
+                return True
+        return False
 
     def _imports_a_changed_importer(self, seen: Observation) -> bool:
         """In a cycle. The values of a module that is still being imported cannot be compared yet."""

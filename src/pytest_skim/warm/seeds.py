@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import sys
 import weakref
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -12,25 +13,24 @@ from typing import Any
 class Seeds:
     def __init__(self) -> None:
         self._by_chance: weakref.WeakSet[random.Random] = weakref.WeakSet([_shared()])
-        self._made_by: list[tuple[weakref.ref[random.Random], str]] = []
+        self._made_by: list[tuple[Callable[[], object], str]] = []
         self._state: tuple[Any, ...] = ()
 
-    def note(self, frame: FrameType, importer: FrameType) -> bool:
-        """For a call of `seed` or of the system's `getrandbits`. Returns whether it cannot be renewed."""
-        generator, module = frame.f_locals.get("self"), str(importer.f_globals.get("__name__"))
+    def note(self, frame: FrameType, module: str) -> None:
+        """For a call of `seed` or of the system's `getrandbits`, as NumPy's `default_rng()` makes."""
+        generator = frame.f_locals.get("self")
         if not isinstance(generator, random.Random):
-            return False
-        if frame.f_code.co_name == "getrandbits":  # as for NumPy's `default_rng()`
-            return "-packages" not in importer.f_code.co_filename and module != "__main__"
-        if frame.f_locals.get("a") is not None:
+            return
+        if frame.f_code.co_name == "getrandbits":
+            self._made_by.append((lambda: None, module))
+        elif frame.f_locals.get("a") is not None:
             self._by_chance.discard(generator)
         elif not isinstance(generator, random.SystemRandom):
             self._by_chance.add(generator)
             self._made_by.append((weakref.ref(generator), module))
-        return False
 
     def drawn_by(self) -> set[str]:
-        """The modules that made a generator just to take numbers from it as they loaded."""
+        """The modules that have taken random numbers which no new seed can replace."""
         return {module for generator, module in self._made_by if generator() is None}
 
     def before_fork(self) -> None:

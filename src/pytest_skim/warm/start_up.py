@@ -21,6 +21,7 @@ from pytest_skim.warm.seeds import Seeds
 
 _PASSING_ON = ("pytest_skim.observe.interceptors", "pathlib", "genericpath", "posixpath", "os", "glob")
 _ALSO_PASSING_ON = ("collections.abc", "_collections_abc", "contextlib", "subprocess")
+_PLUMBING = sys.stdlib_module_names | {"diskcache"}
 _LINE_NUMBERS = frozenset({"f_lineno", "tb_lineno"})
 _CHANGES = ("remove", "rename", "rmdir", "symlink", "link", "chmod", "chown", "truncate", "utime")
 _FORBIDDEN = {
@@ -47,13 +48,16 @@ def _module(frame: FrameType | None) -> str:
     return ""
 
 
+def _asker(frame: FrameType) -> str:
+    """The nearest module that is not the standard library's."""
+    names = (str(one.f_globals.get("__name__")) for one in _callers(frame))
+    others = (name for name in names if name.partition(".")[0] not in _PLUMBING and name not in _PASSING_ON)
+    return next(others, "")
+
+
 def _is_skims(frame: FrameType) -> bool:
     """Skim brings its own state up to date before each run."""
-    names = (str(one.f_globals.get("__name__")) for one in _callers(frame))
-    packages = (
-        name for name in names if name.partition(".")[0] not in (*sys.stdlib_module_names, "diskcache")
-    )
-    return next((name for name in packages if name not in _PASSING_ON), "").startswith("pytest_skim.")
+    return _asker(frame).startswith("pytest_skim.")
 
 
 def is_project_file(path: str) -> bool:
@@ -129,8 +133,7 @@ class StartUp:
     def _started(self, frame: FrameType, code: CodeType) -> bool:
         self.ran.setdefault(code.co_filename, set()).add(code.co_qualname)
         if code.co_filename.endswith("random.py") and code.co_name in ("seed", "getrandbits"):
-            if self.seeds.note(frame, list(_callers(frame))[-1]):
-                self._guarded(functools.partial(self._forbidden, "uses random numbers"), frame, None)
+            self.seeds.note(frame, _asker(frame))
             return True
         if _LINE_NUMBERS.isdisjoint(code.co_names):
             return False
