@@ -516,6 +516,18 @@ def test_looking_at_the_stack_does_not_depend_on_every_module(fruit):
     assert fruit.agree("-k", "peel").imported == {"test_apple.py"}
 
 
+def test_a_file_that_starts_a_thread_leaves_the_records_of_others_alone(fruit):
+    fruit.write(
+        test_a="import threading, time, weakref\nT = threading.Thread(target=time.time, name=str(time.time()))\n"
+        "DONE = T.start(), T.join(), weakref.finalize(T, int, time.time())",
+        test_pear="import collections, threading\nD = collections.UserDict().data, threading.current_thread()\n"
+        "def test_slice(): pass",
+    )
+    fruit.skim()
+
+    assert "test_pear.py" not in fruit.agree("-k", "peel").imported
+
+
 @pytest.mark.parametrize("is_early", [False, True])
 def test_a_package_that_differs_on_every_run_affects_its_modules_only_by_what_they_could_see(fruit, is_early):
     lines = ["from shop import views", "PARTS = [time.time()]"]

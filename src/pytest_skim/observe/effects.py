@@ -30,6 +30,8 @@ _KEPT_BY_PYTHON = frozenset(
 )
 _MOST_STATEMENTS = 1000
 _OF_PYTEST = ("pytest", "_pytest")
+# Their own tables only keep track of live threads and objects, by numbers that differ on every run.
+_BOOKKEEPERS = frozenset({"threading", "weakref", "multiprocessing"})
 _OF_THE_PROCESS = Holder(REBOUND, "", EVERY_IMPORT)
 
 
@@ -65,7 +67,7 @@ class Effects:
 
     def watch(self, function: Function, seen: Observation) -> None:
         """Call before the function runs."""
-        roots = function.roots
+        roots = [] if function.library in _BOOKKEEPERS else function.roots
         if roots is None:
             is_own = function.namespace is seen.namespace
             roots = [root for root in self._roots_of(function, is_own) if root]

@@ -28,6 +28,10 @@ class Snapshot:
         files = (value for value in self._values.values() if isinstance(value, io.IOBase))
         return [self._watcher.opened_to_write, *(f.tell() for f in files if not f.closed and f.seekable())]
 
+    def overlook_writes(self) -> None:
+        """Those so far."""
+        self._outside = self._writes()
+
     def differs(self) -> bool:
         now = self._places()
         return (

@@ -29,6 +29,7 @@ from pytest_skim.records.locate import attributes
 from pytest_skim.records.model import IDENTITY, Values
 
 _MOST_OBJECTS = 5000  # behind one name
+_UNIQUE = "?"  # starts the digest of a value that cannot be read
 _WORTH_SHARING = 200
 _PER_MEMBER = 40  # objects, in a class that a library has made
 _DEPTH_OF_A_CHANGE = 4  # in instances and functions
@@ -65,6 +66,10 @@ class _Unreadable(Exception):
     pass
 
 
+def _unique() -> str:
+    return _UNIQUE + os.urandom(6).hex()
+
+
 class _Large(NamedTuple):
     """A value with many objects behind it. Another that leads to one of those takes its digest."""
 
@@ -89,6 +94,7 @@ class Fingerprint:
         self._singletons: dict[str, dict[int, str]] = {}
         self._depth, self._deepest = 0, -1
         self._enough = sys.maxsize
+        self._is_unreadable = False
         self._words: list[str] = []
         self._docstrings: list[object] = []
         self._seen: dict[int, tuple[int, object]] = {}
@@ -113,13 +119,14 @@ class Fingerprint:
     def of(self, value: object, add: Callable[[Any], None] | None = None) -> str:
         """A digest of the value, and after a space one of its docstrings. Unique if it cannot be read."""
         self._words, self._docstrings, self._seen = [], [], {}
-        self.namespaces, self.classes, self._depth = set(), [], 0
+        self.namespaces, self.classes, self._depth, self._is_unreadable = set(), [], 0, False
         try:
             (add or self._add)(value)
             text = "\0".join(self._words).replace(self._root, "")
             whole = digest_text(_ADDRESS.sub("", text) if "0x" in text or ":1" in text else text)[:12]
         except Exception:
-            whole = os.urandom(6).hex()
+            whole = _unique()
+        whole = _unique() if self._is_unreadable else whole
         if len(self._seen) > _WORTH_SHARING and add is None:
             self._shared.update(dict.fromkeys(self._seen, _Large(whole, self.namespaces, self._seen)))
         self._seen = {}
@@ -157,6 +164,7 @@ class Fingerprint:
             self._words.append(f"again {self._seen[key][0]}")
         elif type(value) is not types.FunctionType and (large := self._shared.get(key)):
             self._words.append(large.digest)
+            self._is_unreadable |= large.digest.startswith(_UNIQUE)
             self.namespaces |= large.namespaces
         elif len(self._seen) > self._enough:
             self._words.append("more")
@@ -393,11 +401,12 @@ def module_values(
     fixture_of: Callable[[str, object], tuple[str, bool] | None],
     imported: Iterable[tuple[str, Mapping[str, object], Values]],
     libraries: Iterable[Mapping[str, object]],
+    earlier: Values,
 ) -> Values:
     """Name by name, for the module and for the classes that it defines.
 
     What it has from a module in `imported` keeps the fingerprint that it had there, and what it has from
-    one of the `libraries` goes by its name.
+    one of the `libraries` goes by its name. What could not be read in `earlier` is not tried again.
     """
     values = Values({}, collections.defaultdict(list))
     namespace = attributes(module)
@@ -410,6 +419,13 @@ def module_values(
             if not names.behind(namespace[name]) and objects.own_namespace(namespace[name])
         )
         known.update({name: (digest_text(theirs.get("__name__"), name)[:12], []) for name in objects_})
+    unreadable = {
+        name: list[str]() for name, one in earlier.namespaces.get(path, {}).items() if one[0] == _UNIQUE
+    }
+    for other, entries in earlier.aliases.items() if unreadable else ():
+        for home, _, name in (entry.rpartition("::") for entry in entries):
+            unreadable.get(name, []).extend([other] if home == path else [])
+    known = {name: (_unique(), others) for name, others in unreadable.items()} | known
     pending: dict[str, Any] = {path: module}
     order = [path]
     for key in order:

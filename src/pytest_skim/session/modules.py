@@ -204,8 +204,11 @@ class Modules:
         tops = (key.removeprefix(inputs.TOP) for key in record.inputs if key.startswith(inputs.TOP))
         modules = map(sys.modules.get, [*tops, *record.submodules])
         libraries = [attributes(one) for one in modules if not observer.names.of_module(one)]
+        stored = validity.stored(path)
+        is_routine = stored is not None and stored.unwatchable and stored.source == record.source
+        earlier = validity.values(stored.values if stored and is_routine else "")
         values = module_values(
-            path, module, observer.fingerprint, observer.names, fixture_of, known, libraries
+            path, module, observer.fingerprint, observer.names, fixture_of, known, libraries, earlier
         )
         values.namespaces.update({EFFECTS: record.effects, IMPORTS: dict.fromkeys(record.imports, "+")})
         for namespace, holder in sorted(seen.aliases) if seen else ():

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from pytest_skim.session.helpers import Helpers
     from pytest_skim.session.preloading import Preloading
 
+_BEFORE_AN_IMPORT = ("pytest_collectstart", "pytest_make_collect_report")
+
 
 def _is_counted(file: File, seen: Observation) -> bool:
     return not file.affects_only_by_import and any(Holder.parse(key).kind == COUNTED for key in seen.effects)
@@ -76,6 +78,7 @@ class Skipper:
         self._predecessors = self._tested_predecessors = ""
         self._hooks_at = -1
         self._classes: list[object] = []
+        self._kept_before: Snapshot | None = None
         make_gate = session.config.stash.get(MAKE_GATE, None)
         self.gate = make_gate(self) if make_gate else None
 
@@ -143,6 +146,9 @@ class Skipper:
         if file.state_after_import is None:
             self.workspace.observer.compare_state()
             file.state_after_import = self._shared_state()
+            # What has been written so far is the import's, unless a hook was there before it.
+            if self._kept_before and not self.workspace.plugins.unknown_hook(file.parent, _BEFORE_AN_IMPORT):
+                self._kept_before.overlook_writes()
         return [] if file.function_filter and file.function_filter.spares(collector, name) else None
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -340,6 +346,7 @@ class Skipper:
         may_miss = is_traced and self.gate is not None and self.gate.has_unobserved
         is_recorded = is_traced and not modules.records_nothing
         snapshot = self._snapshot(file) if is_recorded or (is_traced and self.gate) else None
+        self._kept_before = snapshot
         is_traced = is_recorded or may_miss or snapshot is not None
         modules.distrusts_records = bool(file.facts.staleness and file.facts.staleness.is_about_order)
         self._current, file.state_after_import, self._classes = file, None, []

@@ -133,7 +133,8 @@ class StartUp:
     def _started(self, frame: FrameType, code: CodeType) -> bool:
         self.ran.setdefault(code.co_filename, set()).add(code.co_qualname)
         if code.co_filename.endswith("random.py") and code.co_name in ("seed", "getrandbits"):
-            self.seeds.note(frame, _asker(frame))
+            if not any(one.f_globals.get("__name__") == "tempfile" for one in _callers(frame)):
+                self.seeds.note(frame, _asker(frame))
             return True
         if _LINE_NUMBERS.isdisjoint(code.co_names):
             return False
