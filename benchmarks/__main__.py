@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import sys
 
-from benchmarks import page, scenarios, spread, suites
+from benchmarks import page, scenarios, spread, suites, warm
 from benchmarks.runs import Disagreement, collect
 
 SCENARIOS = {
     "agreement": scenarios.agreement,
     "full": scenarios.full,
     "word": scenarios.word,
+    "warm": warm.warm,
+    "warm-peers": warm.warm_peers,
     "mark": scenarios.mark,
     "list": scenarios.listing,
     "restore": scenarios.restore,
@@ -22,7 +24,12 @@ SCENARIOS = {
     "balance": spread.balance,
 }
 # These really run every test, which takes hours on some suites. Naming a scenario and a suite overrides it.
-_ONLY = {"fresh-run": ["click", "fastapi"], "xdist-run": ["fastapi"], "balance": ["networkx"]}
+_ONLY = {
+    "fresh-run": ["click", "fastapi"],
+    "xdist-run": ["fastapi"],
+    "balance": ["networkx"],
+    "warm-peers": ["networkx"],
+}
 _QUICK_SUITES = ["click", "drf"]
 _QUICK_SCENARIOS = [name for name in SCENARIOS if name != "agreement" and name not in _ONLY]
 

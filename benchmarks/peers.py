@@ -7,11 +7,17 @@ import subprocess
 from benchmarks.suites import Suite
 
 PINS = {"rtest": "0.0.47", "pytest-fastcollect": "0.5.2", "pytest-split": "0.11.0"}
+PINS |= {"pytest-fast": "0.16.0", "pytest-hot-reloading": "0.1.0a19"}
+_NEEDS = {"pytest-hot-reloading": ["cachetools<6", "jurigged<0.6"]}
 
 
 def environment(suite: Suite, name: str) -> dict[str, str]:
     folder = suite.home / "peers" / name
     if not folder.exists():
-        options = ["--no-deps", "--compile-bytecode", "--python", suite.python, "--target", folder]
-        subprocess.run(["uv", "pip", "install", "-q", *options, f"{name}=={PINS[name]}"], check=True)
+        options = ["--compile-bytecode", "--python", suite.python, "--target", folder]
+        subprocess.run(
+            ["uv", "pip", "install", "-q", *options, "--no-deps", f"{name}=={PINS[name]}"], check=True
+        )
+        if name in _NEEDS:
+            subprocess.run(["uv", "pip", "install", "-q", *options, *_NEEDS[name]], check=True)
     return {"PYTHONPATH": str(folder)}

@@ -94,7 +94,11 @@ def collect(suite: Suite, *arguments: str, env: Mapping[str, str] | None = None)
 
 
 def word_run(suite: Suite, *arguments: str, env: Mapping[str, str] | None = None) -> Run:
-    return run(suite, *suite.paths, "-v", "-k", suite.word, *arguments, env=env)
+    return run(suite, *suite.paths, *word_options(suite), *arguments, env=env)
+
+
+def word_options(suite: Suite) -> list[str]:
+    return [*(["--collect-only", "-q"] if suite.only_collects else ["-v"]), "-k", suite.word]
 
 
 def list_ids(suite: Suite, *arguments: str, env: Mapping[str, str] | None = None) -> Run:

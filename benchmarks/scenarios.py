@@ -18,6 +18,7 @@ from benchmarks.runs import (
     list_ids,
     require_same,
     run,
+    word_options,
     word_run,
 )
 from benchmarks.suites import Suite
@@ -28,7 +29,7 @@ _serial = itertools.count()
 
 def _floor(suite: Suite, expected: Run, *selection: str) -> Callable[[], Run]:
     files = sorted({node_id.partition("::")[0] for node_id in expected.ids})
-    return lambda: run(suite, *files, *(selection or ("-v", "-k", suite.word)))
+    return lambda: run(suite, *files, *(selection or word_options(suite)))
 
 
 def _fill(suite: Suite) -> None:
@@ -72,7 +73,7 @@ def word(suite: Suite, rounds: int) -> Row:
         "fastcollect": lambda: word_run(suite, env=peers.environment(suite, "pytest-fastcollect")),
         "floor": _floor(suite, expected),
         "skim": lambda: word_run(suite, "--skim"),
-        "skim name": lambda: run(suite, *suite.paths, "-v", *by_name),
+        "skim name": lambda: run(suite, *suite.paths, *word_options(suite)[:-2], *by_name),
     }
     runs = judged(expected, interleaved(rounds, contenders, begun={"pytest": expected}))
     return runs | ratio(runs, "skim", "floor") | ratio(runs, "skim name", "floor")

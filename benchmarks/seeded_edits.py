@@ -6,6 +6,7 @@ edit, which thus also meets the undoing of this one.
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import itertools
 import json
@@ -17,7 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import checkouts, mutations, page, suites
+from benchmarks import checkouts, mutations, page, suites, warm
 from benchmarks.rows import Row
 from benchmarks.runs import Disagreement, Run, collect, imported_share, list_ids
 from benchmarks.suites import Suite
@@ -121,9 +122,9 @@ def _difference(command: str, plain: Answer, skim: Answer) -> str:
     return "; ".join([counts, *details])
 
 
-def trials(suite: Suite, seed: str, indexes: Iterable[int]) -> Iterator[Trial]:
+def trials(suite: Suite, seed: str, indexes: Iterable[int], is_warm: bool = False) -> Iterator[Trial]:
     """The suite is as it was whenever this yields."""
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         oracle, cache = Oracle(suite, Path(scratch)), checkouts.ScratchCache(Path(scratch))
         project = mutations.Project(suite.repo, oracle.survey, oracle.unedited["list"].ids, suite.mark)
 
@@ -138,13 +139,21 @@ def trials(suite: Suite, seed: str, indexes: Iterable[int]) -> Iterator[Trial]:
             command, run = skim(selection, suite.word)
             if Answer.of(run) != expected:
                 raise Disagreement(f"before any edit, {_difference(command, expected, Answer.of(run))}")
+        if is_warm:
+            warm_process = stack.enter_context(warm.WarmProcess(suite, {"SKIM_CACHE_DIR": f"{scratch}/warm"}))
         for index in indexes:
             kind, texts = mutations.make(project, seed, index)
             diff = _diff(suite.repo, texts)
             cache.save()
+            if is_warm:
+                warm_process.run(*suite.paths, "--co", "-q", "-k", suite.word)
             with checkouts.edited(texts):
                 word, answers = oracle.answers([path.relative_to(suite.repo).as_posix() for path in texts])
                 trial = Trial(index, kind, diff, _effect(oracle.unedited, answers))
+                if is_warm:
+                    answer = Answer.of(warm_process.run(*suite.paths, "--co", "-q", "-k", word))
+                    if answer != answers["word"] and answer != (real := oracle.real("word", word)):
+                        trial.differences.append(_difference(f"skim pytest -k {word}", real, answer))
                 # The last one's cache goes on, so they take turns.
                 for selection in SELECTIONS[index % 3 :] + SELECTIONS[: index % 3]:
                     cache.restore()
@@ -172,6 +181,7 @@ def _row(done: list[Trial]) -> Row:
 def main() -> int:
     parser = suites.command_line("benchmarks.seeded_edits", __doc__, default="all real ones")
     parser.add_argument("-n", "--edits", type=int, default=200, help="over all suites; default: %(default)s")
+    parser.add_argument("--warm", action="store_true", help="also ask a `skim pytest` that was warm before")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--only",
@@ -190,7 +200,7 @@ def main() -> int:
             continue
         suite.prepare(sys.executable)
         try:
-            for trial in trials(suite, f"{options.seed} {suite.name}", indexes):
+            for trial in trials(suite, f"{options.seed} {suite.name}", indexes, options.warm):
                 done.setdefault(suite.name, []).append(trial)
                 verdict = "DIFFERENT" if trial.differences else "same"
                 print(f"{suite.name} {trial.index}: {verdict}, {trial.kind}, {trial.effect}", file=sys.stderr)

@@ -528,6 +528,20 @@ def test_a_file_that_starts_a_thread_leaves_the_records_of_others_alone(fruit):
     assert "test_pear.py" not in fruit.agree("-k", "peel").imported
 
 
+def test_a_temporary_file_of_an_import_is_no_input(fruit):
+    fruit.write(
+        test_pear="""
+        import os, shutil, tempfile
+        with open(os.path.join(folder := tempfile.mkdtemp(), "data"), "w"): pass
+        __import__("atexit").register(lambda: shutil.rmtree(folder))
+        def test_slice(): pass
+        """
+    )
+    fruit.skim()
+
+    assert "which changed" not in fruit.agree("-k", "peel", "--skim-explain").output
+
+
 @pytest.mark.parametrize("is_early", [False, True])
 def test_a_package_that_differs_on_every_run_affects_its_modules_only_by_what_they_could_see(fruit, is_early):
     lines = ["from shop import views", "PARTS = [time.time()]"]

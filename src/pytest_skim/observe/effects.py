@@ -241,7 +241,7 @@ class Effects:
             return
         if old is UNKNOWN and objects.is_module(host) and objects.is_module(new):
             return
-        if not root.owner and _notes_closures(root.value, new):
+        if not root.owner and self._is_a_side_table(new):
             return
         if type(old) is int and type(new) is int and self._is_counter(name, seen):
             if root.owner:
@@ -256,6 +256,16 @@ class Effects:
             return
         kind = REBOUND if is_attribute and old is not UNKNOWN else GROWN
         self._add_to_all(seen, [Holder(kind, root.owner, held) for held in names], (name, new))
+
+    def _is_a_side_table(self, entries: Any) -> bool:
+        """Notes under weak keys: on a library's classes, or on functions that a decorator has just made."""
+        pairs = entries if type(entries) is tuple and entries else [None]
+        keys = [one[0]() if type(one) is tuple and type(one[0]) is weakref.ref else None for one in pairs]
+        return all(
+            (type(key) is types.FunctionType and "<locals>" in key.__code__.co_qualname)
+            or (objects.is_class(key) and not self._names.of_class(key))
+            for key in keys
+        )
 
     def _is_counter(self, name: str, seen: Observation) -> bool:
         """Code of the owner's moves it by one, as it numbers the objects that it makes."""
@@ -317,16 +327,6 @@ def _process() -> tuple[Any, ...]:
         folder,
         len(sys.meta_path),
         len(sys.path_hooks),
-    )
-
-
-def _notes_closures(table: object, entries: Any) -> bool:
-    """A weak table under a function that a decorator has just made is as good as its attribute."""
-    if type(table) is not weakref.WeakKeyDictionary or type(entries) is not tuple:
-        return False
-    keys = [one[0]() if type(one) is tuple and type(one[0]) is weakref.ref else None for one in entries]
-    return all(
-        type(key) is types.FunctionType and "<locals>" in key.__code__.co_qualname for key in keys or [0]
     )
 
 

@@ -22,7 +22,7 @@ class Paths:
         self._entries = functools.cache(_entries)
         self._named: dict[Function, list[str]] = {}
 
-    def keys(self, seen: Observation) -> Iterator[str]:
+    def keys(self, seen: Observation, scratch: tuple[str, ...]) -> Iterator[str]:
         """Of inputs."""
         paths = {*seen.paths, *(path for f in seen.functions if f.path for path in self._named_in(f))}
         for folder in seen.listed:
@@ -34,7 +34,7 @@ class Paths:
             if (
                 self._places.is_project(path)
                 and not path.endswith(MODULE_SUFFIXES)
-                and not path.startswith(("/dev/", "/proc/", "/sys/"))
+                and not path.startswith(("/dev/", "/proc/", "/sys/", *scratch))
                 and inputs.TOOL_FOLDERS.isdisjoint(path.split(os.sep))
                 and not self._inputs.is_ignored(name)
                 and name not in seen.made  # its own output

@@ -44,7 +44,7 @@ class Traces:
         names.update(f"$ {key.removeprefix(inputs.VARIABLE)}" for key in variables)
         made = (name for name in seen.made if os.path.lexists(self._inputs.places.local(name)))
         seen.inputs.update({inputs.MADE + name: "" for name in made})
-        for key in self._paths.keys(seen):
+        for key in self._paths.keys(seen, self._observer.watcher.scratch):
             seen.inputs.setdefault(key, self._inputs.value(key))
         ran = seen.by_module(own, self._names)
         modules = {*seen.modules, *imports, *ran, seen.path}

@@ -91,7 +91,7 @@ class Watcher:
         self._places = values.places
         self._files_read: set[str] = set()
         self.written: dict[str, Observation] = {}
-        self._scratch: tuple[str, ...] = ()
+        self.scratch: tuple[str, ...] = ()  # the temporary files and folders that this process has made
         self._thread = threading.get_ident()
 
     def start(self, stack: contextlib.ExitStack, others: dict[str, Callable[..., None]]) -> None:
@@ -199,7 +199,7 @@ class Watcher:
             return None
         given = os.fsdecode(path)
         full = os.path.abspath(given)
-        if not self._places.is_project(full) or full.startswith(self._scratch) or full == os.devnull:
+        if not self._places.is_project(full) or full.startswith(self.scratch) or full == os.devnull:
             return None
         askers = self.askers(frame)
         if askers is None or not (askers.project or askers.libraries):
@@ -295,7 +295,7 @@ class Watcher:
                 self._read_file(askers, name)
 
     def _made_scratch(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
-        self._scratch += (os.path.abspath(os.fsdecode(arguments[0])),)
+        self.scratch += (os.path.abspath(os.fsdecode(arguments[0])),)
 
     def _read(self, frame: FrameType, name: str | None) -> None:
         if _caller(frame, past=_ENVIRON_HELPERS).startswith((*_OF_NO_INTEREST, "gettext")):
