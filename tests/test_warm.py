@@ -197,6 +197,37 @@ def test_nothing_of_one_run_reaches_the_next(project, warm):
     assert len({re.search("CHANCE.*", result.output)[0] for result in results}) == 3
 
 
+def test_garbage_of_the_start_up_is_collected_and_finalised(project, warm):
+    project.write(
+        conftest="""
+        class Log: pass
+        class Ring:
+            def __init__(self): self.me = self
+        RINGS = [Ring()]
+        """,
+        test_it="""
+        import gc, weakref, conftest
+        def test_collects():
+            ring = weakref.ref(conftest.RINGS.pop())
+            gc.collect()
+            assert ring() is None
+        def test_looks(): assert any(type(one) is conftest.Ring for one in gc.get_objects())
+        def test_logs():
+            conftest.Log.file = open("log.txt", "w")
+            conftest.Log.file.write("buffered")
+        """,
+    )
+    warm.run("-k", "collects")
+
+    for word in ("collects", "looks", "logs"):
+        result = warm.run("-k", word)
+        assert (result.why, result.exit_code) == ("", 0)
+    logged = (project.root / "log.txt").read_text()
+
+    project.plain("-k", "logs")
+    assert logged == (project.root / "log.txt").read_text()
+
+
 def test_workers_and_coverage(project, shop):
     project.use("pytest-xdist", "pytest-cov")
     shop.run()

@@ -111,6 +111,18 @@ def test_a_killed_or_hung_supervisor_costs_one_cold_run(fruit, warm, number):
     until(lambda: not any(is_alive(one["pid"]) for one in [before, *before["processes"]]))
 
 
+def test_no_test_runs_that_was_not_asked_for(project, warm):
+    project.write(test_it="def test_it():\n    with open('../runs', 'a') as file: file.write('x')")
+    warm.run(), warm.run()
+    supervisor = warm.settled()["pid"]
+    children = subprocess.run(["pgrep", "-P", str(supervisor)], capture_output=True).stdout.split()
+
+    os.kill(supervisor, signal.SIGKILL)
+
+    until(lambda: not any(map(is_alive, map(int, children))))
+    assert children and (project.home / "runs").read_text() == "xx"
+
+
 def test_status_stop_and_a_private_socket(fruit, warm):
     assert skim(fruit, "warm", "status").output == "no warm process\n"
     fruit.skim()

@@ -32,6 +32,13 @@ class Abandoned(Exception):
     """Raised by `start_again` to end the collection without tests."""
 
 
+def _is_routine(file: File) -> bool:
+    """It is imported on every run, and has not been edited."""
+    return file.verdict.reason is Reason.UNWATCHABLE and bool(
+        file.latest and file.latest.source == file.source_hash
+    )
+
+
 class Review:
     """Before the item hooks run, every verdict is checked against the complete set of conftests.
     After them, the imported files are compared with their records.
@@ -156,7 +163,7 @@ class Review:
         skipper = self._skipper
         with skipper.contained():
             skipper.objections()
-            is_new = any(file.is_imported and file.record is None for file in skipper.files)
+            is_new = any(f.is_imported and f.record is None and not _is_routine(f) for f in skipper.files)
             if skipper.hooks.unknown and items and (is_new or skipper.hooks.are_untried):
                 from pytest_skim.session.experiment import Experiment
 

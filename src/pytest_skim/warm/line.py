@@ -15,12 +15,16 @@ if TYPE_CHECKING:
 _HEADER, _INT = 8, 4  # bytes
 
 
+class _Socket(_socket.socket):
+    """A class of its own tells it from the project's sockets."""
+
+
 class Line:
     """`receive` raises EOFError once the other end has gone, and TimeoutError if it is silent."""
 
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
-        self._socket = _socket.socket(fileno=descriptor)
+        self._socket = _Socket(fileno=descriptor)
         self.descriptors: list[int] = []  # that came with the last message
 
     @classmethod

@@ -7,13 +7,13 @@ import gc
 import os
 import resource
 import runpy
-import select
 import sys
 import warnings
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from pytest_skim.warm.descriptors import Descriptors
 from pytest_skim.warm.line import Line
+from pytest_skim.warm.heap import Heap
 from pytest_skim.warm.request import AGAIN, FITS, PLUGINS, READY, REFUSED, Request
 from pytest_skim.warm.stamps import stamp
 from pytest_skim.warm.start_up import StartUp, is_project_file
@@ -47,6 +47,7 @@ class Paused:
         self._request = Request(*request)
         self._descriptors = Descriptors(other_ends)
         self._start_up = StartUp(self._refuse)
+        self._heap = Heap()
         self._until_paused = contextlib.ExitStack()
         self._is_running = False
 
@@ -106,29 +107,31 @@ class Paused:
         """Returns in the process that takes a run."""
         self._start_up.stop()
         self._until_paused.close()
-        try:
-            from pytest_skim.warm.arguments import Arguments
-            from pytest_skim.warm.proof import Proof
-
-            has_conftests = self._stage != PLUGINS
-            arguments = Arguments(config, words, self._request.arguments, self._reads, has_conftests)
-            proof = Proof(config, self._request, self._start_up, arguments)
-            if has_conftests and proof.workspace is None:
-                self._refuse("skim is not watching the start-up")
-            with proof.workspace.observer.paused() if proof.workspace else contextlib.nullcontext():
-                self._serve(proof)
-        except (OSError, EOFError):  # the supervisor has gone, or has no more use for this process
-            os._exit(0)
-        except Exception as error:
-            self._refuse(f"of an internal fault: {error!r}")
+        workspace: Any = getattr(config.pluginmanager.get_plugin("skim-run"), "workspace", None)
+        with workspace.observer.paused() if workspace else contextlib.nullcontext():
+            # However this fails, pytest must not go on: it would run tests that nobody has asked for.
+            try:
+                self._serve(config, words)
+            except (OSError, EOFError):  # the supervisor has gone, or has no more use for this process
+                os._exit(0)
+            except BaseException as error:
+                self._refuse(f"of an internal fault: {error!r}")
         self._is_running = True
-        if proof.workspace is None:
+        if workspace is None:
             self._start_up.remove_patches()
         else:
             config.pluginmanager.get_plugin("skim-run").after_collection(self._start_up.remove_patches)  # type: ignore[union-attr]
         del self._start_up
 
-    def _serve(self, proof: Proof) -> None:
+    def _serve(self, config: pytest.Config, words: list[str]) -> None:
+        from pytest_skim.warm.arguments import Arguments
+        from pytest_skim.warm.proof import Proof
+
+        has_conftests = self._stage != PLUGINS
+        arguments = Arguments(config, words, self._request.arguments, self._reads, has_conftests)
+        proof = Proof(config, self._request, self._start_up, arguments)
+        if has_conftests and proof.workspace is None:
+            self._refuse("skim is not watching the start-up")
         if why := proof.obstacle():
             self._refuse(why)
         gc.collect()
@@ -137,6 +140,8 @@ class Paused:
         if why := self._descriptors.survey(own=[self._line.fileno()]):
             self._refuse(f"{why} after the start-up")
         self._start_up.seeds.before_fork()
+        self._heap.freeze()
+        self._start_up.listen(["gc.get_objects", "gc.get_referrers"], self._heap.looked_at)
         forks, peak = _can_fork(self._request), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         self._line.send(READY, forks, peak >> (20 if sys.platform == "darwin" else 10))
         if forks:
@@ -168,8 +173,6 @@ class Paused:
         self._line = Line(descriptor)
         self._descriptors.unshare()
         self._line.send(os.getpid())
-        if not select.select([self._line], [], [], 0)[0]:
-            gc.collect()  # it writes to every object, so the run will not wait for their pages to be copied
 
 
 def main() -> None:

@@ -77,6 +77,7 @@ class StartUp:
         self.may_run: Callable[[list[str], str], object] = lambda argv, folder: False
         self._refuse = refuse
         self._is_on = True
+        self._listeners: dict[str, Callable[[FrameType, Any], None]] = {}
         self._until_paused, self._patches = contextlib.ExitStack(), contextlib.ExitStack()
         self._handlers: dict[str, Callable[[FrameType, Any], None]] = {
             "open": self._opened,
@@ -92,11 +93,18 @@ class StartUp:
         }
 
     def start(self) -> None:
-        handlers, guarded, get_frame = self._handlers, self._guarded, sys._getframe
+        handlers, listeners, guarded, get_frame = (
+            self._handlers,
+            self._listeners,
+            self._guarded,
+            sys._getframe,
+        )
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
             if event in handlers and (event != "object.__getattr__" or arguments[1] == "__code__"):
                 guarded(handlers[event], get_frame(1), arguments)
+            elif event in listeners:
+                listeners[event](get_frame(1), arguments)
 
         sys.addaudithook(audit)
         probed, read = (functools.partial(guarded, one) for one in (self._probed, self._read))
@@ -109,6 +117,10 @@ class StartUp:
         self._is_on = False
         self._handlers.clear()
         self._until_paused.close()
+
+    def listen(self, events: list[str], listener: Callable[[FrameType, Any], None]) -> None:
+        """To audit events during a run. A hook cannot be removed, so this one may as well serve."""
+        self._listeners.update(dict.fromkeys(events, listener))
 
     def remove_patches(self) -> None:
         """Call once skim's own, which lie over these, are gone."""
