@@ -263,7 +263,7 @@ class Effects:
         keys = [one[0]() if type(one) is tuple and type(one[0]) is weakref.ref else None for one in pairs]
         return all(
             (type(key) is types.FunctionType and "<locals>" in key.__code__.co_qualname)
-            or (objects.is_class(key) and not self._names.of_class(key))
+            or (key is not None and objects.is_class(key) and not self._names.of_class(key))
             for key in keys
         )
 

@@ -12,8 +12,8 @@ import warnings
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from pytest_skim.warm.descriptors import Descriptors
-from pytest_skim.warm.line import Line
 from pytest_skim.warm.heap import Heap
+from pytest_skim.warm.line import Line
 from pytest_skim.warm.request import AGAIN, FITS, PLUGINS, READY, REFUSED, Request
 from pytest_skim.warm.stamps import stamp
 from pytest_skim.warm.start_up import StartUp, is_project_file
