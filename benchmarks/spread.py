@@ -40,7 +40,7 @@ def _require_each_once(what: str, expected: Run, ids: list[str]) -> None:
 
 def shard(suite: Suite, rounds: int) -> Row:
     """The collection of one shard in 8. skim's is its slowest, and `skim all` sums its 8."""
-    expected = suite.collection = collect(suite)
+    expected = suite.collection = suite.collection or collect(suite)
     split = peers.environment(suite, "pytest-split")
     with tempfile.TemporaryDirectory() as scratch:
         caches = {number: _empty_cache_in(scratch) for number in SHARDS}
@@ -75,7 +75,7 @@ def _dry_run(suite: Suite, *arguments: str) -> tuple[Run, Run]:
     with tempfile.TemporaryDirectory() as scratch:
         env = {"SKIM_BENCHMARK_NOTES": scratch, **_empty_cache_in(scratch)}
         started = time.time()
-        whole = run(suite, *suite.paths, "-q", "-n4", "-p", "dry_run", *arguments, env=env)
+        whole = run(suite, *suite.paths, "-q", "-n2", "-p", "dry_run", *arguments, env=env)
         workers = [json.loads(path.read_text()) for path in Path(scratch).glob("*.json")]
     if not workers:
         raise Disagreement(f"no worker finished:\n{whole.output}")
@@ -90,7 +90,7 @@ def _dry_run(suite: Suite, *arguments: str) -> tuple[Run, Run]:
 
 
 def xdist(suite: Suite, rounds: int) -> Row:
-    """4 workers that skip their tests: the time to the first test, and to the last."""
+    """2 workers that skip their tests: the time to the first test, and to the last."""
     expected = suite.collection or collect(suite)
     starts: dict[str, list[Run]] = {"xdist": [], "skim": []}
 

@@ -125,6 +125,18 @@ def test_a_module_that_took_a_line_number_is_not_swapped(project, warm):
     assert warm.agree().exit_code == 1
 
 
+def test_a_module_that_did_not_compile_is_tried_again(project, warm):
+    project.write(
+        extra="def (",
+        conftest="try: import extra\nexcept SyntaxError: extra = None",
+        test_it="import conftest\ndef test_it(): assert conftest.extra",
+    )
+    warm.run()
+    project.write(extra="")
+
+    assert warm.agree().exit_code == 0
+
+
 def test_paths_with_other_conftests_get_their_own_process(project, warm):
     for name in "ab":
         project.write({f"{name}/conftest.py": "", f"{name}/test_{name}.py": "def test_it(): pass"})

@@ -18,6 +18,7 @@ from pytest_skim.observe.observer import READ_HEADERS
 from pytest_skim.observe.watch import IMPORT_MACHINERY, METADATA, wants_numbers
 from pytest_skim.warm.files import Files
 from pytest_skim.warm.seeds import Seeds
+from pytest_skim.warm.stamps import stamp
 
 _PASSING_ON = ("pytest_skim.observe.interceptors", "pathlib", "genericpath", "posixpath", "os", "glob")
 _ALSO_PASSING_ON = ("collections.abc", "_collections_abc", "contextlib", "subprocess")
@@ -182,9 +183,11 @@ class StartUp:
     def _opened(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         given, _, flags = arguments
         is_import = _module(frame).startswith(IMPORT_MACHINERY) and str(given).endswith((".py", ".pyc"))
-        if (is_import and _module(frame.f_back) != "pkgutil") or not (path := self._path(frame, given)):
+        if not (path := self._path(frame, given)):
             return
-        if flags & os.O_APPEND and os.path.isfile(path):  # as a log's handler does
+        if is_import and _module(frame.f_back) != "pkgutil":  # it may not compile, and so never run
+            self.files.stamps.setdefault(path, stamp(path))
+        elif flags & os.O_APPEND and os.path.isfile(path):  # as a log's handler does
             self.appended[path] = os.path.getsize(path)
             self.files.probed(path, by_identity=True)
         elif flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT) or path.startswith("/dev/"):
