@@ -10,6 +10,8 @@ from warming import Warm
 
 import pytest_skim
 
+_MANY_SETS = 6  # of a test that starts processes: every other one then runs only with --thorough
+
 
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="run every case in every mode, and more seeds")
@@ -17,7 +19,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "thorough: runs only with --thorough")
-    config.addinivalue_line("markers", "sampled: every other parameter set runs only with --thorough")
+    config.addinivalue_line("markers", "sampled: two in three parameter sets run only with --thorough")
     # The projects under test run with bytecode writing off, and would compile skim on every start.
     if not hasattr(config, "workerinput"):
         compileall.compile_dir(Path(pytest_skim.__file__).parent, quiet=2)
@@ -26,14 +28,15 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--thorough"):
         return
-    kept, left_out, seen = [], [], collections.Counter()
-    for item in items:
-        function = item.nodeid.partition("[")[0]
-        is_passed_over = item.get_closest_marker("sampled") and seen[function] % 2
-        seen[function] += 1
-        (left_out if is_passed_over or item.get_closest_marker("thorough") else kept).append(item)
-    config.hook.pytest_deselected(items=left_out)
-    items[:] = kept
+    functions = collections.defaultdict(list)
+    for item in (item for item in items if not item.get_closest_marker("thorough")):
+        functions[item.nodeid.partition("[")[0]].append(item)
+    kept = set()
+    for sets in functions.values():
+        is_long = len(sets) >= _MANY_SETS and "project" in sets[0].fixturenames
+        kept.update(sets[:: 3 if sets[0].get_closest_marker("sampled") else 2 if is_long else 1])
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
 
 
 @pytest.fixture

@@ -539,7 +539,7 @@ def test_a_temporary_file_of_an_import_is_no_input(fruit):
     )
     fruit.skim()
 
-    assert "which changed" not in fruit.agree("-k", "peel", "--skim-explain").output
+    assert "which changed" not in fruit.skim("-k", "peel", "--skim-explain").output
 
 
 @pytest.mark.parametrize("is_early", [False, True])

@@ -13,6 +13,7 @@ import itertools
 import operator
 import os
 import sys
+import threading
 import types
 import warnings
 from collections.abc import Iterator
@@ -29,6 +30,7 @@ _OF_THE_RUN = ("_pytest.", "pluggy.", "pytest_skim.", "_frozen_importlib", "impo
 _WATCHED_ELSEWHERE = frozenset(
     {"modules", "path", "meta_path", "path_importer_cache", "stdin", "stdout", "stderr"}
 )
+_OF_THE_TRACER = frozenset({"_trace_hook", "_profile_hook"})
 # Every logger leads to all others, and asking for one rearranges them.
 _BETWEEN_LOGGERS = frozenset({"manager", "parent", "_cache"})
 
@@ -252,7 +254,11 @@ class State:
             found += root.differences()
             root.compared_at = self._moment
         # pytest puts the streams and the warning filters back itself.
-        own = {id(sys): _WATCHED_ELSEWHERE, id(warnings): vars(warnings).keys()}
+        own = {
+            id(sys): _WATCHED_ELSEWHERE,
+            id(warnings): vars(warnings).keys(),
+            id(threading): _OF_THE_TRACER,
+        }
         return [one for one in found if one.name not in own.get(id(one.host), ())], filled
 
     def time_passes(self) -> None:
