@@ -125,6 +125,26 @@ def test_a_module_that_took_a_line_number_is_not_swapped(project, warm):
     assert warm.agree().exit_code == 1
 
 
+def test_a_generator_of_the_start_up_does_not_keep_its_old_code(project, warm):
+    source = "def numbers(): yield {}\nNUMBERS = numbers()"
+    project.write(
+        conftest=source.format(1), test_it="from conftest import *\ndef test_it(): assert next(NUMBERS) == 1"
+    )
+    warm.run()
+    project.write(conftest=source.format(2))
+
+    assert warm.agree().exit_code == 1
+
+
+def test_shared_memory_is_not_shared_among_runs(project, warm):
+    project.write(
+        conftest="import mmap\nPAGE = mmap.mmap(-1, 1)",
+        test_it="from conftest import PAGE\ndef test_it():\n    assert not PAGE[0]\n    PAGE[0] = 1",
+    )
+
+    assert [warm.run().exit_code for _ in range(3)] == [0, 0, 0]
+
+
 def test_a_module_that_did_not_compile_is_tried_again(project, warm):
     project.write(
         extra="def (",
@@ -168,6 +188,7 @@ def test_code_that_reads_the_command_line_gets_the_real_one(project, warm):
         ("NOW = time.time()", "conftest.py reads the clock"),
         ("KEPT = socket.socketpair()", "a socket is open"),
         ("KEPT = sqlite3.connect('shop.db')", "opens a database"),
+        ("import signal\nsignal.alarm(900)", "an alarm"),
         ("DICE = random.Random().random()", "random numbers"),
     ],
     ids=lambda text: text.split()[-1][:12],

@@ -36,6 +36,9 @@ def _can_fork(request: Request) -> bool:
     """A library that is ready for a fork, as OpenBLAS is, ends its threads at the first."""
     if sys.platform != "linux" or request.variables.get("SKIM_NO_FORK"):
         return False
+    with open("/proc/self/maps", "rb") as maps:  # forks would share it, as with a `multiprocessing.Lock`
+        if b" rw-s " in maps.read():
+            return False
     os.waitpid(_fork() or os._exit(0), 0)
     return len(os.listdir("/proc/self/task")) == 1
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import re
+import signal
 import sys
 import threading
 import time
@@ -50,6 +51,8 @@ class Proof:
         start_up, manager = self._start_up, self._config.pluginmanager
         if threads := [one.name for one in threading.enumerate() if one is not threading.main_thread()]:
             return f"the thread {threads[0]} is running after the start-up"
+        if signal.getitimer(signal.ITIMER_REAL)[0]:
+            return "an alarm is set during the start-up"
         if is_coverage_measured():
             return "coverage is measured from the start"
         for path, size in start_up.appended.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import linecache
 import sys
+import types
 import warnings
 from collections.abc import Container, Mapping
 from importlib.machinery import SourceFileLoader
@@ -14,6 +15,14 @@ from pytest_skim.compat.bytecode import is_function, with_nested
 from pytest_skim.compat.rewriting import rewritten_by
 from pytest_skim.records.locate import attributes
 from pytest_skim.records.outline import compare, counterparts
+
+# No new code can be given to these.
+_CODE_OF = {
+    id(types.GeneratorType): "gi_code",
+    id(types.CoroutineType): "cr_code",
+    id(types.AsyncGeneratorType): "ag_code",
+    id(types.FrameType): "f_code",
+}
 
 
 class Swaps:
@@ -29,6 +38,8 @@ class Swaps:
         for one in gc.get_objects():  # decorators hide them
             if type(one) is FunctionType and (path := one.__code__.co_filename) in self._functions:
                 self._functions[path].append(one)
+            elif id(type(one)) in _CODE_OF:  # a generator that has not begun, or a kept traceback
+                self.code.pop(getattr(one, _CODE_OF[id(type(one))]).co_filename, None)
 
     def swap(self, path: str) -> str:
         """Returns why it cannot be done."""
