@@ -49,6 +49,20 @@ def test_no_pass_during_collection(project):
     assert (project.plain().exit_code, project.skim().exit_code) == (1, 0)
 
 
+def test_records_are_gone_before_the_first_test(project):
+    project.write(
+        test_other="def test_other(): pass",
+        test_it="""
+        import gc
+        def test_heap():
+            ours = {type(one).__name__ for one in gc.get_objects() if "skim" in str(type(one))}
+            assert "Run" in ours and not ours & {"Workspace", "Record", "Validity"}
+        """,
+    )
+
+    assert [project.skim("-k", "heap").exit_code for _ in range(2)] == [0, 0]
+
+
 @pytest.mark.parametrize("decorator", ["dataclasses.dataclass(slots=True)", "attrs.define"])
 def test_classes_that_are_made_twice(project, decorator):
     project.write(

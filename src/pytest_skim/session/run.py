@@ -43,6 +43,22 @@ class Onlooker(Protocol):
     def end(self, collection: Collection) -> None: ...
 
 
+class _Hooks:
+    """A plugin's hooks alone. pytest keeps whatever has been registered, to the end of the run."""
+
+    def __init__(self, plugin: object) -> None:
+        vars(self).update({name: getattr(plugin, name) for name in dir(plugin) if name.startswith("pytest_")})
+
+    @contextlib.contextmanager
+    def registered(self, config: pytest.Config) -> Generator[None]:
+        config.pluginmanager.register(self)
+        try:
+            yield
+        finally:
+            config.pluginmanager.unregister(self)
+            vars(self).clear()
+
+
 class Run:
     """Under xdist the controller and each worker have one."""
 
@@ -173,7 +189,14 @@ class Run:
             with self._contained():
                 self._finish_collection(is_complete)
             self._pause.runs_tests = is_complete and not vars(self._config.option)["collectonly"]
+            self._let_go()
             self._until_collected.close()
+
+    def _let_go(self) -> None:
+        """Of the records and all that was observed, which would slow each later pass of the collector."""
+        self._skipper = None
+        for name in ("_static", "_recorder", "_review", "_collection"):
+            vars(self).pop(name, None)
 
     def _start_skipping(self, session: pytest.Session) -> None:
         config, workspace = self._config, self._workspace
@@ -194,8 +217,7 @@ class Run:
         skipper.may_fork = not hasattr(config, "workerinput")
         self._review = Review(skipper, self._start_again)
         for plugin in (skipper, self._review):
-            config.pluginmanager.register(plugin)
-            self._until_collected.callback(config.pluginmanager.unregister, plugin)
+            self._until_collected.enter_context(_Hooks(plugin).registered(config))
         self._until_collected.enter_context(compat.around_nodes(session, skipper.expand))
         self._until_collected.enter_context(compat.around_item_hooks(config, self._review.around_item_hooks))
         if vars(config.option)["skim"] is not False:

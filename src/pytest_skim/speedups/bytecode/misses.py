@@ -38,6 +38,7 @@ class Misses:
 
         with before_rewriting(self._config, to_rewrite), before_compiling(to_compile):
             yield
+        self.is_selected = lambda path: False
 
     def _serve(self, ask: Callable[[Loading], CodeType | None]) -> CodeType | None:
         # Serving imports modules too, and the store belongs to one thread.
