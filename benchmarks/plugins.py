@@ -59,6 +59,9 @@ USES = {
     "hypothesis": Use(
         "from hypothesis import given, strategies as st\n@given(st.booleans())\ndef test_{name}_own(x): pass"
     ),
+    "inline-snapshot": Use(
+        "from inline_snapshot import snapshot\ndef test_{name}_own(): assert '{name}' == snapshot('{name}')"
+    ),
     "pytest-asyncio": Use(_ASYNC.format("asyncio")),
     "pytest-bdd": Use(
         "from pytest_bdd import given, scenario\n@given('a tree')\ndef tree(): pass\n"

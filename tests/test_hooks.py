@@ -37,6 +37,18 @@ def test_a_hook_that_keeps_something_sees_every_test(basket, hook):
     assert not result.restarted
 
 
+@pytest.mark.parametrize(("word", "flag"), [("pear", "True"), ("test", "False")])
+def test_a_hook_that_only_notes_a_deselection_hears_of_skipped_files(basket, word, flag):
+    hook = "FLAG = False\ndef pytest_deselected(items):\n    global FLAG\n    FLAG = True"
+    basket.write(conftest=hook + REPORT.format("FLAG"))
+    basket.skim()
+
+    expected, result = basket.plain("-k", word), basket.skim("-k", word)
+
+    assert f"SAW {flag}" in expected.output and f"SAW {flag}" in result.output
+    assert ("test_apple.py" in result.test_files) == (word == "test")
+
+
 def test_marks_by_position_follow_an_edit_to_another_file(basket):
     basket.write(
         conftest="from rota import deal\n" + MODIFY + "deal(items)",

@@ -251,3 +251,50 @@ def test_forked_helpers_share_many_files_where_that_is_safe(project, conftest):
     assert result.ran == ["test_n39.py::test_it[new] passed"]
     assert result.output.count("NOISE") == len(result.imported) - 2 == (40 if conftest else 9)
     assert project.skim("-k", "new and n38").summary.startswith("skim: imported 1 of 40")
+
+
+SYMBOLS = """
+import random
+DICE = random.Random()
+FACTS = {"real": True}
+class Symbol:
+    __slots__ = ("facts", "known_hash", "label")
+    def __init__(self): self.facts, self.known_hash, self.label = FACTS, None, "x"
+    def hashed(self):
+        if self.known_hash is None:
+            self.known_hash = 7
+        return self.known_hash
+    def ask(self, fact):
+        if self.facts is FACTS:
+            self.facts = dict(FACTS)
+        self.facts[fact] = True
+        return self.facts[fact]
+X = Symbol()
+"""
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_effect"),
+    [
+        ("KEPT = X.hashed(), X.ask('even')", False),
+        ("X.label = 'y'", True),
+        ("KEPT = DICE.random()", False),
+        ("DICE.seed(1)", True),
+        ("from hop import KEPT", False),
+    ],
+    ids=["caches in slots", "a slot", "chance", "a seed", "there and back"],
+)
+def test_only_a_change_that_could_matter_is_an_effect(project, statement, is_effect):
+    project.write(
+        symbols=SYMBOLS,
+        conftest="import symbols",
+        hop="import os\nKEPT = os.getcwd()\nback = os.chdir('..')\nimport colorsys\nback = os.chdir(KEPT)",
+        test_early=f"from symbols import DICE, X\n{statement}\ndef test_early(): pass",
+        test_late="from symbols import X\ndef test_late(): assert X.label == 'x'",
+    )
+    project.skim()
+
+    result = project.agree("-k", "late")
+
+    assert ("test_early.py" in result.test_files) == is_effect
+    assert ("hop.py" in result.imported) is False

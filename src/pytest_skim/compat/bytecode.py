@@ -5,7 +5,7 @@ from __future__ import annotations
 import opcode
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import NamedTuple
 
@@ -69,6 +69,18 @@ class Constant(NamedTuple):
 
 
 Operand = Dotted | Constant | None  # None is computed
+
+
+def only_stores_constants(code: CodeType, unread: Sequence[str]) -> bool:
+    """As `self.seen = True` does, without a look at the variables in `unread`."""
+    import dis
+
+    plain = ("RESUME", "NOP", "LOAD_CONST", "LOAD_SMALL_INT", "STORE_ATTR", "STORE_GLOBAL", "RETURN_")
+    return all(
+        step.opname.startswith(plain)
+        or (step.opname in ("LOAD_FAST", "LOAD_FAST_BORROW") and step.argval not in unread)
+        for step in dis.get_instructions(code)
+    )
 
 
 def is_function(code: CodeType) -> bool:

@@ -55,9 +55,11 @@ class Effects:
         self._state.named = {}
         if (now := _process()) != seen.process:
             entries = {os.path.abspath(entry) for entry in set(now[0]) ^ set(seen.process[0])}
+            seen.folders += [seen.process[1], now[1]] if now[1] != seen.process[1] else []
             # A library may add its own folders.
-            if now[1:] != seen.process[1:] or not entries or not all(map(self._is_of_a_library, entries)):
-                self._add(seen, _OF_THE_PROCESS, sorted(entries), now[1])
+            is_harmless = now[0] == seen.process[0] or (entries and all(map(self._is_of_a_library, entries)))
+            if now[2:] != seen.process[2:] or not is_harmless:
+                self._add(seen, _OF_THE_PROCESS, sorted(entries))
 
     def _is_of_a_library(self, path: str) -> bool:
         return self._places.installed.is_under_site(path)
@@ -210,6 +212,8 @@ class Effects:
         for name, earlier in seen.assigned.items():
             if (now := os.environ.get(name)) != earlier:
                 self._add(seen, Holder(REBOUND, "", f"$ {name}"), now)
+        if seen.folders[:1] != seen.folders[-1:]:
+            self._add(seen, _OF_THE_PROCESS, seen.folders[-1])
         for name in stubs:
             self._add(seen, _OF_THE_PROCESS, name)
         for difference in seen.differences:
@@ -247,7 +251,7 @@ class Effects:
             if root.owner:
                 self._add(seen, Holder(COUNTED, root.owner, name), new - old)
             return
-        is_replaced = is_attribute and not _is_blank(old)
+        is_replaced = is_attribute and not _is_blank(old) and not _is_copy_with_more(old, new)
         names = {name} if objects.is_class(root.value) else {name, root.name} - {""}
         if not is_replaced and self._is_cache(difference, seen):
             seen.fills.update(one for one in names if root.owner and not one.startswith("__"))
@@ -346,6 +350,14 @@ def _is_blank(value: Any) -> bool:
         or kind is object
         or (kind in (type(None), bool, str, tuple, list, dict) and not value)
     )
+
+
+def _is_copy_with_more(old: Any, new: Any) -> bool:
+    """As an object makes of a shared table, before it adds to it."""
+    if type(old) is not type(new) or not issubclass(type(old), dict):
+        return False
+    entries = {(id(key), id(value)) for key, value in dict.items(new)}
+    return all((id(key), id(value)) in entries for key, value in dict.items(old))
 
 
 def _classes_in(namespace: dict[str, Any], module: str) -> Iterator[type]:

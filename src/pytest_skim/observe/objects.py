@@ -21,6 +21,7 @@ _flags = vars(type)["__flags__"].__get__
 _class_dict = vars(type)["__dict__"].__get__
 _offset = vars(type)["__dictoffset__"].__get__
 qualified_name = vars(type)["__qualname__"].__get__
+_slots: dict[int, list[str]] = {}  # by the id of a class, for as long as that lives
 _PLAIN_DESCRIPTORS = (types.GetSetDescriptorType, types.MemberDescriptorType)
 
 
@@ -72,6 +73,29 @@ def own_namespace(value: object) -> dict[Any, Any] | None:
             found = descriptor.__get__(value)
             return found if isinstance(found, dict) else None
     return None
+
+
+def keeps_all_in_attributes(cls: type) -> bool:
+    """No base but `object` is built in."""
+    return all(map(is_changeable, ancestry(cls)[:-1]))
+
+
+def slot_values(value: object) -> dict[str, Any]:
+    if id(kind := type(value)) not in _slots:
+        members = (pair for base in _mro(kind)[:-1] for pair in _class_dict(base).items())
+        _slots[id(kind)] = [name for name, one in members if type(one) is types.MemberDescriptorType]
+        weakref.finalize(kind, _slots.pop, id(kind)).atexit = False
+    return {name: one for name in _slots[id(kind)] if (one := _slot_value(value, name)) is not UNKNOWN}
+
+
+def _slot_value(value: object, name: str) -> Any:
+    for base in _mro(type(value)):
+        if type(slot := _class_dict(base).get(name)) is types.MemberDescriptorType:
+            try:
+                return slot.__get__(value)
+            except (AttributeError, TypeError):
+                break
+    return UNKNOWN
 
 
 def attribute(value: object, name: str) -> Any:

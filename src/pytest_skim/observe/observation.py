@@ -143,6 +143,7 @@ class Observation:
         self.for_effect: set[Function] = set()  # those whose result the top level has dropped
         self.assigned: dict[str, str | None] = {}  # environment variables, with their earlier values
         self.process: tuple[Any, ...] = ()
+        self.folders: list[str] = []  # the working folder, before and after each change that it made
 
     def by_module(self, functions: Iterable[Function], names: Namespaces) -> dict[str, list[str]]:
         """Their qualified names, with those of the inspected ones. Its own top level goes without saying."""

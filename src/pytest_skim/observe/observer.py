@@ -16,7 +16,7 @@ from pytest_skim.compat import importing
 from pytest_skim.compat.bytecode import Instructions, is_function
 from pytest_skim.compat.plugins import KNOWN
 from pytest_skim.compat.tracing import tracer_for
-from pytest_skim.observe import objects, sites
+from pytest_skim.observe import chance, objects, sites
 from pytest_skim.observe.observation import Function, Observation, Scope
 from pytest_skim.observe.reflection import Reflection
 from pytest_skim.observe.sites import Kind, Site
@@ -74,6 +74,7 @@ class Observer:
         }
         self.watcher.start(self._interceptors, events)
         self._interceptors.enter_context(importing.import_ends(self._import_ended))
+        self._interceptors.enter_context(chance.seeding())
         self._is_on = True
         self._tracer.restart()
 

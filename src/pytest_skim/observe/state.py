@@ -20,6 +20,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pytest_skim.observe import objects
+from pytest_skim.observe.chance import is_seeded_by_chance
 from pytest_skim.observe.objects import ATOMS, UNKNOWN
 from pytest_skim.records.locate import attributes
 
@@ -52,7 +53,11 @@ class _Part:
 
     def remember(self) -> None:
         self.referents = gc.get_referents(self.container)
-        self.copy = dict(dict.items(self.container)) if self.host is not UNKNOWN else None
+        self.copy: dict[Any, Any] | None = None
+        if self.host is self.container:
+            self.copy = objects.slot_values(self.host)
+        elif self.host is not UNKNOWN:
+            self.copy = dict(dict.items(self.container))
 
 
 def _are_same(old: list[object], new: list[object]) -> bool:
@@ -66,7 +71,8 @@ class Root:
         """`owner` is the path of the project module that has it, or empty."""
         self.value, self.owner, self.name = value, owner, name
         self.compared_at = -1
-        self.has_iterator = self._is_settled = False
+        self._is_settled = False
+        self._iterators: list[object] = []  # and random generators: their state lies in C
         self._parts: list[_Part] = []
         self._caches: list[tuple[Any, str]] = []
         self._seen: dict[int, object] = {}
@@ -88,7 +94,11 @@ class Root:
         self._is_settled = True
 
     def __bool__(self) -> bool:
-        return bool(self._parts or self._caches or self.has_iterator)
+        return bool(self._parts or self._caches or self._iterators)
+
+    @property
+    def has_iterator(self) -> bool:
+        return not all(map(is_seeded_by_chance, self._iterators))
 
     def _remember(self) -> None:
         self._containers = [part.container for part in self._parts]
@@ -120,18 +130,22 @@ class Root:
     def _add(self, name: str, value: Any) -> list[tuple[Any, Any]]:
         kind, inner = type(value), []
         namespace = objects.own_namespace(value)
-        self.has_iterator |= any(objects.home_of(base) == "_random" for base in objects.ancestry(kind))
+        if any(objects.home_of(base) == "_random" for base in objects.ancestry(kind)):
+            self._iterators.append(value)
         if namespace is not None:
             self._parts.append(_Part(namespace, name, value))
             inner += list(dict.items(namespace))
         has_slots = objects.class_attribute(kind, "__slots__") not in (UNKNOWN, ())
-        if issubclass(kind, _CONTAINERS) or (has_slots and not issubclass(kind, tuple)):
+        if has_slots and objects.keeps_all_in_attributes(kind):
+            self._parts.append(part := _Part(value, name, value))
+            inner += (part.copy or {}).items()
+        elif issubclass(kind, _CONTAINERS) or (has_slots and not issubclass(kind, tuple)):
             self._parts.append(part := _Part(value, name, UNKNOWN))
             inner += ((name, one) for one in part.referents[:_MOST_PARTS] if one is not namespace)
         elif issubclass(kind, tuple | types.MethodType | functools.partial | staticmethod | classmethod):
             inner += ((name, one) for one in gc.get_referents(value)[:_MOST_PARTS])
         elif namespace is None and objects.class_attribute(kind, "__next__") is not UNKNOWN:
-            self.has_iterator = True
+            self._iterators.append(value)
         return inner
 
     def filled_caches(self) -> list[tuple[Any, str]]:
@@ -165,6 +179,7 @@ class Root:
         part.remember()
         if copy is not None and part.copy is not None:
             is_longer = _are_same(referents, part.referents[: len(referents)]) and len(copy) < len(part.copy)
+            is_longer &= part.host is not part.container
             keys = (
                 list(part.copy)[len(copy) :] if is_longer else [*part.copy, *(copy.keys() - part.copy.keys())]
             )

@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat.bytecode import Instructions, with_nested
 from pytest_skim.observe import objects
+from pytest_skim.observe.chance import is_seeded_by_chance
 from pytest_skim.observe.objects import ATOMS, UNKNOWN, Namespaces
 from pytest_skim.records import outline
 from pytest_skim.records.changes import DOCSTRING, FIXTURE, FOR_EVERY_TEST, ORDER
@@ -259,7 +260,7 @@ class Fingerprint:
         if name := self._library_name(value):
             self._words.append(name)
             return
-        if kind is object or not self._is_new(value):
+        if kind is object or is_seeded_by_chance(value) or not self._is_new(value):
             return
         self._add_content(value, namespace)
         cached = self._cached_attributes(kind) if namespace else ()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import pluggy
 
 from pytest_skim.cache.hashes import digest_text
+from pytest_skim.compat.bytecode import only_stores_constants
 from pytest_skim.compat.collection import hooks_around_deselection, hooks_of
 from pytest_skim.compat.plugins import Changes
 from pytest_skim.records import history
@@ -27,6 +28,12 @@ class _Stored(NamedTuple):
     after: int = 0
     acts: list[str] = []  # noqa: RUF012 - never changed
     files: int = 0
+
+
+def _only_sets_flags(hook: pluggy.HookImpl) -> bool:
+    """Then neither the tests nor the number of calls can matter to it."""
+    code = getattr(hook.function, "__code__", None)
+    return code is not None and only_stores_constants(code, unread=hook.argnames)
 
 
 class ItemHooks:
@@ -52,9 +59,14 @@ class ItemHooks:
 
     def against_selecting(self) -> str:
         """Why the hooks need the tests that are not selected, if they do."""
-        if told := self._unknown("pytest_deselected"):
+        if told := [hook for hook in self._unknown("pytest_deselected") if not _only_sets_flags(hook)]:
             return self._objection(told, "is told of every test that is deselected")
         return self._objection(self.unknown or self.finishing(), self._found.against_selecting)
+
+    def announce_deselection(self) -> None:
+        """To the hooks that only note that there was one. They may then spare what other tests need."""
+        for hook in filter(_only_sets_flags, self._unknown("pytest_deselected")):
+            hook.function(*([] for _ in hook.argnames))
 
     def against_dividing(self) -> str:
         """Why they need the tests of other shards or workers."""

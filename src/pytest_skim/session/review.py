@@ -204,6 +204,9 @@ class Review:
         def after_deselection() -> None:
             self._kept = set(items)
             self._rejected = (self._rejected or set()) - self._kept
+            left_out = (file for file in skipper.skipped if file.verdict.has_tests)
+            if skipper.divided or any(file.record is None or file.record.deselected for file in left_out):
+                skipper.hooks.announce_deselection()
 
         skipper = self._skipper
         try:
