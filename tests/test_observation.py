@@ -270,6 +270,9 @@ class Symbol:
         self.facts[fact] = True
         return self.facts[fact]
 X = Symbol()
+def equip(text):
+    Symbol.show = lambda self: text
+equip("x")
 """
 
 
@@ -278,18 +281,20 @@ X = Symbol()
     [
         ("KEPT = X.hashed(), X.ask('even')", False),
         ("X.label = 'y'", True),
+        ("KEPT = equip('x')", False),
+        ("KEPT = equip('y')", True),
         ("KEPT = DICE.random()", False),
         ("DICE.seed(1)", True),
         ("from hop import KEPT", False),
     ],
-    ids=["caches in slots", "a slot", "chance", "a seed", "there and back"],
+    ids=["caches in slots", "a slot", "same method", "other method", "chance", "a seed", "there and back"],
 )
 def test_only_a_change_that_could_matter_is_an_effect(project, statement, is_effect):
     project.write(
         symbols=SYMBOLS,
         conftest="import symbols",
         hop="import os\nKEPT = os.getcwd()\nback = os.chdir('..')\nimport colorsys\nback = os.chdir(KEPT)",
-        test_early=f"from symbols import DICE, X\n{statement}\ndef test_early(): pass",
+        test_early=f"from symbols import DICE, X, equip\n{statement}\ndef test_early(): pass",
         test_late="from symbols import X\ndef test_late(): assert X.label == 'x'",
     )
     project.skim()
@@ -298,3 +303,30 @@ def test_only_a_change_that_could_matter_is_an_effect(project, statement, is_eff
 
     assert ("test_early.py" in result.test_files) == is_effect
     assert ("hop.py" in result.imported) is False
+
+
+def test_neither_a_long_loop_of_lookups_nor_a_number_drawn_by_chance_spreads_an_edit(project):
+    core = "import random\nBASE = random.Random().randint(10**6, 10**9)\nclass Shape: size = 1\n"
+    project.write(
+        core=core,
+        shapes="import core\nSIZES = {getattr(core.Shape, name) for name in ['size'] * 2000}\nFIRST = core.BASE + 1",
+        conftest="import core",
+        test_shapes="import shapes\nclass TestShape:\n    first = shapes.FIRST\n    def test_size(self): pass",
+        test_other="def test_other(): pass",
+    )
+    project.skim()
+    project.write(core=core + "def added(): pass")
+
+    assert project.agree("-k", "other").test_files == {"test_other.py"}
+
+
+def test_a_fault_while_comparing_state_costs_no_test(fruit):
+    fruit.write(
+        faulty="from pytest_skim.observe.state import State\nState.compare = lambda self: 1 / 0",
+        conftest="import library",
+        library="",
+    )
+
+    result = fruit.pytest("--skim", "-p", "faulty")
+
+    assert "internal fault" in result.output and result.answer == fruit.plain().answer

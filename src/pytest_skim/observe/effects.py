@@ -243,7 +243,7 @@ class Effects:
         root.settle_owner(self._names)
         if (root.owner and root.owner == seen.path) or name in _KEPT_BY_PYTHON:
             return
-        if old is UNKNOWN and objects.is_module(host) and objects.is_module(new):
+        if (old is UNKNOWN and objects.is_module(host) and objects.is_module(new)) or _is_remade(old, new):
             return
         if not root.owner and self._is_a_side_table(new):
             return
@@ -350,6 +350,17 @@ def _is_blank(value: Any) -> bool:
         or kind is object
         or (kind in (type(None), bool, str, tuple, list, dict) and not value)
     )
+
+
+def _is_remade(old: Any, new: Any) -> bool:
+    """The same function once more, around the very same values."""
+
+    def parts(function: types.FunctionType) -> list[int]:
+        cells, defaults = gc.get_referents(*function.__closure__ or ()), function.__defaults__ or ()
+        named = [*(function.__kwdefaults__ or {}).values(), *vars(function).values()]
+        return list(map(id, [function.__code__, function.__globals__, *cells, *defaults, *named]))
+
+    return type(old) is type(new) is types.FunctionType and parts(old) == parts(new)
 
 
 def _is_copy_with_more(old: Any, new: Any) -> bool:

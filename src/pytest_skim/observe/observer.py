@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from pytest_skim.observe.values import Fingerprint
 
 START_UP = "pytest's start-up"
-_HOT = 500  # visits of one site
+_HOT, _HOT_IN_THE_PROJECT = 500, 50_000  # visits of one site
 NOT_TRACED = "ran where skim could not trace it"
 # They take from `__code__` only what a function's fingerprint has.
 READ_HEADERS = ("inspect", "_pytest.", "pluggy.", "pytest_skim.", "unittest.mock", "asyncio.", "typing")
@@ -160,17 +160,10 @@ class Observer:
     @contextlib.contextmanager
     def _switching(self) -> Iterator[None]:
         """Skim's own work between two observations, which is part of neither."""
-        self._is_busy, top = True, self._stack[-1]
+        self._is_busy = True
         self._tracer.pause()
         try:
-            if top.is_watching_state:
-                self._effects.suspend(top)
-            elif "_effects" in vars(self):
-                self._effects.time_passes()
-            # Coverage may take the tracer's place before there is any project code to miss.
-            may_have_missed = self._has_begun_an_import or self.unwatched
-            if not self._tracer.sees_everything and top.is_traced and may_have_missed:
-                top.unwatchable = top.unwatchable or NOT_TRACED
+            self._suspend(self._stack[-1])
             yield
             if (top := self._stack[-1]).is_watching_state:
                 self._effects.resume(top)
@@ -181,6 +174,19 @@ class Observer:
             self._is_busy = False
             if self._stack[-1].is_traced and self._is_on and not self.fault:
                 self._tracer.restart()
+
+    def _suspend(self, top: Observation) -> None:
+        try:
+            if top.is_watching_state:
+                self._effects.suspend(top)
+            elif "_effects" in vars(self):
+                self._effects.time_passes()
+        except Exception as error:
+            self.contain(error)
+        # Coverage may take the tracer's place before there is any project code to miss.
+        may_have_missed = self._has_begun_an_import or self.unwatched
+        if not self._tracer.sees_everything and top.is_traced and may_have_missed:
+            top.unwatchable = top.unwatchable or NOT_TRACED
 
     def _push(self, seen: Observation) -> None:
         if seen.scope is not Scope.LIBRARY:
@@ -351,7 +357,7 @@ class Observer:
         if count % _HOT == 0 and site.kind in (Kind.LOOKUP, Kind.NAMESPACE):
             # In a hot loop, it is cheaper to take it that any name may be looked up.
             is_for_the_project = bool((askers := self.watcher.askers(frame)) and askers.project)
-            if not is_for_the_project or seen.scope is Scope.MODULE:
+            if not is_for_the_project or (seen.scope is Scope.MODULE and count >= _HOT_IN_THE_PROJECT):
                 seen.reflects |= is_for_the_project
                 return False
         return self._reflection.at(site, frame, function, seen)

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat.bytecode import Instructions, with_nested
 from pytest_skim.observe import objects
-from pytest_skim.observe.chance import is_seeded_by_chance
+from pytest_skim.observe.chance import draw_of, is_seeded_by_chance
 from pytest_skim.observe.objects import ATOMS, UNKNOWN, Namespaces
 from pytest_skim.records import outline
 from pytest_skim.records.changes import DOCSTRING, FIXTURE, FOR_EVERY_TEST, ORDER
@@ -138,7 +138,7 @@ class Fingerprint:
         if kind is str or value is None or kind is bool:
             self._words.append(repr(value))
         elif kind is int:
-            self._words.append("address" if value in _ADDRESSES else format(value, "x"))
+            self._words.append("address" if value in _ADDRESSES else draw_of(value) or format(value, "x"))
         elif kind is tuple:
             self._add_all("tuple", value)
         elif kind is dict:
@@ -340,6 +340,8 @@ class Fingerprint:
                 return self._add(reduce(value))
         if base is contextvars.ContextVar:
             return self._add_all(value.name, [value.get(None), *gc.get_referents(value)])
+        if base.__module__ == "array":
+            return self._add((value.typecode, base.tobytes(value)))
         if base in (io.StringIO, io.BytesIO):
             return self._add(base.getvalue(value))
         # Only these types are known to keep all their state in objects that the collector is shown.
