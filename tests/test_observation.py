@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 
 import pytest
 
@@ -330,3 +331,21 @@ def test_a_fault_while_comparing_state_costs_no_test(fruit):
     result = fruit.pytest("--skim", "-p", "faulty")
 
     assert "internal fault" in result.output and result.answer == fruit.plain().answer
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="3.11 sees only the end of a function")
+def test_a_modules_names_are_followed_through_sys_modules_and_either_side_of_or(project):
+    project.write(
+        library=LIBRARY,
+        other="",
+        conftest="import library, other",
+        **readers(
+            there=("import sys", "[*sys.modules[library.Press.__module__].__dict__]"),
+            elsewhere=("import sys, other", "[*sys.modules[other.__name__].__dict__] + library.helper()"),
+            either=("import other", "[*(library or other).__dict__]"),
+        ),
+    )
+    project.skim()
+    project.write(library=LIBRARY + "def fresh(): pass")
+
+    assert project.agree("-k", "fresh").test_files == {"test_there.py", "test_either.py"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import opcode
 import re
 import sys
@@ -41,6 +42,7 @@ _BRANCHES = _starting("POP_JUMP", "JUMP_IF", "PUSH_EXC_INFO")
 _STORES = STORE_ATTRIBUTE | STORE_ITEM | STORE_GLOBAL | operations("STORE_DEREF")
 _STORE_VARIABLE = operations("STORE_NAME", "STORE_GLOBAL", "STORE_FAST", "STORE_DEREF")
 _IN_AN_IMPORT = _STORE_VARIABLE | operations("IMPORT_FROM", "SWAP", "POP_TOP")
+_SUBSCRIPT = operations("BINARY_SUBSCR") or operations("BINARY_OP")
 _RETURN = operations("RETURN_VALUE")
 _BINARY, _ADDITIONS = operations("BINARY_OP"), (0, 10, 13, 23)
 _WITH_CONSTANT = frozenset(number for number in opcode.hasconst if number < 256)
@@ -73,8 +75,6 @@ Operand = Dotted | Constant | None  # None is computed
 
 def only_stores_constants(code: CodeType, unread: Sequence[str]) -> bool:
     """As `self.seen = True` does, without a look at the variables in `unread`."""
-    import dis
-
     plain = ("RESUME", "NOP", "LOAD_CONST", "LOAD_SMALL_INT", "STORE_ATTR", "STORE_GLOBAL", "RETURN_")
     return all(
         step.opname.startswith(plain)
@@ -233,6 +233,21 @@ class Instructions:
         if not variables or self.operations[self.before(index)] == opcode.opmap["JUMP_FORWARD"]:
             return None
         return variables[-1]._replace(names=(*variables[-1].names, *reversed(attributes)))
+
+    def item_ending_at(self, index: int) -> list[Operand]:
+        """The table and the key, if this instruction ends an expression such as `a.b[c.d]`."""
+        if self.operations[index] not in _SUBSCRIPT:
+            return []
+        key = self.ending_at(last := self.before(index))
+        for _ in key.names if key else ():
+            last = self.before(last)
+        is_plain = key and self.operations[self.after(last)] not in _PAIR
+        return [self.ending_at(last), key] if is_plain else []
+
+    def is_jumped_to(self, index: int) -> bool:
+        """Then the instruction before it need not be what gave its operand, as in `(a or b).c`."""
+        targets = dis.findlabels(self.code.co_code)  # type: ignore[arg-type]
+        return not set(targets).isdisjoint(self.offsets(index))
 
     def starting_at(self, index: int) -> Dotted | None:
         index = self.after(index) if self.operations[index] in _NULL else index

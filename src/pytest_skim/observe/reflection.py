@@ -60,6 +60,10 @@ class Reflection:
             case Kind.LISTING:
                 self._listed(operands[0], frame, function, seen)
             case Kind.NAMESPACE:
+                table, key = (value_of(operand, frame) for operand in [*operands, None, None][1:3])
+                if table is sys.modules and type(key) is str:
+                    seen.enumerated.update(self._names.behind(sys.modules.get(key)))
+                    return True
                 return self._namespace(operands[0], frame, function, seen)
             case Kind.SUBCLASSES:
                 known = value_of(operands[0], frame)

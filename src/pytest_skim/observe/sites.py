@@ -19,7 +19,8 @@ class Kind(enum.Enum):
     IMPORT_BY_NAME = enum.auto()  # `__import__(name)`
     LOOKUP = enum.auto()  # operands: an object, and the name that is looked up in it
     LISTING = enum.auto()  # operands: an object whose names are listed
-    NAMESPACE = enum.auto()  # the same for `__dict__` and `vars`, which leave an instance's class out
+    NAMESPACE = enum.auto()  # the same for `__dict__` and `vars`, which leave an instance's class out.
+    # For `table[key].__dict__`, those two follow
     OWN_NAMES = enum.auto()  # `globals()`
     SUBCLASSES = enum.auto()
     ANY_MODULE = enum.auto()  # `sys.modules[name]`
@@ -140,8 +141,10 @@ def _named(steps: Instructions, wanted: frozenset[str]) -> Iterator[tuple[int, S
 def _site(steps: Instructions, index: int, name: str) -> Site | None:
     is_attribute = steps.operations[index] in bytecode.ATTRIBUTE
     if name in ("__dict__", "__subclasses__"):
-        subject = steps.ending_at(steps.before(index)) if is_attribute else None
-        return Site(Kind.NAMESPACE if name == "__dict__" else Kind.SUBCLASSES, [subject])
+        last, is_plain = steps.before(index), is_attribute and not steps.is_jumped_to(index)
+        subject = steps.ending_at(last) if is_plain else None
+        item = steps.item_ending_at(last) if is_plain and not steps.is_jumped_to(last) else []
+        return Site(Kind.NAMESPACE if name == "__dict__" else Kind.SUBCLASSES, [subject, *item])
     if name in ("argv", "invocation_params", "modules"):
         return _process_site(steps, index, name)
     arguments = steps.call_arguments(index)
