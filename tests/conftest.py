@@ -2,6 +2,7 @@ import collections
 import compileall
 import contextlib
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from warming import Warm
 
 import pytest_skim
 
-_MANY_SETS = 6  # of a test that starts processes: every other one then runs only with --thorough
+_MANY_SETS = 4  # of a test that starts processes: every other one then runs only with --thorough
 
 
 def pytest_addoption(parser):
@@ -20,6 +21,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "thorough: runs only with --thorough")
     config.addinivalue_line("markers", "sampled: two in three parameter sets run only with --thorough")
+    # A job in the background ignores Ctrl-C, and so would the processes that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The projects under test run with bytecode writing off, and would compile skim on every start.
     if not hasattr(config, "workerinput"):
         compileall.compile_dir(Path(pytest_skim.__file__).parent, quiet=2)
