@@ -70,10 +70,10 @@ def shard(suite: Suite, rounds: int) -> Row:
     return runs | ratio(runs, "pytest-split", "skim") | ratio(runs, "skim all", "pytest")
 
 
-def _dry_run(suite: Suite, *arguments: str) -> tuple[Run, Run]:
+def _dry_run(suite: Suite, cache: dict[str, str], *arguments: str) -> tuple[Run, Run]:
     """Up to the first test, and to the end. Memory and modules are summed over the workers."""
     with tempfile.TemporaryDirectory() as scratch:
-        env = {"SKIM_BENCHMARK_NOTES": scratch, **_empty_cache_in(scratch)}
+        env = {"SKIM_BENCHMARK_NOTES": scratch, **cache}
         started = time.time()
         whole = run(suite, *suite.paths, "-q", "-n2", "-p", "dry_run", *arguments, env=env)
         workers = [json.loads(path.read_text()) for path in Path(scratch).glob("*.json")]
@@ -92,24 +92,30 @@ def _dry_run(suite: Suite, *arguments: str) -> tuple[Run, Run]:
 def xdist(suite: Suite, rounds: int) -> Row:
     """2 workers that skip their tests: the time to the first test, and to the last."""
     expected = suite.collection or collect(suite)
-    starts: dict[str, list[Run]] = {"xdist": [], "skim": []}
+    starts: dict[str, list[Run]] = {"xdist": [], "skim": [], "skim cached": []}
+    cache: dict[str, str] = {}
 
     def to_the_last(name: str, *arguments: str) -> Run:
-        first, last = _dry_run(suite, *arguments)
+        if name == "skim":
+            cache.update(_empty_cache_in(scratch))
+        first, last = _dry_run(suite, cache, *arguments)
         starts[name].append(first)
         return last
 
     contenders = {
         "xdist last": lambda: to_the_last("xdist"),
         "skim last": lambda: to_the_last("skim", "--skim-dist"),
+        "cached last": lambda: to_the_last("skim cached", "--skim-dist"),
     }
-    ends = interleaved(rounds, contenders)
+    with tempfile.TemporaryDirectory() as scratch:
+        ends = interleaved(rounds, contenders)
     runs = {name: median(series) for name, series in starts.items()} | ends
-    _require_each_once("--skim-dist", expected, runs["skim"].ids)
+    for name in ("skim", "skim cached"):
+        _require_each_once("--skim-dist", expected, runs[name].ids)
     for result in runs.values():
         result.correct = share(expected.ids, result.ids)
     falls_back = "yes" if "falls back to stock xdist" in runs["skim"].output else "no"
-    row = runs | ratio(runs, "xdist", "skim") | ratio(runs, "xdist last", "skim last")
+    row = runs | ratio(runs, "xdist", "skim") | ratio(runs, "xdist", "skim cached")
     return row | {"falls back": falls_back}
 
 
