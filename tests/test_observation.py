@@ -321,6 +321,51 @@ def test_neither_a_long_loop_of_lookups_nor_a_number_drawn_by_chance_spreads_an_
     assert project.agree("-k", "other").test_files == {"test_other.py"}
 
 
+def test_an_effect_keeps_its_name_whichever_alias_was_traced_before(project):
+    filler = "import table\ntable.add('a')\n"
+    project.write(
+        table="ROWS = []\ndef add(row): ROWS.append(row)",
+        alias="from table import ROWS as ENTRIES\ndef count(): return len(ENTRIES)",
+        early="import alias\nFIRST = alias.count()",
+        filler=filler,
+        conftest="import early, filler",
+        test_rows="import alias\nCOUNT = alias.count()\ndef test_rows(): pass",
+        test_other="def test_other(): pass",
+    )
+    project.skim()
+    project.write(filler=filler + "def added(): pass")
+
+    assert project.agree("-k", "other").test_files == {"test_other.py"}
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("table.ROWS", "alias.ENTRIES"),
+        ("table.ROWS", "alias.NESTED['rows']"),
+        ("table.ROWS", "alias.Shelf.stock"),
+        ("alias.ENTRIES", "table.ROWS"),
+        ("alias.NESTED['rows']", "table.ROWS"),
+        ("alias.NESTED['rows']", "alias.ENTRIES"),
+    ],
+)
+@pytest.mark.parametrize("before", ["", "add('apple')"], ids=["new", "changed"])
+def test_an_effect_reaches_a_file_that_knows_the_object_under_another_name(project, written, read, before):
+    filler = f"import table, alias\ndef add(row): {written}.append(row)\n"
+    project.write(
+        table="ROWS = []",
+        alias="from table import ROWS as ENTRIES\nNESTED = {'rows': ENTRIES}\nclass Shelf: stock = ENTRIES",
+        filler=filler + before,
+        reader=f"import table, alias\ndef rows(): return ['fig', *{read}]",
+        conftest="import reader, filler",
+        test_rows="import reader, pytest\n@pytest.mark.parametrize('x', reader.rows())\ndef test_row(x): pass",
+    )
+    project.skim()
+    project.write(filler=filler + "add('pear')")
+
+    assert project.agree("-k", "pear").test_files == {"test_rows.py"}
+
+
 def test_a_fault_while_comparing_state_costs_no_test(fruit):
     fruit.write(
         faulty="from pytest_skim.observe.state import State\nState.compare = lambda self: 1 / 0",

@@ -15,6 +15,7 @@ from pytest_skim.compat import bytecode
 from pytest_skim.compat.bytecode import Dotted, Instructions
 from pytest_skim.compat.importing import is_being_imported
 from pytest_skim.observe import objects
+from pytest_skim.observe.aliases import FirstNames
 from pytest_skim.observe.objects import UNKNOWN, Namespaces
 from pytest_skim.observe.observation import Function, Observation
 from pytest_skim.observe.reflection import ANY_SUBCLASSES, subclasses_name
@@ -41,7 +42,8 @@ class Effects:
         self._places = places
         self._fingerprint = fingerprint
         self._state = State()
-        self._behind: dict[int, tuple[object, list[Root]]] = {}
+        self._first_names = FirstNames()
+        self._behind: dict[tuple[int, str], tuple[object, list[Root]]] = {}
 
     def resume(self, seen: Observation) -> None:
         self._state.resume(seen.roots)
@@ -87,7 +89,9 @@ class Effects:
     def _roots_of(self, function: Function, is_own: bool) -> Iterator[Root]:
         namespace, code = function.namespace, function.code
         module = sys.modules.get(namespace.get("__name__"))  # type: ignore[arg-type]
-        if is_own:
+        if is_own:  # what it has from other modules by name is watched from the import statement on
+            for other in filter(objects.is_module, map(namespace.get, code.co_names)):
+                yield from self._within(other, code.co_names, {id(module)})
             return
         owner = self._names.of_file(namespace.get("__file__"))
         if attributes(module) is namespace and (
@@ -120,8 +124,8 @@ class Effects:
                 yield from self._of_value(value, owner, name)
 
     def _of_value(self, value: Any, owner: str, name: str) -> list[Root]:
-        if (known := self._behind.get(id(value))) is None:
-            known = self._behind[id(value)] = value, list(filter(None, self._new_roots(value, owner, name)))
+        if (known := self._behind.get(key := (id(value), name))) is None:
+            known = self._behind[key] = value, list(filter(None, self._new_roots(value, owner, name)))
         return known[1]
 
     def _new_roots(self, value: Any, owner: str, name: str) -> Iterator[Root]:
@@ -165,23 +169,20 @@ class Effects:
         for value in reversed(along):
             if objects.is_class(value) or type(value) is types.FunctionType:
                 owner = self._names.of_module(sys.modules.get(self._home(value)))
-                name = (
-                    objects.qualified_name(value).partition(".")[0]
-                    if objects.is_class(value)
-                    else value.__name__
-                )
+                name = objects.qualified_name(value) if objects.is_class(value) else value.__name__
+                names = {name.partition(".")[0]}
             elif not objects.is_module(value) and (root := self._root_of(value, seen)) is not None:
                 root.settle_owner(self._names)
-                owner, name = root.owner, root.name
+                owner, names = root.owner, {root.name, *self._first_names_in(root, root.value, value)}
             else:
                 continue
             if owner and owner != seen.path:
-                self._add(seen, Holder(GROWN, owner, name), change)
+                self._add_to_all(seen, [Holder(GROWN, owner, name) for name in names], (change,))
                 return
 
     def _root_of(self, value: object, seen: Observation) -> Root | None:
-        known = self._state.known(value)
-        return next((root for root in seen.roots if root.holds(value)), None) if known is None else known
+        known = sorted(self._state.known(value), key=lambda root: root not in seen.roots)
+        return known[0] if known else next((root for root in seen.roots if root.holds(value)), None)
 
     def _library_of(self, along: list[Any], site: Site) -> str:
         for value in reversed(along):
@@ -209,6 +210,7 @@ class Effects:
 
     def finish(self, seen: Observation, stubs: Iterable[str]) -> None:
         """`stubs` have entered `sys.modules` without an import."""
+        self._first_names.add_new_modules()
         for name, earlier in seen.assigned.items():
             if (now := os.environ.get(name)) != earlier:
                 self._add(seen, Holder(REBOUND, "", f"$ {name}"), now)
@@ -226,7 +228,10 @@ class Effects:
             if root.has_iterator:
                 root.settle_owner(self._names)
             if root.has_iterator and root.owner and root.owner != seen.path:
-                self._add(seen, Holder(GROWN, root.owner, root.name), seen.source)
+                for name in {root.name, *self._first_names_in(root, root.value)}:
+                    self._add(seen, Holder(GROWN, root.owner, name), seen.source)
+            if root.owner:
+                seen.names |= self._first_names.of(root.held)
         for cls in _classes_in(seen.namespace or {}, seen.name):
             for base in objects.ancestry(cls)[1:-1]:
                 self._add(seen, Holder(SUBCLASSED, "", subclasses_name(base)), cls)
@@ -238,7 +243,7 @@ class Effects:
         seen.differences, seen.changed, seen.roots = [], [], {}
 
     def _judge(self, difference: Difference, seen: Observation) -> None:
-        root, name, host, old, new = difference
+        root, name, host, old, new, changed = difference
         is_attribute = host is not UNKNOWN
         root.settle_owner(self._names)
         if (root.owner and root.owner == seen.path) or name in _KEPT_BY_PYTHON:
@@ -253,6 +258,7 @@ class Effects:
             return
         is_replaced = is_attribute and not _is_blank(old) and not _is_copy_with_more(old, new)
         names = {name} if objects.is_class(root.value) else {name, root.name} - {""}
+        names |= self._first_names_in(root, root.value, changed)
         if not is_replaced and self._is_cache(difference, seen):
             seen.fills.update(one for one in names if root.owner and not one.startswith("__"))
             if root.owner and seen.changed and is_watchable(new):  # a statement may have changed it since
@@ -260,6 +266,9 @@ class Effects:
             return
         kind = REBOUND if is_attribute and old is not UNKNOWN else GROWN
         self._add_to_all(seen, [Holder(kind, root.owner, held) for held in names], (name, new))
+
+    def _first_names_in(self, root: Root, *values: object) -> set[str]:
+        return self._first_names.of(id(value) for value in values if id(value) in root.held)
 
     def _is_a_side_table(self, entries: Any) -> bool:
         """Notes under weak keys: on a library's classes, or on functions that a decorator has just made."""
@@ -282,7 +291,7 @@ class Effects:
 
     def _is_cache(self, difference: Difference, seen: Observation) -> bool:
         """It is one if the code that keeps it gave a value to its caller, and would do so without it."""
-        root, name, host, _, new = difference
+        root, name, host, _, new, _ = difference
         is_lazy = (
             is_cached_attribute(type(host), name) or objects.attribute(host, "__getattr__") is not UNKNOWN
         )

@@ -16,7 +16,7 @@ import sys
 import threading
 import types
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from pytest_skim.observe import objects
@@ -42,6 +42,7 @@ class Difference(NamedTuple):
     host: object  # the module, class or instance whose attribute has changed; UNKNOWN for a container
     old: object  # UNKNOWN for something that is new
     new: object
+    changed: object = None  # the instance or the container
 
 
 class _Part:
@@ -158,6 +159,11 @@ class Root:
         self._referents += [one for part in self._parts[known:] for one in part.referents]
         return filled
 
+    @property
+    def held(self) -> Collection[int]:
+        """The ids of the objects that it watches, other than a module or a class."""
+        return self._seen
+
     def holds(self, value: object) -> bool:
         return value is self.value or id(value) in self._seen
 
@@ -167,7 +173,8 @@ class Root:
         if not _are_same(self._referents, gc.get_referents(*self._containers)):
             for part, now in zip(list(self._parts), map(gc.get_referents, self._containers), strict=True):
                 if not _are_same(part.referents, now):
-                    found += self._differences_in(part)
+                    changed = part.container if part.host is UNKNOWN else part.host
+                    found += (one._replace(changed=changed) for one in self._differences_in(part))
             self._grow([(difference.name, difference.new) for difference in found])
         elif not self._caches:
             return found
@@ -236,18 +243,19 @@ class State:
     """All roots so far, and those that the running code has named."""
 
     def __init__(self) -> None:
-        self._roots: dict[int, Root] = {}
+        self._roots: dict[int, dict[str, Root]] = collections.defaultdict(dict)
         self._moment = 0
         self.named: dict[Root, None] = {}
 
     def root(self, value: object, owner: str, name: str) -> Root:
-        if (root := self._roots.get(id(value))) is None:
-            root = self._roots[id(value)] = Root(value, owner, name)
+        """One for each name of the value, or an effect's name would depend on what was traced before it."""
+        if (root := self._roots[id(value)].get(name)) is None:
+            root = self._roots[id(value)][name] = Root(value, owner, name)
             root.compared_at = self._moment
         return root
 
-    def known(self, value: object) -> Root | None:
-        return self._roots.get(id(value))
+    def known(self, value: object) -> list[Root]:
+        return list(self._roots.get(id(value), {}).values())
 
     def watch(self, root: Root) -> None:
         if root not in self.named:
