@@ -366,6 +366,34 @@ def test_an_effect_reaches_a_file_that_knows_the_object_under_another_name(proje
     assert project.agree("-k", "pear").test_files == {"test_rows.py"}
 
 
+@pytest.mark.parametrize(
+    ("added", "word", "files"),
+    [
+        ("def added(): pass", "other", {"test_other.py"}),
+        ("    def added(self): pass", "other", {"test_other.py", "test_listing.py"}),
+        ("    def added(self): pass", "added", {"test_listing.py"}),
+        ("    SIZES = [1, 77]", "77", {"test_listing.py", "test_sizes.py"}),
+    ],
+    ids=["function", "method", "listed", "constant"],
+)
+def test_a_class_that_claims_a_public_module_is_compared_name_by_name(project, added, word, files):
+    inner = "class Frame:\n    __module__ = 'public'\n    SIZES = [1]\n"
+    inner += "    def size(self): pass\n"
+    test = "import public, pytest\n@pytest.mark.parametrize('x', {})\ndef test_it(x): pass"
+    project.write(
+        inner=inner,
+        public="from inner import Frame",
+        conftest="import public",
+        test_listing=test.format("dir(public.Frame)"),
+        test_sizes=test.format("public.Frame.SIZES"),
+        test_other="def test_other(): pass",
+    )
+    project.skim()
+    project.write(inner=inner + added)
+
+    assert project.agree("-k", word).test_files == files
+
+
 def test_a_fault_while_comparing_state_costs_no_test(fruit):
     fruit.write(
         faulty="from pytest_skim.observe.state import State\nState.compare = lambda self: 1 / 0",

@@ -206,7 +206,8 @@ class Effects:
             return str(attributes(value).get("__name__"))
         if type(value) in (types.FunctionType, types.BuiltinFunctionType):
             return str(value.__module__ or objects.home_of(type(getattr(value, "__self__", None))))
-        return objects.home_of(value if objects.is_class(value) else type(value))
+        cls = value if objects.is_class(value) else type(value)
+        return objects.origin_of(cls) if self._names.of_class(cls) else objects.home_of(cls)
 
     def finish(self, seen: Observation, stubs: Iterable[str]) -> None:
         """`stubs` have entered `sys.modules` without an import."""
@@ -388,7 +389,7 @@ def _classes_in(namespace: dict[str, Any], module: str) -> Iterator[type]:
     found = list(filter(objects.is_class, values))
     seen = set()
     for cls in found:
-        home = objects.home_of(cls)
+        home = objects.origin_of(cls)
         is_made_here = home == module or objects.by_name(home, objects.qualified_name(cls)) is not cls
         if is_made_here and objects.is_changeable(cls) and id(cls) not in seen:
             seen.add(id(cls))

@@ -51,6 +51,17 @@ def home_of(cls: Any) -> str:
     return name if type(name) is str else ""
 
 
+def origin_of(cls: Any) -> str:
+    """The name of the module that defines a class. It may claim another, as the public one."""
+    home, start, first = home_of(cls), qualified_name(cls) + ".", ""
+    for member in list(_class_dict(cls).values()) if is_changeable(cls) else ():
+        if type(member) is types.FunctionType and member.__code__.co_qualname.startswith(start):
+            if (module := str(member.__globals__.get("__name__"))) == home:
+                return home
+            first = first or module
+    return first if first in sys.modules else home
+
+
 def class_attribute(cls: type, name: str) -> Any:
     for base in ancestry(cls):
         if name in (members := _class_dict(base)):
@@ -168,7 +179,7 @@ class Namespaces:
         return self.of_file(attributes(module).get("__file__"))
 
     def of_class(self, cls: type) -> str:
-        path = self.of_module(sys.modules.get(home_of(cls)))
+        path = self.of_module(sys.modules.get(origin_of(cls)))
         return path and f"{path}::{qualified_name(cls)}"
 
     def behind(self, value: object) -> list[str]:
