@@ -11,8 +11,6 @@ from warming import Warm
 
 import pytest_skim
 
-_MANY_SETS = 4  # of a test that starts processes: every other one then runs only with --thorough
-
 
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="run every case in every mode, and more seeds")
@@ -20,7 +18,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "thorough: runs only with --thorough")
-    config.addinivalue_line("markers", "sampled: two in three parameter sets run only with --thorough")
+    config.addinivalue_line("markers", "sampled: three in four parameter sets run only with --thorough")
     # A job in the background ignores Ctrl-C, and so would the processes that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # The projects under test run with bytecode writing off, and would compile skim on every start.
@@ -36,8 +34,8 @@ def pytest_collection_modifyitems(config, items):
         functions[item.nodeid.partition("[")[0]].append(item)
     kept = set()
     for sets in functions.values():
-        is_long = len(sets) >= _MANY_SETS and "project" in sets[0].fixturenames
-        kept.update(sets[:: 3 if sets[0].get_closest_marker("sampled") else 2 if is_long else 1])
+        starts_processes = "project" in sets[0].fixturenames
+        kept.update(sets[:: 4 if sets[0].get_closest_marker("sampled") else 3 if starts_processes else 1])
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]
 
