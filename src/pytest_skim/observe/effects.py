@@ -206,8 +206,7 @@ class Effects:
             return str(attributes(value).get("__name__"))
         if type(value) in (types.FunctionType, types.BuiltinFunctionType):
             return str(value.__module__ or objects.home_of(type(getattr(value, "__self__", None))))
-        cls = value if objects.is_class(value) else type(value)
-        return objects.origin_of(cls) if self._names.of_class(cls) else objects.home_of(cls)
+        return self._names.module_name_of(value if objects.is_class(value) else type(value))
 
     def finish(self, seen: Observation, stubs: Iterable[str]) -> None:
         """`stubs` have entered `sys.modules` without an import."""
@@ -229,8 +228,8 @@ class Effects:
             if root.has_iterator:
                 root.settle_owner(self._names)
             if root.has_iterator and root.owner and root.owner != seen.path:
-                for name in {root.name, *self._first_names_in(root, root.value)}:
-                    self._add(seen, Holder(GROWN, root.owner, name), seen.source)
+                names = {root.name, *self._first_names_in(root, root.value)}
+                self._add_to_all(seen, [Holder(GROWN, root.owner, one) for one in names], (seen.source,))
             if root.owner:
                 seen.names |= self._first_names.of(root.held)
         for cls in _classes_in(seen.namespace or {}, seen.name):

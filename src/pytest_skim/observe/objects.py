@@ -182,6 +182,11 @@ class Namespaces:
         path = self.of_module(sys.modules.get(origin_of(cls)))
         return path and f"{path}::{qualified_name(cls)}"
 
+    def module_name_of(self, cls: type) -> str:
+        """The module that defines a class of the project's, or that any other class claims."""
+        origin = origin_of(cls)
+        return origin if self.of_module(sys.modules.get(origin)) else home_of(cls)
+
     def behind(self, value: object) -> list[str]:
         """All the project's namespaces in which an attribute of this value is looked up."""
         if is_module(value):

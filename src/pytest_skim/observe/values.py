@@ -194,7 +194,7 @@ class Fingerprint:
     def _add_class(self, cls: type) -> None:
         if (known := self._class_words.get(id(cls))) is None:
             home, name = objects.home_of(cls), objects.qualified_name(cls)
-            origin = objects.origin_of(cls) if self._names.of_class(cls) else home
+            origin = self._names.module_name_of(cls)
             is_named = not objects.is_changeable(cls) or objects.by_name(origin, name) is cls
             known = cls, f"class {home} {name}", self._names.behind(cls), is_named
             if is_named:  # any other may yet get its name
