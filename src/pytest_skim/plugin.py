@@ -38,8 +38,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         const="auto",
         type=lambda ref: ref or "auto",
         metavar="REF",
-        help="Run only the test files that the change since the merge base with REF can reach.",
+        help="Run only the tests that the change since the merge base with REF can reach.",
     )
+    add("--skim-trace", action="store_true", help="Record what each test uses, for --skim-changed.")
     add("--skim-floor", metavar="N", help="Exit 1, before any test runs, if fewer than N tests are selected.")
     add("--skim-receipt", metavar="PATH", help="Write which tests ran, and how the run ended, to this file.")
     ini = parser.addini
@@ -71,7 +72,8 @@ def _wants_spreading(options: Any) -> bool:
 
 
 def _wants_skipping(config: pytest.Config, options: Any) -> bool:
-    if options.skim_name or options.skim_verify or options.skim_explain or _wants_spreading(options):
+    is_implied = options.skim_name or options.skim_verify or options.skim_explain or options.skim_trace
+    if is_implied or _wants_spreading(options):
         return True
     return bool(_setting(config, "skim", "true or false") if options.skim is None else options.skim)
 
@@ -103,6 +105,12 @@ def _find_reach(*arguments: Any) -> Any:
     return find_reach(*arguments)
 
 
+def _make_choice(*arguments: Any) -> Any:
+    from pytest_skim.changed.choice import Choice
+
+    return Choice(*arguments)
+
+
 def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
     plugins = config.pluginmanager
     if plugins.has_plugin(_AUDIT):
@@ -122,12 +130,16 @@ def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
         from pytest_skim.session.run import Run
 
         observer = observer_for(config)
-        plugins.register(Run(config, options, in_time, observer), "skim-run")
+        plugins.register(run := Run(config, options, in_time, observer), "skim-run")
         plugins.register(observer, "skim-list-job" if is_listing else "skim-listing")
+        if options.skim_trace or options.skim_changed is not None:
+            from pytest_skim.changed.recording import Recording
+
+            plugins.register(Recording(config, run), "skim-recording")
     if not plugins.has_plugin("skim-portion") and _wants_spreading(options):
         from pytest_skim.sharding.portion import Portion
 
-        plugins.register(Portion(config, _find_reach), "skim-portion")
+        plugins.register(Portion(config, _find_reach, _make_choice), "skim-portion")
     if guards is not None:
         guards.claim_environment()  # only now: `Run` keeps the original, to start again with
 

@@ -53,18 +53,18 @@ def read_diff(root: Path, ref: str, environment: Mapping[str, str], outputs: Ite
     return Diff(top, base, changed, tracked | changed)
 
 
-def texts_before(diff: Diff, files: Iterable[str]) -> dict[str, str]:
-    """Each file as the merge base has it. One that is new was empty."""
-    texts = dict.fromkeys(files, "")
-    names = [name for name in texts if "\n" not in name]
+def contents_before(diff: Diff, files: Iterable[str]) -> dict[str, bytes | None]:
+    """Each file as the merge base has it. None for one that is new."""
+    contents: dict[str, bytes | None] = dict.fromkeys(files)
+    names = [name for name in contents if "\n" not in name]
     asked = os.fsencode("".join(f"{diff.base}:{name}\n" for name in names))
     command = ["git", "cat-file", "--batch=%(objectsize)"]
     done = subprocess.run(command, cwd=diff.top, input=asked, capture_output=True, check=True)
     answer = io.BytesIO(done.stdout)
     for name in names:
         if (size := answer.readline().strip()).isdigit():
-            texts[name] = answer.read(int(size) + 1)[:-1].decode("utf-8-sig", "replace").replace("\r\n", "\n")
-    return texts
+            contents[name] = answer.read(int(size) + 1)[:-1]
+    return contents
 
 
 def _base(top: Path, ref: str, environment: Mapping[str, str]) -> str:

@@ -1,27 +1,33 @@
-"""Follows each changed file to the test files that it can affect."""
+"""From git's difference to what every process of the run needs to know of it."""
 
 from __future__ import annotations
 
-import collections
 import functools
+import json
 import os
 import posixpath
 import re
 import sys
 from collections.abc import Iterable, Mapping
+from importlib.util import decode_source
 from pathlib import Path
 
 import pytest
 
-from pytest_skim.changed.diff import Diff, read_diff, texts_before
-from pytest_skim.changed.recorded import Recorded
+from pytest_skim import SAVED_VARIABLE
+from pytest_skim.cache.files import MISSING
+from pytest_skim.cache.hashes import digest
+from pytest_skim.changed.diff import Diff, contents_before, read_diff
+from pytest_skim.changed.graph import ADVICE, Chains, Everything, GraphRule
 from pytest_skim.changed.rules import Rules
-from pytest_skim.changed.unlisted import unlisted_modules
-from pytest_skim.changed.wide import Wide
-from pytest_skim.records.locate import location_of
-from pytest_skim.scan.graph.imports import LISTS_FOLDER, Graph
-from pytest_skim.scan.graph.modules import folders_above, is_conftest
+from pytest_skim.changed.store import TraceStore
+from pytest_skim.compat.collection import fixture_of
+from pytest_skim.records.locate import attributes, location_of
+from pytest_skim.records.places import Owner
+from pytest_skim.scan.graph.imports import Graph
+from pytest_skim.scan.graph.modules import is_conftest
 from pytest_skim.scan.walk import path_matcher
+from pytest_skim.session.reasons import partial_view
 from pytest_skim.session.settings import Globs, open_store, pytest_cache_folder
 from pytest_skim.session.workspace import Workspace
 from pytest_skim.sharding.names import file_name
@@ -31,17 +37,12 @@ from pytest_skim.sharding.share import Reach
 _CONFIGURATION = re.compile(
     r"\.?pytest\.\w+|pyproject\.toml|tox\.ini|setup\.cfg|.*\.lock|(?:requirements|constraints).*"
 )
-_ADVICE = "see skim_changed_map and skim_changed_ignore"
-
-Chains = dict[str, str]  # each file that is reached, with the way to it from a change
-
-
-class Everything(Exception):
-    """No test can be left out. The message says why."""
+# What Python and pytest offer, without an import, to load or read any code.
+_LOADERS = ("__import__", "exec", "eval", "open", "importorskip", "pytester", "testdir", "pytest_plugins")
 
 
 def find_reach(
-    config: pytest.Config, environment: Mapping[str, str], records: Workspace | None, durations: Path | None
+    config: pytest.Config, environment: Mapping[str, str], workspace: Workspace | None, durations: Path | None
 ) -> Reach:
     options, rules = vars(config.option), Rules(config)
     reports = filter(
@@ -50,191 +51,127 @@ def find_reach(
     outputs = [config.invocation_params.dir / path for path in reports]
     outputs += filter(None, [pytest_cache_folder(config), open_store(config).folder, durations])
     diff = read_diff(config.rootpath, options["skim_changed"], environment, outputs)
-    return _Tracer(config, diff, rules, records).reach()
+    saved = json.loads(environment.get(SAVED_VARIABLE) or "null")
+    try:
+        return _Change(config, diff, rules, workspace).reach(saved)
+    except Exception as error:  # a fault must cost speed, not tests
+        return Reach(diff.base, len(diff.changed), f"skim has an internal fault, please report it: {error!r}")
 
 
-class _Tracer:
+class _Change:
     """It works with names from the top of the repository, and shows them from the rootdir."""
 
-    def __init__(self, config: pytest.Config, diff: Diff, rules: Rules, records: Workspace | None) -> None:
-        self._config = config
-        self._diff = diff
-        self._rules = rules
-        self._records = records
-        self._root = config.rootpath.resolve()
-        self._shown = self._from_rootdir(diff.files)
+    def __init__(self, config: pytest.Config, diff: Diff, rules: Rules, workspace: Workspace | None) -> None:
+        self._config, self._diff, self._rules, self._workspace = config, diff, rules, workspace
+        root = config.rootpath.resolve()
+        self._shown = {file: file_name(os.path.join(diff.top, *file.split("/")), root) for file in diff.files}
         self._changed = sorted(file for file in diff.changed if not rules.is_ignored(self._shown[file]))
 
-    def _from_rootdir(self, files: Iterable[str]) -> dict[str, str]:
-        return {file: file_name(os.path.join(self._diff.top, *file.split("/")), self._root) for file in files}
-
-    @functools.cached_property
-    def _graph(self) -> Graph:
-        top, files = self._diff.top, self._diff.files
-        graph = Graph(top, files, unlisted_modules(top, files), self._config.getini("python_files"))
-        self._shown |= self._from_rootdir(graph.files - self._diff.files)
-        return graph
-
-    def reach(self) -> Reach:
-        base, changes = self._diff.base, len(self._changed)
+    def reach(self, saved: list[str] | None) -> Reach:
+        """`saved` are the files that `skim watch` has seen change since its last run."""
+        workspace, shown = self._workspace, self._shown
+        can_choose = workspace and not partial_view(self._config)
+        traces = TraceStore(workspace.store, workspace.context.of_files) if workspace else None
+        index = traces.index() if traces and can_choose else None
+        if saved is not None:
+            files = {file_name(os.path.realpath(path), self._diff.top) for path in saved} & shown.keys()
+            self._changed = sorted(file for file in files if not self._rules.is_ignored(shown[file]))
+        reach = Reach(self._diff.base, len(self._changed), has_traces=index is not None)
         try:
-            chains = self._trace() if self._changed else {}
+            mapped = self._mapped()
+            self._check_other_files(index.read if index else ())
         except Everything as everything:
-            return Reach(base, changes, everything=str(everything))
-        except Exception as error:  # a fault must cost speed, not tests
-            return Reach(base, changes, everything=f"skim has an internal fault, please report it: {error!r}")
-        # An ignored file reaches no other, but it may hold tests itself.
-        chains = dict.fromkeys(self._diff.changed, "it changed") | chains
-        unaffected = frozenset(self._shown[file] for file in self._diff.files if file not in chains)
-        return Reach(base, changes, "", unaffected, {self._shown[file]: chains[file] for file in chains})
-
-    def _trace(self) -> Chains:
-        seeds: Chains = {}
-        mapped: Chains = {}
-        # Other files first: they often settle the matter without the graph.
-        for file in sorted(self._changed, key=lambda file: file.endswith(".py")):
-            if (targets := self._rules.targets(self._shown[file])) is not None:
-                mapped |= self._from_map(file, targets)
-            else:
-                seeds |= self._from_module(file) if file.endswith(".py") else self._from_data(file)
-        edited = [file for file in seeds if file in self._diff.changed and file.endswith(".py")]
-        if edited:
-            chain = f"it may read {self._shown[edited[0]]} as text, which changed"
-            seeds = dict.fromkeys(self._graph.source_readers, chain) | seeds
-        chains = self._spread(seeds, only_certain=False)
-        for file in edited:
-            unseen = {reader: chain for reader, chain in self._readers(file).items() if reader not in chains}
-            chains = self._spread(unseen, only_certain=False) | chains
-        self._check_wide(chains, edited)
-        chains = self._spread(mapped, only_certain=True) | chains
-        if everywhere := [file for file in chains if file in self._loaded_for_all]:
-            raise Everything(
-                f"{self._shown[everywhere[0]]} is loaded for every test, and {chains[everywhere[0]]}"
-            )
-        return self._below_conftests(chains) | self._other_kinds(chains) | chains
-
-    def _check_wide(self, chains: Chains, edited: list[str]) -> None:
-        wide = Wide(self._graph, texts_before(self._diff, edited))
-        for file, chain in chains.items():
-            if file.endswith(".py") and (concern := wide.concern(file)):
-                how = "changed" if file in edited else f"is affected ({chain})"
-                raise Everything(f"{self._shown[file]} {how}, and {concern}")
-
-    def _from_map(self, file: str, targets: list[str]) -> Chains:
-        seeds = {file: "it changed"}
-        for glob in targets:
-            is_target = Globs([glob]).match
-            found = [other for other, shown in self._shown.items() if is_target(shown)]
-            if not found:
-                raise Everything(
-                    f"{self._shown[file]} changed, and skim_changed_map's {glob} matches no file"
-                )
-            seeds = dict.fromkeys(found, f"it is mapped from {self._shown[file]}, which changed") | seeds
-        return seeds
-
-    def _from_module(self, file: str) -> Chains:
-        shown = self._shown[file]
-        if is_conftest(file) and not (self._diff.top / file).exists():
-            raise Everything(f"{shown} changed, and its hooks may concern every test")
-        if file not in self._needed_by_tests:
-            raise Everything(f"{shown} changed, and no test is seen to import it; {_ADVICE}")
-        return {file: "it changed"}
-
-    def _from_data(self, file: str) -> Chains:
-        shown, name = self._shown[file], posixpath.basename(file)
-        if _CONFIGURATION.fullmatch(name) or not self._recorded or not self._recorded.has_read(shown):
-            raise Everything(f"{shown} changed, and skim cannot tell which tests use it; {_ADVICE}")
-        # A record shows only what is read at import. Other tests may read the file as they run.
-        stem, folder = (
-            re.escape(name.partition(".")[0] or name),
-            re.escape(posixpath.basename(posixpath.dirname(file))),
+            return reach._replace(everything=str(everything))
+        reach = reach._replace(mapped={shown[file]: shown[source] for file, source in mapped.items()})
+        if workspace and index and saved is None:
+            reach = reach._replace(before=self._keep_base(workspace))
+        if index and index.project:
+            return reach
+        try:
+            chains = dict.fromkeys(
+                self._diff.changed if saved is None else (), "it changed"
+            ) | self._by_graph(mapped)
+        except Everything as everything:
+            return reach if index else reach._replace(everything=str(everything))
+        unaffected = (name for file, name in shown.items() if file not in chains)
+        return reach._replace(
+            unaffected=frozenset(name for name in unaffected if not (index and traces and traces.has(name))),
+            chains={shown[file]: chain for file, chain in chains.items()},
         )
-        by_name, by_folder = re.compile(rf"""["'/]{stem}["'.]"""), re.compile(rf"""["'/]{folder}["'/]""")
-        seeds = dict.fromkeys(self._files(self._recorded.unknown), f"it has no record, and may read {shown}")
-        for other in self._graph.files:
-            text = self._graph.text(other)
-            is_near = posixpath.dirname(other) == posixpath.dirname(file) or by_folder.search(text)
-            if by_name.search(text) or (is_near and LISTS_FOLDER.search(text)):
-                seeds[other] = f"it may read {shown}, which changed"
-        return seeds | self._readers(file) | {file: "it changed"}
 
-    @functools.cached_property
-    def _recorded(self) -> Recorded | None:
-        if self._records is None or not self._records.store.exists:
-            return None
-        is_test = path_matcher(self._config.getini("python_files"))
-        return Recorded(self._records, [shown for file, shown in self._shown.items() if is_test(file)])
-
-    def _readers(self, file: str) -> Chains:
-        shown = self._shown[file]
-        readers = self._files(self._recorded.readers(shown)) if self._recorded else []
-        return dict.fromkeys(readers, f"its record shows that it depends on {shown}, which changed")
-
-    def _files(self, shown: Iterable[str]) -> list[str]:
-        wanted = set(shown)
-        return [file for file, name in self._shown.items() if name in wanted]
-
-    def _spread(self, seeds: Chains, only_certain: bool) -> Chains:
-        """Breadth first, so each chain is a shortest one."""
-        chains, pending = dict(seeds), collections.deque(sorted(seeds))
-        while pending:
-            file = pending.popleft()
-            for dependant, link in self._graph.dependants(file).items():
-                if dependant not in chains and (link.is_certain or not only_certain):
-                    chains[dependant] = self._longer(chains, file, link.verb)
-                    pending.append(dependant)
-        return chains
-
-    def _longer(self, chains: Chains, file: str, verb: str) -> str:
-        return f"it {verb} {self._shown[file]}, {re.sub(r'^it(s?)', _relative_pronoun, chains[file])}"
-
-    def _below_conftests(self, chains: Chains) -> Chains:
-        conftests = {posixpath.dirname(file): file for file in chains if is_conftest(file)}
+    def _mapped(self) -> dict[str, str]:
+        """Each target of skim_changed_map, with the changed file that leads to it."""
         found = {}
-        for file in self._diff.files if conftests else ():
-            if conftest := next(filter(None, map(conftests.get, folders_above(file))), None):
-                found[file] = self._longer(chains, conftest, "is below")
+        for file in self._changed:
+            for glob in self._rules.targets(self._shown[file]) or ():
+                is_target = Globs([glob]).match
+                if not (targets := [other for other, shown in self._shown.items() if is_target(shown)]):
+                    raise Everything(
+                        f"{self._shown[file]} changed, and skim_changed_map's {glob} matches no file"
+                    )
+                found.update(dict.fromkeys(targets, file))
         return found
 
-    def _other_kinds(self, chains: Chains) -> Chains:
-        """Should a file that is not Python hold tests, there is no telling which code they run."""
-        code = next(
-            (f for f in chains if f.endswith(".py") and f not in self._graph.tests and not is_conftest(f)),
-            None,
-        )
-        if code is None:
+    @functools.cached_property
+    def _unmapped(self) -> list[str]:
+        return [file for file in self._changed if self._rules.targets(self._shown[file]) is None]
+
+    def _check_other_files(self, read: Iterable[str]) -> None:
+        others = [file for file in self._unmapped if not file.endswith(".py")]
+        known = set(read) if others else set()
+        for file in others:
+            if self._shown[file] not in known or _CONFIGURATION.fullmatch(posixpath.basename(file)):
+                raise Everything(
+                    f"{self._shown[file]} changed, and skim cannot tell which tests use it; {ADVICE}"
+                )
+
+    @functools.cached_property
+    def _before(self) -> dict[str, bytes | None]:
+        return contents_before(self._diff, self._changed)
+
+    def _keep_base(self, workspace: Workspace) -> dict[str, str]:
+        """The content hash of each changed file at the merge base. Modules are kept, to compare with."""
+        hashes = {}
+        for file, content in self._before.items():
+            hashes[self._shown[file]] = MISSING if content is None else digest(content)
+            if content is not None and file.endswith(".py"):
+                workspace.validity.edits.keep_source(content)
+        return hashes
+
+    def _by_graph(self, mapped: Mapping[str, str]) -> Chains:
+        self._check_other_files(())
+        if not self._changed:
             return {}
-        return dict.fromkeys(self._diff.files - self._graph.files, self._longer(chains, code, "may use"))
+        config, workspace, shown = self._config, self._workspace, self._shown
+        is_named = path_matcher([pattern for pattern in config.getini("python_files") if pattern != "*.py"])
+        modules = [file for file in self._unmapped if file.endswith(".py")]
+        product = next((file for file in modules if not is_named(file) and not is_conftest(file)), None)
+        if product and (workspace is None or workspace.observer.watcher.asked_by_libraries):
+            raise Everything(f"{shown[product]} changed, and a library loads the project's modules by name")
+        plugins = config.pluginmanager.get_plugins()
+        graph = Graph(self._diff.top, self._diff.files, {*_LOADERS, *self._installed_fixtures(plugins)})
+        for_all = {file for file in self._in_repository(plugins) if not is_conftest(file)}
+        early = workspace.modules.loaded_before.values() if workspace else ()
+        for_all |= self._in_repository(map(sys.modules.get, early))
+        ways = {file: f"it is mapped from {shown[source]}, which changed" for file, source in mapped.items()}
+        ways |= dict.fromkeys(set(self._changed) - set(modules), "it changed")
+        before = {file: _text(self._before[file]) for file in modules}
+        return GraphRule(graph, shown, is_named, for_all).chains(before, ways)
 
-    @functools.cached_property
-    def _needed_by_tests(self) -> set[str]:
-        graph = self._graph
-        return self._imported_by({*graph.tests, *filter(is_conftest, graph.files), *self._loaded_for_all})
-
-    @functools.cached_property
-    def _loaded_for_all(self) -> set[str]:
-        """Plugins, and what has been loaded by now without a conftest importing it, such as settings."""
-        plugins, loaded = (
-            self._in_repository(modules)
-            for modules in (self._config.pluginmanager.get_plugins(), list(sys.modules.values()))
-        )
-        explained = self._imported_by(set(filter(is_conftest, loaded)))
-        return {
-            file for file in plugins | (loaded - explained) if not is_conftest(file)
-        } | self._graph.plugins
+    def _installed_fixtures(self, plugins: Iterable[object]) -> Iterable[str]:
+        for plugin in plugins if self._workspace else ():
+            file = location_of(plugin).file
+            if file and self._workspace and self._workspace.places.owner(file)[0] is Owner.LIBRARY:
+                fixtures = (fixture_of(name, value) for name, value in list(attributes(plugin).items()))
+                yield from (fixture[0] for fixture in fixtures if fixture)
 
     def _in_repository(self, modules: Iterable[object]) -> set[str]:
         paths = filter(None, (location_of(module).file for module in modules))
-        return {file_name(os.path.realpath(path), self._diff.top) for path in paths} & self._graph.files
-
-    def _imported_by(self, files: set[str]) -> set[str]:
-        found, pending = set(files), list(files)
-        while pending:
-            new = self._graph.imports.get(pending.pop(), set()) - found
-            found |= new
-            pending += new
-        return found
+        return {file_name(os.path.realpath(path), self._diff.top) for path in paths} & self._diff.files
 
 
-def _relative_pronoun(match: re.Match[str]) -> str:
-    return "whose" if match[1] else "which"
+def _text(content: bytes | None) -> str:
+    try:
+        return decode_source(content or b"")
+    except (SyntaxError, ValueError, LookupError):
+        return ""

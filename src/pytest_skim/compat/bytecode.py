@@ -194,6 +194,11 @@ class Instructions:
         results = map(self.before, self.find(_RETURN) if keeps else ())
         return any(self.operations[index] not in CONSTANT for index in results)
 
+    def may_store(self) -> bool:
+        """Into an object, itself or by a method such as `append`."""
+        is_dropped = (self.is_discarded_call(self.before(index)) for index in self.find(DISCARD))
+        return self.has(_STORES) or "setdefault" in self.code.co_names or any(is_dropped)
+
     def uses_first_constant(self) -> bool:
         return any(self.argument(index) == 0 for index in self.find(_WITH_CONSTANT))
 

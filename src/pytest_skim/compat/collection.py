@@ -98,6 +98,12 @@ def fixture_names(item: pytest.Item) -> Iterable[str]:
     return names
 
 
+def fixtures_in_use(holder: Any) -> list[object]:
+    """The definitions that a request, or a test's, has resolved so far, by any way of asking."""
+    request = getattr(holder, "_request", holder)
+    return list(getattr(request, "_fixture_defs", {}).values())
+
+
 def fixture_of(name: str, value: Any) -> tuple[str, bool] | None:
     """If the value is a fixture: the name that tests ask for, and whether all tests get it."""
     kind = type(value).__name__

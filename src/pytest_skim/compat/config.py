@@ -90,10 +90,13 @@ def is_coverage_measured() -> bool:
     return hasattr(coverage, "current") and coverage.current() is not None
 
 
+def tests_that_failed(config: pytest.Config) -> set[str]:
+    """Ids that `--lf` remembers, from any earlier run."""
+    return set(map(str, getattr(config.pluginmanager.get_plugin("lfplugin"), "lastfailed", ())))
+
+
 def files_that_failed_to_collect(config: pytest.Config) -> set[str]:
-    """Ids that `--lf` remembers. Those without "::" are collection errors, from any earlier run."""
-    remembered = getattr(config.pluginmanager.get_plugin("lfplugin"), "lastfailed", ())
-    return {node_id for node_id in map(str, remembered) if "::" not in node_id}
+    return {node_id for node_id in tests_that_failed(config) if "::" not in node_id}
 
 
 def bytecode_suffix(config: pytest.Config) -> str:

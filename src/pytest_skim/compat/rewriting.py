@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 from pytest_skim.compat.patching import replaced
 
 _NAMES = ("_read_pyc", "_write_pyc", "_rewrite_test", "rewrite_asserts", "AssertionRewriter")
+# Rewritten code hands each variable in an assert to these.
+FOR_THE_MESSAGE = ("_saferepr", "_should_repr_global_name")
 
 
 def _module() -> Any:

@@ -109,6 +109,10 @@ def _slot_value(value: object, name: str) -> Any:
     return UNKNOWN
 
 
+def cell_values(function: types.FunctionType) -> list[Any]:
+    return gc.get_referents(*function.__closure__ or ())
+
+
 def attribute(value: object, name: str) -> Any:
     """UNKNOWN where only running code could tell."""
     if name == "__class__":

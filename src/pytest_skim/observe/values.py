@@ -67,6 +67,11 @@ class _Unreadable(Exception):
     pass
 
 
+def module_digest(name: str) -> str:
+    """Of a value that is this module itself."""
+    return digest_text(f"module {name}")[:12]
+
+
 def _unique() -> str:
     return _UNIQUE + os.urandom(6).hex()
 

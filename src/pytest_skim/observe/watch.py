@@ -29,7 +29,7 @@ _PATH_HELPERS = frozenset({"pathlib", "pathlib._local", "pathlib._abc", "generic
 # Most accesses are pytest's walk and skim's own. This spares them the look at the whole stack.
 _OF_NO_INTEREST = ("_pytest.main", "_pytest.python", "_pytest.pathlib", "_pytest.config", "pytest_skim.")
 # It reads every module for constants to put into examples, which shape no id.
-_READS_ALL_MODULES = ("hypothesis.internal.constants_ast", "_hypothesis_pytestplugin")
+READS_ALL_MODULES = ("hypothesis.internal.constants_ast", "_hypothesis_pytestplugin")
 # They read variables to find programs, temporary folders and the terminal, and hand none on.
 _OWN_AFFAIRS = frozenset({"subprocess", "tempfile", "argparse"})
 _ENVIRON_HELPERS = frozenset({"os", "collections.abc", "_collections_abc"})
@@ -85,6 +85,7 @@ class Watcher:
         self.kept: Kept = {}
         self.writes = 0  # to files and variables
         self.opened_to_write = 0  # any file, also in a tool's folder
+        self.asked_by_libraries: set[str] = set()  # the names of modules of the project
         self._refuses_writes = False
         self._observations = observations
         self._inputs = values
@@ -193,7 +194,7 @@ class Watcher:
     def _path_access(self, frame: FrameType, path: object) -> tuple[Askers, str] | None:
         """The askers and the portable path, if this access is an input."""
         caller = _caller(frame)
-        if caller.startswith(_OF_NO_INTEREST) or caller in _READS_ALL_MODULES:
+        if caller.startswith(_OF_NO_INTEREST) or caller in READS_ALL_MODULES:
             return None
         if not isinstance(path, str | bytes | os.PathLike):
             return None
@@ -206,7 +207,7 @@ class Watcher:
             return None
         is_search = any(name.startswith(METADATA) for name in (*askers.modules, *askers.libraries))
         if (
-            (not askers.project and _READS_ALL_MODULES[1] in askers.libraries)
+            (not askers.project and READS_ALL_MODULES[1] in askers.libraries)
             or not (
                 inputs.TOOL_FOLDERS.isdisjoint(full.split(os.sep))
                 or (askers.project and _PYTEST_VALUES in full)
@@ -332,6 +333,13 @@ class Watcher:
         if askers and (askers.project or (askers.libraries and self._is_in_project(name))):
             self._observations.imported(name)
             self._keep(askers, IMPORTED + name)
+            if askers.libraries and self._is_in_project(name) and self._is_from_a_library(askers):
+                self.asked_by_libraries.add(name)
+
+    def _is_from_a_library(self, askers: Askers) -> bool:
+        files = (frame.f_globals.get("__file__") for frame in askers.frames)
+        owners = (self._places.owner(file)[0] for file in files if isinstance(file, str))
+        return next((one for one in owners if one is not Owner.RUNTIME), None) is Owner.LIBRARY
 
     def _is_in_project(self, name: str) -> bool:
         """Libraries try hundreds of names. Only those that lead into the project are of interest."""

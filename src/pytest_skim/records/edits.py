@@ -52,6 +52,10 @@ class Edits:
         elif (source := read_whole(self._inputs.places.local(name))) and digest(source) == content_hash:
             self._store.put(_key(content_hash), b"s" + source)
 
+    def keep_source(self, source: bytes) -> None:
+        if not self._store.has(key := _key(digest(source))):
+            self._store.put(key, b"s" + source)
+
     def since(self, name: str, old_hash: str) -> Edit | None:
         """None if the file is as it was."""
         new_hash = self._inputs.value(inputs.MODULE + name)

@@ -224,6 +224,11 @@ class Inputs:
             self._described[found] = " ".join(sorted({self.places.portable(path) for path in own}))
         return self._described[found]
 
+    def steady_environment(self) -> str:
+        """A digest of all variables but those that describe the shell or the CI job."""
+        names = (name for name in self._environment if not INCIDENTAL_VARIABLE.fullmatch(name))
+        return digest_text(*sorted((n, self._environment[n]) for n in names if not self.is_ignored(n)))
+
     def _whole_environment(self, _: str) -> str:
         return digest_text(
             *sorted(pair for pair in self._environment.items() if not self.is_ignored(pair[0]))

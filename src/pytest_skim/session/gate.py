@@ -21,6 +21,9 @@ class Gate(Protocol):
     def exclusion(self, file: File) -> Exclusion | None:
         """Called for each file in its turn."""
 
+    def reconsider(self, hooks: str) -> list[File]:
+        """Called after the walk. Returns the files that it no longer turns away."""
+
     def guessed_effect(self, file: File) -> str:
         """For a file that it turns away, and that has no record."""
 

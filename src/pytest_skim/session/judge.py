@@ -31,7 +31,7 @@ class Judge:
         """The facts that hold whatever its tests are. Enough for a file that is another run's."""
         workspace = self._workspace
         records = workspace.records.records(file.key) if file.is_plain else []
-        file.latest = next((record for record in records if record.source == file.source_hash), None)
+        file.latest = file.record or next((one for one in records if one.source == file.source_hash), None)
         file.facts = file.facts._replace(
             is_always_imported=workspace.settings.is_always_imported(file.name), effect=self._effect(file)
         )
@@ -59,7 +59,7 @@ class Judge:
         workspace.modules.settle()
         records = workspace.records.records(file.key)
         for record in records:
-            if (problem := self._problem(file, record, hooks)) is None:
+            if (problem := self.problem(file, record, hooks)) is None:
                 file.latest = record
                 return record, None
             problems.append(problem)
@@ -72,7 +72,7 @@ class Judge:
     def _other_context(self) -> str:
         return self._workspace.context.what_changed()
 
-    def _problem(self, file: File, record: Record, hooks: str | None) -> Staleness | None:
+    def problem(self, file: File, record: Record, hooks: str | None) -> Staleness | None:
         if record.source != file.source_hash and (record.is_surveyed or file.is_doctest):
             return Staleness("changed")
         if file.setting is None or record.import_state != file.setting.digest:

@@ -38,7 +38,7 @@ class Modules:
         self.holders: list[str] = []  # of the effects of those that were traced
         self._observer = observer
         self._validity = validity
-        self._fillers: dict[str, set[str]] = {}
+        self.fillers: dict[str, set[str]] = {}
         self._values: dict[str, Values] = {}
         self._locator_generation = self._test_modules_seen = 0
         self.loaded_before = {
@@ -52,7 +52,7 @@ class Modules:
     def traces(self) -> Traces:
         from pytest_skim.observe.traces import Traces
 
-        return Traces(self._observer, self._validity, self._fillers)
+        return Traces(self._observer, self._validity, self.fillers)
 
     def follow_sys_path(self) -> None:
         locator = self._validity.inputs.locator
@@ -149,7 +149,7 @@ class Modules:
 
     def note_fills(self, record: Import) -> None:
         for name, key in record.fills.items():
-            self._fillers.setdefault(name, set()).add(key)
+            self.fillers.setdefault(name, set()).add(key)
 
     def add_missing(self, paths: Iterable[str]) -> None:
         """Give a record to those of these loaded modules that have none from an import of their own."""

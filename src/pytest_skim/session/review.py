@@ -131,6 +131,8 @@ class Review:
                 skipper.judge.examine(file, skipper.selection, self._hooks)
                 if not file.is_imported:
                     skipper.decide(file)
+        for file in skipper.gate.reconsider(self._hooks) if skipper.gate else ():
+            skipper.decide(file)
         needed = {file.key for file in skipper.also_needed(skipper.files)}
         has_objection = any(skipper.objections().values())
         for file in skipper.skipped if (needed or has_objection) and not skipper.problem else ():

@@ -6,7 +6,7 @@ import contextlib
 import math
 import os
 import time
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from types import CodeType
 from typing import Any, NamedTuple, Protocol
 
@@ -17,6 +17,7 @@ from pytest_skim.compat import shortcuts
 from pytest_skim.plan.expression import ExpressionError
 from pytest_skim.session import reasons, report
 from pytest_skim.session.context import neutral_option_reads
+from pytest_skim.session.files import File
 from pytest_skim.session.recorder import Recorder
 from pytest_skim.session.restart import Restart
 from pytest_skim.session.review import Abandoned, Review
@@ -78,7 +79,9 @@ class Run:
         self._idle_because = "" if in_time else "skim was loaded after the first conftest"
         self._until_collected = contextlib.ExitStack()
         self.after_collection = self._until_collected.enter_context(contextlib.ExitStack()).callback
-        self._misses = Misses(config, self._store, self._note_fault)
+        # Gets the files, and whether this process has stored their records.
+        self.when_collected: Callable[[Sequence[File], bool], None] = lambda files, has_records: None
+        self._misses = Misses(config, self._store, self.note_fault)
         config.add_cleanup(self._store.close)
         config.add_cleanup(self._misses.close)
         config.add_cleanup(self._until_collected.close)
@@ -96,6 +99,7 @@ class Run:
         self._store.close()  # pytest may be about to clear its folder
         # A choice of files needs no records, and making the first ones would cost more than it saves.
         is_choice = options.skim_name or (options.skim_shard and not (options.keyword or options.markexpr))
+        is_choice = is_choice and not options.skim_trace and options.skim_changed is None  # traces do
         is_first = not workspace.module_records and not self._restart.earlier_reason
         workspace.modules.records_nothing = bool(is_choice and is_first)
         self._static = StaticScan(workspace, needs_names=bool(options.skim_name))
@@ -126,9 +130,9 @@ class Run:
             yield
         except Exception as error:
             self._workspace, self._idle_because = None, "of an internal fault"
-            self._note_fault(error)
+            self.note_fault(error)
 
-    def _note_fault(self, error: Exception) -> None:
+    def note_fault(self, error: Exception) -> None:
         self._warn(f"internal fault, please report it: {error!r}")
 
     @property
@@ -263,9 +267,11 @@ class Run:
         if skipper is not None and workspace is not None:
             workspace.observer.stop()
             may_record = is_complete and self._is_spokesman and "restart" not in self._outcome
-            if may_record and self._review.finish(self._recorder):
+            if has_records := may_record and self._review.finish(self._recorder):
                 with skipper.contained():
                     self._onlooker.end(self._collection)
+            if has_records or not self._is_spokesman:
+                self.when_collected(skipper.files, has_records)
             if self._is_spokesman or "restart" in self._outcome:
                 self._recorder.note_errors(skipper.files)
                 self._recorder.discard(self._review.differing)
@@ -274,7 +280,7 @@ class Run:
                 workspace.hashes.save()
                 flush_store(self._config, self._store)
             if fault := skipper.fault or workspace.observer.fault:
-                self._note_fault(fault)
+                self.note_fault(fault)
         self._store.close()
         self._workspace = None
 

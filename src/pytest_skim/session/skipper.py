@@ -225,7 +225,8 @@ class Skipper:
         file.setting = workspace.import_state.setting(file.parent)
         file.source_hash = workspace.inputs.value(inputs.MODULE + file.name)
         if self.gate is not None:
-            file.facts = file.facts._replace(exclusion=self.gate.exclusion(file))
+            exclusion = self.gate.exclusion(file)  # which may add to the facts
+            file.facts = file.facts._replace(exclusion=exclusion)
         is_left_to_others = file.facts.exclusion is not None
         if is_left_to_others:
             self.judge.glance(file)

@@ -2,26 +2,89 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Protocol
+
+import pytest
+
 from pytest_skim.observe.observation import Observation
 from pytest_skim.plan.verdict import Exclusion, Reason
 from pytest_skim.session.files import File
 from pytest_skim.session.skipper import Skipper
 from pytest_skim.sharding.effects import Effects
+from pytest_skim.sharding.names import steady
 from pytest_skim.sharding.registries import Registries
 from pytest_skim.sharding.share import Share
+
+_UNAFFECTED = Exclusion(Reason.UNAFFECTED, "no change reaches its tests, as their traces show")
+
+
+class Choice(Protocol):
+    """Among tests, by their traces."""
+
+    def left_out(self, file: File) -> int:
+        """The number of its selected tests, if none of them needs to run."""
+
+    def settle(self, hooks: str) -> None:
+        """Called when the walk has ended."""
+
+    def reasons(self, file: File, items: Sequence[pytest.Item]) -> dict[pytest.Item, str]:
+        """Why each of these runs that does."""
 
 
 class Gate:
     """It only saves imports. Which tests run is for `Share` to say, whatever was imported."""
 
-    def __init__(self, skipper: Skipper, share: Share) -> None:
+    def __init__(self, skipper: Skipper, share: Share, choice: Choice | None) -> None:
+        self._choice = choice
         self.skipper = skipper
         self._share = share
+        self._left_out: dict[File, int] = {}
         self._registries = Registries(skipper)
         self._effects = Effects(skipper.workspace, skipper.static, self._registries.note)
 
     def exclusion(self, file: File) -> Exclusion | None:
-        return self._share.exclusion(file.path)
+        return self._share.exclusion(file.path) or self._by_traces(file)
+
+    def _by_traces(self, file: File) -> Exclusion | None:
+        share, name = self._share, self._share.meet(file.path)
+        # The shards of a split file account for each other's tests, so they all import it.
+        if self._choice is None or share.is_split(name) or name in share.ties[1]:
+            return None
+        if count := self._choice.left_out(file):
+            self._left_out[file] = count
+        return _UNAFFECTED if count else None
+
+    def reconsider(self, hooks: str) -> list[File]:
+        if self._choice is None:
+            return []
+        self._choice.settle(hooks)
+        files, self._left_out = [file for file in self._left_out if not file.is_imported], {}
+        for file in files:
+            if self._by_traces(file) is None:
+                file.facts = file.facts._replace(exclusion=None)
+        return [file for file in files if file.facts.exclusion is None]
+
+    def unaffected(self, items: list[pytest.Item]) -> list[pytest.Item]:
+        """Those of this run's selected tests that traces leave out."""
+        skipper, share, found = self.skipper, self._share, list[pytest.Item]()
+        selected, counts = set(items), {f: count for f, count in self._left_out.items() if not f.is_imported}
+        with skipper.contained():
+            for file in skipper.files if self._choice else ():
+                own, name = [item for item in file.items if item in selected], share.meet(file.path)
+                if self._choice and own and name not in share.ties[1]:
+                    reasons = self._choice.reasons(file, own)
+                    left_out = [item for item in own if item not in reasons]
+                    found += left_out
+                    counts[file] = len(left_out)
+                    if vars(skipper.session.config.option)["skim_explain"]:
+                        share.traced.ways.update({item.nodeid: why for item, why in reasons.items()})
+                    if share.is_split(name):
+                        share.traced.in_split_files.update(steady(item.nodeid) for item in left_out)
+        for file, count in counts.items() if skipper.fault is None else ():
+            name = share.meet(file.path)
+            share.traced.left_out.update({name: share.traced.left_out.get(name, 0) + count} if count else {})
+        return found if skipper.fault is None else []
 
     def guessed_effect(self, file: File) -> str:
         return self._effects.of(file)

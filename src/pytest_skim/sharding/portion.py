@@ -18,7 +18,7 @@ from pytest_skim.session.skipper import Skipper
 from pytest_skim.session.workspace import Workspace
 from pytest_skim.sharding import report, ties
 from pytest_skim.sharding.durations import DEFAULT_NAMES, Durations
-from pytest_skim.sharding.gate import Gate
+from pytest_skim.sharding.gate import Choice, Gate
 from pytest_skim.sharding.names import file_name
 from pytest_skim.sharding.plan import Plan, make_plan
 from pytest_skim.sharding.shard import parse_shard
@@ -35,12 +35,15 @@ _MESSAGE = "skim-portion"  # the key in xdist's `workerinput` and `workeroutput`
 
 # From the environment, the records and the durations file.
 FindReach = Callable[[pytest.Config, Mapping[str, str], Workspace | None, Path | None], Reach]
+# The last argument tells the files that stay whole.
+MakeChoice = Callable[[Skipper, Reach, Callable[[str], bool]], Choice]
 
 
 class Portion:
     """The main process makes the plan, and hands it to xdist's workers."""
 
-    def __init__(self, config: pytest.Config, find_reach: FindReach) -> None:
+    def __init__(self, config: pytest.Config, find_reach: FindReach, make_choice: MakeChoice) -> None:
+        self._make_choice = make_choice
         self._config = config
         self._find_reach = find_reach
         self._environment = dict(os.environ)
@@ -78,9 +81,9 @@ class Portion:
             )
             share.plan = self._make_plan(share.shard.total, self._sizes, self._is_unsplit)
         if options["skim_changed"] is not None:
-            # Records are local, and all shards must come to the same files.
-            records = None if share.shard else workspace
-            share.reach = self._find_reach(config, self._environment, records, self._durations_path)
+            share.reach = self._find_reach(config, self._environment, workspace, self._durations_path)
+            if share.reach.has_traces and (ties.is_in_use(config) or ties.is_in_use(config, "order")):
+                _ = self._sizes  # which finds the ties
         if options["skim_dist"] and config.pluginmanager.has_plugin("dsession"):
             from pytest_skim.sharding.workers.fallback import against_parts
 
@@ -140,7 +143,10 @@ class Portion:
         return Durations() if self._durations_path is None else Durations.load(self._durations_path)
 
     def _make_gate(self, skipper: Skipper) -> Gate:
-        self._gate = Gate(skipper, self.share)
+        reach = self.share.reach
+        chooses = reach and reach.has_traces and not reach.everything
+        choice = self._make_choice(skipper, reach, self._is_unsplit) if reach and chooses else None
+        self._gate = Gate(skipper, self.share, choice)
         if not skipper.objection and not self._gate.objection:
             self._widen_foreign_ids()
         return self._gate
@@ -186,7 +192,7 @@ class Portion:
             tests = ((self.share.meet(path_of(item)), item) for item in items)
             if problem := ties.untied(tests, whole, self.share.ties[1]):
                 raise pytest.UsageError(printable(f"skim: {problem}"))
-        self.share.keep_own(self._config, items)
+        self.share.keep_own(self._config, items, self._gate.unaffected if self._gate else lambda _: ())
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -195,10 +201,12 @@ class Portion:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        files, left_to_others, selected = getattr(node, "workeroutput", {}).get(_MESSAGE, ((), (), ""))
-        self.share.selected = selected or self.share.selected
-        self.share.files.update(files)
-        self.share.left_to_others.update(left_to_others)
+        if given := getattr(node, "workeroutput", {}).get(_MESSAGE):
+            files, left_to_others, selected, traced = given
+            self.share.selected = selected or self.share.selected
+            own: Any = self.share.files, self.share.left_to_others, *self.share.traced
+            for whole, part in zip(own, (files, left_to_others, *traced), strict=True):
+                whole.update(part)
 
     def pytest_keyboard_interrupt(self) -> None:
         self._was_stopped = True  # as by `pytest.exit`, whose exit code stands
@@ -223,6 +231,7 @@ class Portion:
                 self.share.files,
                 self.share.left_to_others,
                 self.share.selected,
+                tuple(self.share.traced),
             )
         elif (
             session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import collections
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from pytest_skim.sharding.names import function_of
 from pytest_skim.sharding.share import Reach, Share
 from pytest_skim.userfiles import counted
 
@@ -12,10 +15,9 @@ def summary(share: Share, durations: Path | None, is_empty: bool) -> list[str]:
     lines = []
     affected = share.files - share.reach.unaffected if share.reach else share.files
     if share.reach:
-        line = f"skim: {_about_change(share.reach, len(affected), len(share.files))}"
-        if is_empty and affected and not share.shard:
-            line += "; none of their tests is selected"
-        lines.append(line)
+        lines.append(f"skim: {_about_change(share, share.reach, is_empty)}")
+        if not share.reach.has_traces:
+            lines.append("skim: there are no traces to choose tests by; a run with --skim-trace records them")
     if share.shard and share.plan:
         own = [name for name in affected if not share.against(name)]
         split = sum(name in share.plan.test_weights for name in own)
@@ -29,20 +31,36 @@ def summary(share: Share, durations: Path | None, is_empty: bool) -> list[str]:
     return lines
 
 
-def _about_change(reach: Reach, affected: int, total: int) -> str:
-    since = f"since {reach.base[:12]}"
+def _about_change(share: Share, reach: Reach, is_empty: bool) -> str:
+    since, affected = f"since {reach.base[:12]}", len(share.files - reach.unaffected)
     if reach.everything:
         return f"everything runs, as {reach.everything} ({since})"
     changed = f"{counted(reach.changes, 'file')} changed {since}"
-    if not affected:
+    if not affected or (is_empty and share.traced.left_out and not share.shard):
         return f"{changed}; no test is affected, so there is nothing to run"
-    return f"{changed}, which can affect {affected} of {counted(total, 'test file')}"
+    if reach.has_traces:
+        left_out = sum(share.traced.left_out.values())
+        advice = "" if left_out or share.traced.ways else "; --skim-explain says why"
+        return f"{changed}; traces leave out {counted(left_out, 'test')}{advice}"
+    selected = "; none of their tests is selected" if is_empty and not share.shard else ""
+    return f"{changed}, which can affect {affected} of {counted(len(share.files), 'test file')}{selected}"
 
 
 def chains(share: Share) -> list[str]:
     assert share.reach is not None
     if share.reach.everything:
         return [f"every file: {share.reach.everything}"]
+    if share.reach.has_traces:
+        return list(_ways(share.traced.ways))
     unknown = "skim cannot tell what it depends on"
     affected = sorted(share.files - share.reach.unaffected)
     return [f"{name}: {share.reach.chains.get(name, unknown)}" for name in affected]
+
+
+def _ways(ways: Mapping[str, str]) -> Iterator[str]:
+    """The cases of a function share a line."""
+    cases = collections.defaultdict(list)
+    for test, way in ways.items():
+        cases[function_of(test), way].append(test)
+    for (function, way), tests in cases.items():
+        yield f"{function} ({len(tests)} cases) {way}" if tests[1:] else f"{tests[0]} {way}"

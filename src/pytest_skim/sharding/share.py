@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import os
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +25,17 @@ class Reach(NamedTuple):
     everything: str = ""  # why no file is out of reach
     unaffected: frozenset[str] = frozenset()
     chains: dict[str, str] = {}  # noqa: RUF012 - never changed
+    has_traces: bool = False  # they then decide among the tests of the other files
+    before: dict[str, str] = {}  # noqa: RUF012 - each changed file's content hash at the base
+    mapped: dict[str, str] = {}  # noqa: RUF012 - files that count as changed, each with the cause
+
+
+class Traced(NamedTuple):
+    """What traces have decided in one process, or in all."""
+
+    left_out: dict[str, int]  # how many selected tests of each file
+    ways: dict[str, str]  # why each test runs, for --skim-explain
+    in_split_files: set[str]  # this shard's tests that were left out, and that other shards may expect
 
 
 class Part(NamedTuple):
@@ -37,6 +48,9 @@ class Part(NamedTuple):
 
     def has(self, name: str) -> bool:
         return name in self.files or (name not in self.planned and spot(name, self.workers) == self.place)
+
+
+Unaffected = Callable[[list[pytest.Item]], Iterable[pytest.Item]]
 
 
 def path_of(item: pytest.Item) -> Path:
@@ -61,6 +75,7 @@ class Share:
         self.left_to_others: set[str] = set()  # selected tests of the files that this shard has a piece of
         self.named_tests: list[str] = []  # the arguments with "::"
         self.selected = ""  # a digest of all shards' tests, if this one has collected them
+        self.traced = Traced({}, {}, set())
         self._names: dict[str, str] = {}
         self._ids: dict[str, dict[pytest.Item, str]] = collections.defaultdict(dict)
 
@@ -93,7 +108,11 @@ class Share:
     def whole_files(self) -> list[Path]:
         """Those of which no other shard has a test."""
         split = self.plan.test_weights if self.plan else ()
-        return [self.root / name for name in self.files if not self.against(name) and name not in split]
+        whole = self.files.difference(split, self.traced.left_out)
+        return [self.root / name for name in whole if not self.against(name)]
+
+    def is_split(self, name: str) -> bool:
+        return self.plan is not None and name in self.plan.test_weights
 
     def against(self, name: str) -> Exclusion | None:
         """Why none of a file's tests is this run's, if none is."""
@@ -125,12 +144,13 @@ class Share:
         name = steady if with_cases else function_of
         self.selected = digest_text(sorted(name(item.nodeid) for item in items))[:16]
 
-    def keep_own(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+    def keep_own(self, config: pytest.Config, items: list[pytest.Item], unaffected: Unaffected) -> None:
         """Call after every hook that chooses among the tests."""
         by_file = collections.defaultdict(list)
         for item in items:
             by_file[path_of(item)].append(item)
         foreign = {item for path, tests in by_file.items() for item in self._foreign(self.meet(path), tests)}
+        foreign.update(unaffected([item for item in items if item not in foreign]))
         if foreign:
             config.hook.pytest_deselected(items=[item for item in items if item in foreign])
             items[:] = [item for item in items if item not in foreign]
@@ -158,4 +178,5 @@ class Share:
 
     @property
     def leaves_out_unaffected(self) -> bool:
-        return self.reach is not None and not self.files.isdisjoint(self.reach.unaffected)
+        has_files = self.reach is not None and not self.files.isdisjoint(self.reach.unaffected)
+        return has_files or bool(self.traced.left_out)

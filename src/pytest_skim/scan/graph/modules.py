@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import collections
-import os
 import posixpath
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 
 def folders_above(name: str) -> Iterator[str]:
@@ -20,18 +18,11 @@ def is_conftest(file: str) -> bool:
     return posixpath.basename(file) == "conftest.py"
 
 
-def real_name(top: Path, name: str) -> str:
-    """Empty if links lead out of the repository."""
-    target = Path(os.path.realpath(top / name))
-    return target.relative_to(top).as_posix() if target.is_relative_to(top) else ""
-
-
 class Modules:
     """Any folder may be on `sys.path`. One that is itself a package rarely is."""
 
     def __init__(self, files: Iterable[str], top_name: str) -> None:
         self.files = {name for name in files if name.endswith(".py")}
-        self.names: dict[str, list[str]] = collections.defaultdict(list)
         self._homes: dict[str, list[tuple[str, str]]] = collections.defaultdict(list)
         for file in sorted(self.files):
             parts = file.removesuffix(".py").split("/")
@@ -39,7 +30,6 @@ class Modules:
             for start in range(0 if self._is_package("") else 1, len(parts)):
                 dotted, root = ".".join(parts[start:]), "/".join(parts[1:start]) if start else ".."
                 self._homes[dotted].append((root, file))
-                self.names[file].append(dotted)
 
     def _is_package(self, folder: str) -> bool:
         return posixpath.join(folder, "__init__.py") in self.files
@@ -57,12 +47,6 @@ class Modules:
                 if near := [file for root, file in homes if root == folder]:
                     return near
         return [file for _, file in homes]
-
-    def possible(self, dotted: str, importer: str) -> list[str]:
-        return self.likely(dotted, importer) or self.ending_in(dotted)
-
-    def ending_in(self, dotted: str) -> list[str]:
-        return [file for _, file in self._homes.get(dotted, ())]
 
     def relative(self, dotted: str, importer: str) -> list[str]:
         name = dotted.lstrip(".")

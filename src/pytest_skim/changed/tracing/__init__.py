@@ -1,0 +1,1 @@
+"""Observes tests as they run."""

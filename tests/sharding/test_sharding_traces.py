@@ -1,0 +1,382 @@
+"""`--skim-trace`, and `--skim-changed` by traces."""
+
+import shutil
+
+import pytest
+from dividing import check_receipts, run_shards, together
+from guarding import commit_all, git, skim
+from projects import Project
+
+from pytest_skim.changed.model import Traces, newest
+
+CACHES = """
+import functools, json, pathlib
+def a(): return 1
+def b(): return 1
+def c(): return 1
+def d(): return 1
+def e(): return 1
+def f(): return 1
+def g(): return 1
+@functools.cache
+def by_lru(): return a()
+_table = {}
+def by_dict(key):
+    if key not in _table:
+        _table[key] = b()
+    return _table[key]
+_once = None
+def _load():
+    global _once
+    _once = c()
+def by_global():
+    if _once is None: _load()
+    return _once
+class Site:
+    @functools.cached_property
+    def menu(self): return d()
+site = Site()
+def memoize(function):
+    known = {}
+    def wrapper(*arguments):
+        if arguments not in known:
+            known[arguments] = function(*arguments)
+        return known[arguments]
+    return wrapper
+@memoize
+def by_closure(): return e()
+@functools.cache
+def at_import(): return f()
+at_import()
+@functools.cache
+def rates(): return json.loads(pathlib.Path(__file__).with_name("cached.json").read_text())
+def generated():
+    exec(f"def made(): return {g()}", space := {})
+    generated.__code__ = space["made"].__code__
+    return generated()
+"""
+CACHED = {"lru": "by_lru()", "dict": "by_dict(1)", "global": "by_global()", "property": "site.menu"}
+CACHED |= {"closure": "by_closure()", "import": "at_import()", "file": "rates()", "generated": "generated()"}
+SHOP = {
+    ".gitignore": "",
+    "shop/__init__.py": "",
+    "shop/limits.py": "LIMIT = 3\nOTHER = 4",
+    "shop/derived.py": "from shop.limits import LIMIT\nTWICE = 2 * LIMIT",
+    "shop/prices.py": """
+        def net(n): return n - 1
+        def gross(n, tax=1): return n + tax
+        def idle(): pass
+        def checked(function): return function
+        @checked
+        def rebate(): return 5
+        def background(): return 6
+        def stock(): return 7
+        def close(): return 8
+        class Cart:
+            size = 9
+        CART = Cart()
+    """,
+    "shop/late.py": "from shop import limits\nONE = limits.OTHER - 3",
+    "shop/morse.py": "DOT = '.'",
+    "shop/caches.py": CACHES,
+    "shop/cached.json": "1",
+    "vat.txt": "7",
+    "tests/conftest.py": """
+        import pytest
+        from shop import prices
+        @pytest.fixture
+        def size(): return 1
+        @pytest.fixture(scope="session")
+        def store():
+            yield prices.stock()
+            assert prices.close() == 8
+    """,
+    "tests/test_prices.py": """
+        import importlib, operator, os, pathlib, threading
+        import pytest
+        from shop import derived, limits, prices
+        def test_net(): assert prices.net(2) == 1
+        def test_gross(): assert prices.gross(1) == 2
+        def test_rebate(): assert prices.rebate() == 5
+        def test_limit(): assert limits.LIMIT == 3
+        def test_twice(): assert derived.TWICE == 6
+        def test_member(): assert operator.attrgetter("si" + "ze".lower())(prices.CART) == 9
+        def test_size(size): assert size == 1
+        def test_store_1(store): assert store == 7
+        def test_store_2(request): assert request.getfixturevalue("store") == 7
+        def test_data(): assert pathlib.Path("vat.txt").read_text() == "7"
+        def test_variable(): assert "SHOP_MODE" not in os.environ
+        def test_computed(name="mor"): assert importlib.import_module(f"shop.{name}se").DOT
+        @pytest.mark.parametrize("n", [1, 2])
+        def test_late(n):
+            from shop.late import ONE
+            assert ONE == 1
+        def test_thread():
+            found = []
+            (thread := threading.Thread(target=lambda: found.append(prices.background()))).start()
+            thread.join()
+            assert found == [6]
+    """,
+    "tests/test_caches.py": "from shop import caches\ndef test_first(): caches.a(), caches.b(), caches.d()\n"
+    + "".join(
+        f"def test_{name}_{n}(): assert caches.{call} == 1\n" for name, call in CACHED.items() for n in "12"
+    ),
+    "tests/test_cases.py": "import pytest\nfrom shop.limits import OTHER\n@pytest.mark.parametrize('n', [OTHER], ids='n')\ndef test_case(n): assert n == 4",
+}
+
+
+def start(project, files, *arguments):
+    project.write(files)
+    commit_all(project)
+    git(project, "branch", "-M", "main")
+    result = project.skim("--skim-trace", *arguments)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+@pytest.fixture(scope="module")
+def traced(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("traced"))
+    start(project, SHOP)
+    return project
+
+
+@pytest.fixture
+def shop(traced, tmp_path):
+    """Another checkout, with the cache restored."""
+    project = Project(tmp_path)
+    shutil.copytree(traced.root, project.root, dirs_exist_ok=True, copy_function=shutil.copy)
+    return project
+
+
+def edit(project, name, old, new):
+    text = (project.root / name).read_text()
+    assert old in text
+    project.write({name: text.replace(old, new)})
+
+
+def names(ran):
+    return {test.split()[0].partition("::test_")[2] for test in ran}
+
+
+def changed(project, *arguments, **keywords):
+    """Every test that fails in a full run is chosen."""
+    failed = [test for test in project.plain(**keywords).ran if not test.endswith(" passed")]
+    result = project.skim("--skim-changed", "--skim-explain", *arguments, **keywords)
+    assert names(failed) <= names(result.ran) and result.exit_code == bool(failed), result.output
+    return result
+
+
+def both(*caches):
+    return {f"{name}_{n}" for name in caches for n in "12"}
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "expected"),
+    [
+        ("shop/prices.py", "n - 1", "n - 2", {"net"}),
+        ("shop/prices.py", "def net", "# a comment\n\ndef net", set()),
+        ("shop/prices.py", "def idle", "import json\ndef new(): pass\ndef idle", set()),
+        ("shop/prices.py", "tax=1", "tax=2", {"gross"}),
+        ("shop/prices.py", "return function", "return lambda: 0", {"rebate"}),
+        ("shop/prices.py", "size = 9", "size = 0", {"member"}),
+        ("shop/prices.py", "return 6", "return 0", {"thread"}),
+        ("shop/prices.py", "return 7", "return 0", both("store")),
+        ("shop/limits.py", "LIMIT = 3", "LIMIT = 0", {"limit", "twice"}),
+        ("shop/limits.py", "OTHER = 4", "OTHER = 0", {"late[1]", "late[2]", "case[n]"}),
+        ("shop/late.py", "- 3", "- 2", {"late[1]", "late[2]"}),
+        ("shop/morse.py", "'.'", "''", {"computed"}),
+        ("vat.txt", "7", "8", {"data"}),
+        ("tests/conftest.py", "return 1", "return 2", {"size"}),
+        ("tests/test_prices.py", "net(2) == 1", "net(2) == 2", {"net"}),
+        ("shop/cached.json", "1", "2", both("file")),
+    ],
+)
+@pytest.mark.sampled
+def test_an_edit_runs_the_tests_that_use_it(shop, name, old, new, expected):
+    edit(shop, name, old, new)
+
+    result = changed(shop)
+
+    assert names(result.ran) == expected, result.output
+    if not name.startswith("tests/") and "def new" not in new:
+        assert result.test_files == {test.partition("::")[0] for test in result.ran}, result.output
+
+
+@pytest.mark.parametrize(
+    ("functions", "caches"),
+    [("aceg", ["lru", "global", "closure", "generated"]), ("bdf", ["dict", "property", "import"])],
+)
+def test_a_test_inherits_what_filled_its_caches(shop, functions, caches):
+    for name in functions:
+        edit(shop, "shop/caches.py", f"def {name}(): return 1", f"def {name}(): return 2")
+
+    assert names(changed(shop).ran) == {"first", *both(*caches)}
+
+
+def test_the_teardown_of_a_wider_fixture_counts_for_its_users(shop):
+    edit(shop, "shop/prices.py", "return 8", "return 0")
+
+    result = shop.skim("--skim-changed")
+
+    assert result.exit_code == 1 and names(result.ran) >= both("store")
+
+
+def test_explain_gives_the_way_and_a_second_run_chooses_the_same(shop):
+    edit(shop, "shop/prices.py", "n - 1", "-1 + n")
+    edit(shop, "shop/limits.py", "LIMIT = 3", "LIMIT = 3.0")
+    shop.env["SHOP_MODE"] = ""
+
+    first, second = (shop.skim("--skim-changed", "--skim-explain") for _ in range(2))
+
+    assert names(first.ran) == names(second.ran) == {"net", "limit", "twice", "variable"}
+    assert "tests/test_prices.py::test_net ran shop/prices.py::net, which changed" in first.output
+    assert "test_variable reads the environment variable SHOP_MODE, which changed" in first.output
+    assert "test_variable failed last time" in second.output
+    assert first.counts["deselected"] == 29
+
+
+def test_new_tests_run_and_a_file_that_no_trace_has_read_runs_everything(shop):
+    shop.write({"tests/test_new.py": "def test_new(): pass"})
+    commit_all(shop)
+    assert names(shop.skim("--skim-changed").ran) == {"new"}
+    assert "no test is affected" in shop.skim("--skim-changed").output
+
+    shop.write({"shop/fast.c": ""})
+    assert len(shop.skim("--skim-changed").ran) == 34
+
+
+def test_what_cannot_be_traced_runs(project):
+    start(
+        project,
+        {
+            "test_it.py": """
+                import concurrent.futures, socket, subprocess, sys, pytest
+                def test_plain(): pass
+                def test_program(): subprocess.run([sys.executable, "-S", "-c", ""])
+                @pytest.fixture(scope="module")
+                def pool():
+                    with concurrent.futures.ProcessPoolExecutor(1) as pool: yield pool
+                def test_pool_1(pool): assert pool.submit(abs, -1).result()
+                def test_pool_2(pool): assert pool.submit(abs, -1).result()
+            """,
+            "test_own_server.py": """
+                import socket
+                def test_server():
+                    with socket.create_server(("127.0.0.1", 0)) as server:
+                        socket.create_connection(server.getsockname()).close()
+            """,
+        },
+    )
+
+    assert names(project.skim("--skim-changed").ran) == {"program", *both("pool")}
+
+
+DJANGO = {
+    "pytest.ini": "[pytest]\npythonpath = .\nDJANGO_SETTINGS_MODULE = settings",
+    "settings.py": """
+        SECRET_KEY, INSTALLED_APPS, ROOT_URLCONF = "x", ["shop"], "shop.urls"
+        TEMPLATES = [{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}]
+    """,
+    "shop/__init__.py": "",
+    "shop/models.py": "from django.db import models\nclass Item(models.Model):\n    name = models.CharField(max_length=5)",
+    "shop/views.py": "from django.views.generic import TemplateView\nclass Home(TemplateView):\n    template_name = 'home.html'",
+    "shop/urls.py": "from django.urls import path\nfrom . import views\nurlpatterns = [path('a', views.Home.as_view())]",
+    "shop/templatetags/__init__.py": "",
+    "shop/templatetags/money.py": """
+        from django import template
+        register = template.Library()
+        @register.filter
+        def euro(n): return f"{n} EUR"
+        @register.tag
+        def shout(parser, token): return template.base.TextNode("!")
+    """,
+    "shop/templates/home.html": "home",
+    "shop/templates/price.html": "{% load money %}{{ 1|euro }}{% shout %}",
+    "test_shop.py": """
+        import pytest
+        from django.apps import apps
+        from django.template.loader import render_to_string
+        import shop.views
+        def test_idle(): pass
+        def test_field(): assert apps.get_model("shop.Item")._meta.fields[1].max_length == 5
+        def test_price_1(): assert render_to_string("price.html") == "1 EUR!"
+        def test_price_2(): assert render_to_string("price.html") == "1 EUR!"
+    """,
+    "test_pages.py": "".join(
+        f"def test_home_{n}(client): assert client.get('/a').content == b'home'\n" for n in "12"
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "expected"),
+    [
+        ("shop/templates/price.html", "1|", "2|", both("price")),
+        ("shop/templatetags/money.py", "EUR", "E", both("price")),
+        ("shop/templatetags/money.py", '"!"', '"?"', {"home_2", *both("price")}),
+        ("shop/urls.py", "'a'", "'b'", both("home")),
+        ("shop/views.py", "home.html", "price.html", both("home")),
+        ("shop/models.py", "=5", "=6", {"idle", "field", *both("price", "home")}),
+    ],
+)
+def test_what_django_keeps_and_loads_by_name(project, name, old, new, expected):
+    project.use("pytest-django")
+    start(project, DJANGO)
+    edit(project, name, old, new)
+
+    result = changed(project)
+
+    assert names(result.ran) == expected, result.output
+
+
+@pytest.mark.parametrize("workers", [["-n", "2", "--skim-dist"], ["-n", "2"]])
+def test_workers_trace_and_choose(project, workers):
+    project.use("pytest-xdist")
+    assert "traced 33 tests" in start(project, SHOP, *workers).output
+    edit(project, "shop/prices.py", "n - 1", "-1 + n")
+    edit(project, "shop/limits.py", "LIMIT = 3", "LIMIT = 3.0")
+
+    assert names(project.skim("--skim-changed", *workers).ran) == {"net", "limit", "twice"}
+
+
+def test_shards_with_other_caches_add_up_and_their_traces_merge(project):
+    """test_prices.py is so long that it is split."""
+    project.write(
+        {**SHOP, "tests/test_prices.py": SHOP["tests/test_prices.py"] + "# padding\n        " * 900}
+    )
+    commit_all(project)
+    git(project, "branch", "-M", "main")
+    caches = [{"SKIM_CACHE_DIR": f"../cache{n}"} for n in "12"]
+    for n, cache in enumerate(caches, 1):
+        assert "in part" in project.skim("--skim-trace", f"--skim-shard={n}/2", env=cache).output
+    edit(project, "shop/prices.py", "n - 1", "-1 + n")
+
+    for n, cache in enumerate([caches[0], {}], 1):
+        project.skim("--skim-changed", f"--skim-shard={n}/2", f"--skim-receipt={n}.json", env=cache)
+    assert check_receipts(project)["ok"]
+
+    project.delete(".pytest_cache")
+    assert skim(project, "cache", "merge", "../cache1", "../cache2").exit_code == 0
+    assert together(run_shards(project, 2, "--skim-changed")) == (
+        0,
+        ["tests/test_prices.py::test_net passed"],
+    )
+    assert check_receipts(project)["ok"]
+
+
+def test_it_combines_with_keywords_and_the_list(shop):
+    edit(shop, "shop/prices.py", "n - 1", "-1 + n")
+    edit(shop, "shop/caches.py", "def c(): return 1", "def c(): return 1.0")
+
+    assert shop.skim_list("--skim-changed", "-k", "net").ids == ["tests/test_prices.py::test_net"]
+    result = shop.skim("--skim-changed", "-k", "global_2 or gross")
+    assert (names(result.ran), result.test_files) == ({"global_2"}, {"tests/test_caches.py"})
+
+
+def test_masks_find_their_tests_and_each_test_keeps_its_latest_trace():
+    old = Traces.of({"a": (1, 2), "b": (2, 9), "c": (1, 2)})._replace(stored_at=1)
+    new = Traces.of({"b": (5,)})._replace(stored_at=2)
+
+    assert old.users([9, 1, 7]) == {"a": 1, "b": 9, "c": 1}
+    assert [one.users([2, 5]) for one in newest([old, new])] == [{"b": 5}, {"a": 2, "c": 2}]
