@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pytest_skim.cache import upkeep
+from pytest_skim.cache import upkeep, writer
 from pytest_skim.cache.database import Store
 
 PEELED = (0, ["test_apple.py::test_peel passed"])
@@ -127,6 +127,40 @@ def test_read_only_cache_is_still_read(tmp_path):
     store.folder.chmod(0o755)
     assert done.stdout.splitlines()[0] == "b'value' None"
     assert "cannot write to it" in done.stdout.splitlines()[1]
+
+
+@pytest.mark.parametrize("was_wal", [False, True])
+def test_cache_needs_no_shared_memory(tmp_path, was_wal):
+    """Machines on a network file system have none in common."""
+    if was_wal:
+        with writer.diskcache.Cache(tmp_path) as earlier:
+            earlier["old"] = b""
+    store = Store(tmp_path)
+    store.put("key", b"value")
+    store.flush()
+
+    assert (store.get("key"), store.problem) == (b"value", None)
+    assert [path.name for path in tmp_path.iterdir()] == ["cache.db"]  # while a reader has it open
+    store.close()
+    with database(tmp_path) as connection:
+        assert connection.execute("PRAGMA journal_mode").fetchone() == ("delete",)
+
+
+def test_writers_whose_locks_do_not_work_cause_no_wrong_value(tmp_path):
+    """As under `nolock`: the file ends up with pages of both."""
+    versions, generator = [], random.Random(1)
+    for name in ("one", "other"):
+        store = Store(tmp_path / name)
+        for index in generator.sample(range(200), 150):
+            store.put(str(index), f"{index},".encode() * 150)
+        store.flush()
+        versions.append((store.folder / "cache.db").read_bytes())
+    for _ in range(10):
+        pages = (generator.choice(versions)[at : at + 4096] for at in range(0, len(versions[0]), 4096))
+        (store.folder / "cache.db").write_bytes(b"".join(pages))
+
+        assert all(store.get(str(index)) in (None, f"{index},".encode() * 150) for index in range(200))
+        store.close()
 
 
 def test_cache_folder_with_characters_that_a_uri_reserves(tmp_path):

@@ -32,6 +32,14 @@ def _import_diskcache() -> Any:
 
 
 diskcache = _import_diskcache()
+_PRAGMAS = {
+    # A write-ahead log needs memory that all processes share, which machines on NFS or SMB do not.
+    # There a mapped file that another machine replaces also kills the process with SIGBUS.
+    "sqlite_journal_mode": "delete",
+    "sqlite_mmap_size": 0,
+    "sqlite_cache_spill": 0,  # so readers wait only for the commit
+    "sqlite_synchronous": 0,  # what a power cut damages is rebuilt
+}
 
 
 class RawDisk(diskcache.Disk):  # type: ignore[misc,name-defined]
@@ -99,9 +107,12 @@ def _opened(folder: Path, limit_bytes: int) -> Iterator[Any]:
     make_ignored_folder(folder)
     # diskcache's pragmas would also wait a minute for a lock, so try it first.
     with contextlib.closing(sqlite3.connect(folder / DATABASE, timeout=LOCK_WAIT_SECONDS)) as probe:
+        if probe.execute("PRAGMA journal_mode").fetchone() == ("wal",):
+            probe.execute("PRAGMA journal_mode = delete")
+            probe.execute("DROP TABLE IF EXISTS Settings")  # diskcache would switch back
         probe.execute("BEGIN IMMEDIATE")
         probe.rollback()
-    cache = _Cache(folder, size_limit=limit_bytes, cull_limit=0, sqlite_mmap_size=0)
+    cache = _Cache(folder, size_limit=limit_bytes, cull_limit=0, **_PRAGMAS)
     try:
         yield cache
     finally:
