@@ -316,3 +316,14 @@ def test_an_audit_that_cannot_be_made_names_the_cause(three, files, exit_code, w
     assert result.exit_code == exit_code
     assert words in result.output
     assert "Traceback" not in result.output
+
+
+def test_a_file_with_a_latin_1_comment_is_audited(three):
+    source = b"# by Jos\xe9\n\n\ndef test_a(): assert 0\ndef test_a(): pass\n"
+    try:
+        compile(source, "test_twice.py", "exec")
+    except SyntaxError:
+        pytest.skip("this Python refuses the file")
+    three.write({"test_twice.py": source})
+
+    assert places(audit(three)["findings"]) == ["duplicate-name test_twice.py:4"]

@@ -67,6 +67,14 @@ CASES = {
         "import heavy\ndef f(heavy):\n    heavy\ndef g():\n    heavy = 1\n    heavy\ndef h():\n    [heavy for heavy in heavy]\n",
         "def f(heavy):\n    heavy\ndef g():\n    heavy = 1\n    heavy\ndef h():\n    import heavy\n\n    [heavy for heavy in heavy]\n",
     ),
+    "a Latin-1 comment in a UTF-8 file": (
+        b"# Jos\xe9\nimport heavy\ndef f():  # \xff\n    heavy.f('\xc3\xa9')\n",
+        b"# Jos\xe9\ndef f():  # \xff\n    import heavy\n\n    heavy.f('\xc3\xa9')\n",
+    ),
+    "a byte order mark": (
+        b"\xef\xbb\xbfimport heavy\ndef f():\n    heavy.f()\n",
+        b"\xef\xbb\xbfdef f():\n    import heavy\n\n    heavy.f()\n",
+    ),
     "encoding, line ends and tabs": (
         b"# coding: latin-1\r\nimport heavy\r\ndef f():\r\n\theavy.f('\xe9')",
         b"# coding: latin-1\r\ndef f():\r\n\timport heavy\r\n\r\n\theavy.f('\xe9')",

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from importlib.util import decode_source
+import io
+import tokenize
 
 MAX_SOURCE_BYTES = 2_000_000
 _open = open  # an import that is being observed may have patched it
@@ -28,11 +29,22 @@ def read_whole(path: str) -> bytes | None:
         return None
 
 
+def source_encoding(source: bytes) -> str:
+    """The one that the file declares. Python lets a comment have other bytes, and tokenize does not."""
+    lines = (line.decode(errors="replace").encode() for line in io.BytesIO(source))
+    return tokenize.detect_encoding(lines.__next__)[0]
+
+
+def source_text(source: bytes) -> str:
+    """With plain newlines. Whether Python accepts the bytes is for `compile` to say."""
+    return io.TextIOWrapper(io.BytesIO(source), source_encoding(source), "replace").read()
+
+
 def read_text(path: str) -> str:
     """All of a Python file as text, or nothing if it is not one."""
     if not path.endswith(".py"):
         return ""
     try:
-        return decode_source(read_whole(path) or b"")
+        return source_text(read_whole(path) or b"")
     except (SyntaxError, ValueError, LookupError):
         return ""

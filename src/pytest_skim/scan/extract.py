@@ -5,13 +5,12 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Sequence
-from importlib.util import decode_source
 
-from pytest_skim.cache.source import MAX_SOURCE_BYTES
+from pytest_skim.cache.source import MAX_SOURCE_BYTES, source_text
 from pytest_skim.scan import facts
 from pytest_skim.scan.facts import Binding, Facts
 from pytest_skim.scan.parsing import PARSE_ERRORS as PARSE_ERRORS
-from pytest_skim.scan.parsing import ImportNode, imported_by, parse_skeleton
+from pytest_skim.scan.parsing import ImportNode, imported_by, parse, parse_skeleton
 from pytest_skim.scan.traits import (
     EXTENDS,
     FINDS_MODULES,
@@ -47,7 +46,9 @@ def extract(source: bytes) -> Facts:
     if len(source) > MAX_SOURCE_BYTES:
         return Facts(problem="it is too large to scan")
     try:
-        text = decode_source(source)
+        text = source_text(source)
+        if "\ufffd" in text:
+            parse(source)  # a stray byte is an error anywhere but in a comment
         tree, skeleton, last_lines = parse_skeleton(text)
         return _Extractor(skeleton, last_lines).facts_of(tree, text)
     except PARSE_ERRORS as error:

@@ -10,6 +10,7 @@ import libcst as cst
 from libcst import matchers
 from libcst.helpers import get_full_name_for_node
 
+from pytest_skim.cache.source import source_encoding
 from pytest_skim.profile.defer.plan import Plan
 from pytest_skim.profile.errors import ProfileError
 
@@ -19,11 +20,15 @@ _EAGER_FORM: dict[str, type[_Import]] = {"LazyImport": cst.Import, "LazyImportFr
 _DOCSTRING = matchers.SimpleStatementLine(
     body=[matchers.Expr(matchers.SimpleString() | matchers.ConcatenatedString()), matchers.ZeroOrMore()]
 )
+# libcst takes no surrogates, so a comment's stray bytes pass through it as characters for private use.
+_HIDE_BYTES = {0xDC00 + byte: 0x10FE00 + byte for byte in range(128, 256)}
+_SHOW_BYTES = {hidden: byte for byte, hidden in _HIDE_BYTES.items()}
 
 
 def rewrite(plan: Plan) -> bytes:
+    encoding = source_encoding(plan.source)
     try:
-        module = cst.parse_module(plan.source)
+        module = cst.parse_module(plan.source.decode(encoding, "surrogateescape").translate(_HIDE_BYTES))
     except cst.ParserSyntaxError as error:
         raise ProfileError(f"libcst cannot parse it: {error.message}") from None
     users = {move.binding.name: move.functions for move in plan.moves}
@@ -42,7 +47,7 @@ def rewrite(plan: Plan) -> bytes:
         first_comment = next((index for index, line in enumerate(above) if line.comment), len(above))
         body[0] = body[0].with_changes(leading_lines=above[first_comment:])
     stripped = module.with_changes(body=body, footer=_joined(orphans, module.footer))
-    return stripped.visit(_Inserter(imports)).bytes
+    return stripped.visit(_Inserter(imports)).code.translate(_SHOW_BYTES).encode(encoding, "surrogateescape")
 
 
 def _take_imports(

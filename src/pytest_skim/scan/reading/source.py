@@ -6,8 +6,8 @@ import ast
 import functools
 import re
 import sys
-from importlib.util import decode_source
 
+from pytest_skim.cache.source import source_text
 from pytest_skim.scan.imports import imports_in
 from pytest_skim.scan.parsing import PARSE_ERRORS, FunctionNode, parse_skeleton, parsed
 from pytest_skim.scan.reading.newer_syntax import in_older_syntax
@@ -22,7 +22,7 @@ class Source:
         self._last_lines: dict[int, int] = {}
         self._whole: dict[int, FunctionNode] = {}
         try:
-            self.text = self.skeleton = decode_source(content)
+            self.text = self.skeleton = source_text(content)
             self._is_text = True
         except PARSE_ERRORS:
             self.text, self.skeleton, self._is_text = "", "", False
