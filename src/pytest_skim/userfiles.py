@@ -2,39 +2,50 @@
 
 from __future__ import annotations
 
-import codecs
+import contextlib
 import json
 import os
 import re
+import shlex
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-# UTF-32's little-endian mark starts with UTF-16's, so it goes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_QUOTED = r"""("[^"]*"|'[^']*')"""
+_COMMENT = re.compile(rf"{_QUOTED}|(?:^|\s)[#;].*")
+_BACKSLASH = re.compile(rf"""{_QUOTED}|\\++(?![ #;"'])""")
 
 
 class Problem(Exception):
     """Input that skim cannot work with. The message names the cause."""
 
 
+def as_text(data: bytes) -> str:
+    """From UTF-8, UTF-16 or UTF-32, with a byte order mark or without."""
+    return data.decode(json.detect_encoding(data), "replace")
+
+
 def decode(data: bytes) -> str:
-    """With plain newlines, and without a byte order mark or colour codes."""
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252" if encoding == "utf-8-sig" else encoding, "replace")
-    return _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    """With plain newlines, and without colour codes."""
+    return _COLOUR.sub("", as_text(data)).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def uncommented(lines: Iterable[str]) -> list[str]:
+    """A comment starts with a word's first `#` or `;`, outside quotes. Lines that are left empty go."""
+    return list(filter(None, (_COMMENT.sub(r"\1", line).strip() for line in lines)))
+
+
+def words(text: str) -> list[str]:
+    """Paths or globs, quoted as for a shell. A backslash separates folders, as on Windows."""
+    lines = uncommented(text.splitlines())
+    return shlex.split(_BACKSLASH.sub(lambda match: match[1] or "/", "\n".join(lines)))
+
+
+def plain_glob(glob: str) -> str:
+    r"""Without what people type around one: `./docs/`, `/docs`, `docs,` and `docs\api`."""
+    return glob.replace("\\", "/").removesuffix(",").removeprefix("./").strip("/")
 
 
 def read(path: Path) -> str:
@@ -82,9 +93,13 @@ def write(path: Path, text: str) -> None:
 
 
 def replace(path: Path, data: bytes) -> None:
-    """In one step, and keeping the file's permissions."""
+    """In one step, and keeping the file's permissions. A file that others write to as well is added to."""
+    if _is_shared(path):
+        with path.open("ab") as file:
+            file.write(b"\n" + data if file.tell() else data)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")  # machines share process ids
     try:
         draft.write_bytes(data)
         if path.exists():
@@ -92,6 +107,16 @@ def replace(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _is_shared(path: Path) -> bool:
+    """GitHub's step summary, or the log behind /dev/stdout or /dev/stderr."""
+    others: list[str | int] = [os.environ.get("GITHUB_STEP_SUMMARY", ""), 1, 2]
+    for other in others:
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.stat(other), path.stat()):
+                return True
+    return False
 
 
 def counted(count: int, noun: str) -> str:

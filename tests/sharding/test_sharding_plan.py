@@ -66,6 +66,9 @@ def test_a_split_file_keeps_small_classes_whole_and_skim_unsplit_keeps_the_file(
         ({"CIRCLE_NODE_INDEX": "0", "CIRCLE_NODE_TOTAL": "3"}, "1/3"),
         ({"BUILDKITE_PARALLEL_JOB": "2", "BUILDKITE_PARALLEL_JOB_COUNT": "3"}, "3/3"),
         ({"SYSTEM_JOBPOSITIONINPHASE": "1", "SYSTEM_TOTALJOBSINPHASE": "4"}, "1/4"),
+        ({"BITBUCKET_PARALLEL_STEP": "0", "BITBUCKET_PARALLEL_STEP_COUNT": "2"}, "1/2"),
+        ({"SEMAPHORE_JOB_INDEX": "2", "SEMAPHORE_JOB_COUNT": "2"}, "2/2"),
+        ({"CI_NODE_INDEX": "2", "CI_NODE_TOTAL": "3", "CI_JOB_NAME": "test 2/3"}, "2/3"),
     ],
 )
 def test_auto_reads_each_ci_system(environment, expected):
@@ -78,9 +81,7 @@ def test_a_wrong_shard_is_refused(value):
         parse_shard(value, {"CI_NODE_TOTAL": "2"})
 
 
-@pytest.mark.parametrize(
-    "text", ["", "[1]", '{"a::t": "1"}', '{"a::t": -1}', '{"a::t": NaN}', '{"format": "x"}', "7"]
-)
+@pytest.mark.parametrize("text", ["", "[1]", '{"a::t": "1"}', '{"a::t": true}', '{"format": "x"}', "7"])
 def test_damaged_durations_are_refused(tmp_path, text):
     (tmp_path / "d").write_text(text)
 
@@ -93,3 +94,23 @@ def test_both_formats_of_pytest_split_are_read(tmp_path, document):
     (tmp_path / "d").write_text(json.dumps(document))
 
     assert Durations.load(tmp_path / "d").tests == {"a::t": 2}
+
+
+def test_auto_refuses_the_legs_of_a_gitlab_matrix():
+    with pytest.raises(Problem, match="parallel: matrix"):
+        parse_shard("auto", {"CI_NODE_INDEX": "1", "CI_NODE_TOTAL": "2", "CI_JOB_NAME": "test: [3.12, pg]"})
+
+
+@pytest.mark.parametrize("seconds", ["1577835715.34", "31536000", "-1577835715.34", "NaN", "Infinity"])
+def test_a_time_from_a_frozen_clock_counts_as_unknown(tmp_path, seconds):
+    (tmp_path / "d").write_text(f'{{"a::t": {seconds}, "b::t": 0.1}}')
+
+    assert Durations.load(tmp_path / "d").tests == {"b::t": 0.1}
+
+
+def test_tests_with_hex_ids_all_weigh(tmp_path):
+    (tmp_path / "d").write_text('{"a::t[0xdeadbeef]": 1, "a::t[0xcafebabe]": 1, "b::t[1]": 1, "b::t[2]": 1}')
+
+    weights = weigh({"a": 1, "b": 1}, Durations.load(tmp_path / "d"))
+
+    assert weights["a"].total == weights["b"].total

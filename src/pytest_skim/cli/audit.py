@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_skim.cli import CHECK_FAILED, INTERRUPTED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
 from pytest_skim.guard import output
+from pytest_skim.guard.allowance import Allowance
 from pytest_skim.guard.audit.checks import Audit, audit
 from pytest_skim.guard.audit.collection import CannotCollect
 from pytest_skim.guard.audit.config_files import encoding_hint
@@ -34,7 +34,9 @@ def _parser() -> Parser:
     inventory.add_argument(
         "--check", metavar="FILE", type=Path, help="fail if tests of that inventory are lost"
     )
-    parser.add_argument("--tolerance", metavar="N[%]", help="with --check: how many may be lost (default: 0)")
+    parser.add_argument(
+        "--tolerance", type=Allowance, metavar="N[%]", help="with --check: how many may be lost (default: 0)"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
     return parser
 
@@ -44,8 +46,6 @@ def main(arguments: Sequence[str]) -> int:
     options, for_pytest = parser.parse_with_pytest_arguments(arguments)
     if options.tolerance is not None and not options.check:
         parser.error("--tolerance goes with --check")
-    if not re.fullmatch(r"\d+|\d+(\.\d+)?%", options.tolerance or "0", re.ASCII):
-        parser.error(f"--tolerance takes a number of tests or a percentage, not {options.tolerance!r}")
     try:
         return _run(options, for_pytest)
     except CannotCollect as failure:
@@ -70,7 +70,7 @@ def _run(options: argparse.Namespace, pytest_arguments: Sequence[str]) -> int:
         notes.append(_save(result, options.save))
     if old is not None:
         comparison = compare(old, Inventory.of(result.project), result)
-        if comparison.losses > _allowed(options.tolerance or "0", len(old.tests)):
+        if comparison.losses > (options.tolerance.of(len(old.tests)) if options.tolerance else 0):
             findings += comparison.findings
         else:
             notes += [f"within the tolerance: {finding}" for finding in comparison.findings]
@@ -84,10 +84,6 @@ def _save(result: Audit, path: Path) -> str:
     inventory = Inventory.of(result.project)
     inventory.save(path)
     return f"saved {counted(len(inventory.tests), 'test')} to {path}"
-
-
-def _allowed(tolerance: str, total: int) -> float:
-    return float(tolerance[:-1]) * total / 100 if tolerance.endswith("%") else int(tolerance)
 
 
 def _print_json(result: Audit, findings: list[Finding], notes: list[str], changes: Comparison | None) -> None:

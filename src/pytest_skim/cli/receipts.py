@@ -12,6 +12,7 @@ from pytest_skim import userfiles
 from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
 from pytest_skim.guard import output, vetting
+from pytest_skim.guard.allowance import Allowance
 from pytest_skim.guard.findings import Finding
 from pytest_skim.guard.measured import save_durations
 from pytest_skim.guard.receipt import Receipt
@@ -32,6 +33,13 @@ def _parser() -> Parser:
     add(
         "--floor", type=int, metavar="N", help="the least number of tests in all (default: the shards' floor)"
     )
+    add(
+        "--max-skipped",
+        type=Allowance,
+        metavar="N[%]",
+        help="how many tests may skip or xfail (default: not all)",
+    )
+    add("--allow-mixed", action="store_true", help="accept shards of different Pythons, systems or packages")
     add("--save-durations", type=Path, metavar="FILE", help="merge the measured times into this file")
     add("--json", action="store_true", help="print JSON")
     return parser
@@ -52,10 +60,9 @@ def main(arguments: Sequence[str]) -> int:
         receipts |= {file: receipt} if receipt else {}
         findings += faults
     shards = Shards(receipts)
-    findings += shards.findings()
-    findings += vetting.vet_total(
-        list(receipts.values()), shards.floor if options.floor is None else options.floor
-    )
+    findings += shards.findings(options.allow_mixed)
+    findings += vetting.vet_skips(receipts, options.max_skipped)
+    findings += vetting.vet_total(receipts, shards.floor if options.floor is None else options.floor)
     notes = []
     if shards and not findings:
         shown = {
@@ -71,7 +78,7 @@ def main(arguments: Sequence[str]) -> int:
             return USAGE_ERROR
         notes.append(f"saved the durations of {userfiles.counted(count, 'test')} in {options.save_durations}")
     if claim is not None:
-        findings += vetting.vet_claims(options.claim, claim, list(receipts.values()))
+        findings += vetting.vet_claims(options.claim, claim, receipts)
     if options.json:
         summaries = [{"file": file, **receipt.summary()} for file, receipt in receipts.items()]
         output.print_json(

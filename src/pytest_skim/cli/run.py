@@ -15,6 +15,8 @@ from pytest_skim import split_at_dashes
 from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
 from pytest_skim.guard import output, scopes, vetting
+from pytest_skim.guard.allowance import Allowance
+from pytest_skim.guard.findings import Code
 from pytest_skim.guard.receipt import NONCE_VARIABLE, Ending, Receipt, new_nonce
 from pytest_skim.guard.runner import Runner, find_runner
 from pytest_skim.userfiles import Problem
@@ -30,6 +32,12 @@ def _parser() -> Parser:
     add("targets", nargs="*", metavar="TARGET", help="files, test ids or mutants, as the scope needs")
     add("--scope", choices=scopes.SCOPES, default="suite", help="what to run (default: suite)")
     add("--nonce", help=f"the name of this run (default: {NONCE_VARIABLE}, or a new one)")
+    add(
+        "--max-skipped",
+        type=Allowance,
+        metavar="N[%]",
+        help="how many tests may skip or xfail (default: not all)",
+    )
     add("--dry-run", action="store_true", help="show the command, and run and write nothing")
     add("--json", action="store_true", help="print JSON; the command's own output goes to stderr")
     return parser
@@ -48,7 +56,9 @@ def main(arguments: Sequence[str]) -> int:
         return USAGE_ERROR
     description = _describe(runner, job, options.scope)
     if not options.dry_run:
-        exit_code, receipt = _conclude(job, exit_code, scopes.SCOPES[options.scope].success)
+        exit_code, receipt = _conclude(
+            job, exit_code, scopes.SCOPES[options.scope].success, options.max_skipped
+        )
         description |= {"exit_code": exit_code, "result": receipt and receipt.summary()}
     if options.json:
         output.print_json(description)
@@ -87,15 +97,21 @@ def _execute(runner: Runner, job: scopes.Job, to_stderr: bool) -> int:
     return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
 
-def _conclude(job: scopes.Job, exit_code: int, success: Ending) -> tuple[int, Receipt | None]:
+def _conclude(
+    job: scopes.Job, exit_code: int, success: Ending, most_skipped: Allowance | None
+) -> tuple[int, Receipt | None]:
     """Exit code 0 stands only if the receipt bears it out."""
     if job.receipt is None:
         return exit_code, None
-    receipt, _ = vetting.vet(str(job.receipt), vetting.Expected())
+    receipt, findings = vetting.vet(str(job.receipt), vetting.Expected())
     if receipt is None:
         output.complain("the command wrote no receipt: it must pass its arguments to a pytest with skim")
-    else:
-        output.complain(f"{vetting.describe(receipt)}; receipt: {os.path.relpath(job.receipt)}")
-    if exit_code == OK and (receipt is None or receipt.ending not in (success, Ending.NOTHING_TO_RUN)):
-        return CHECK_FAILED, receipt
-    return exit_code, receipt
+        return exit_code or CHECK_FAILED, None
+    too_little = [finding for finding in findings if finding.code is Code.NOTHING_COMPARED]
+    if not receipt.shard or receipt.shard["total"] == 1:  # `skim receipts` judges shards together
+        too_little += vetting.vet_skips({str(job.receipt): receipt}, most_skipped)
+    for finding in too_little:
+        output.complain(f"{finding.cause}. {finding.code.value}")
+    output.complain(f"{vetting.describe(receipt)}; receipt: {os.path.relpath(job.receipt)}")
+    ended_well = receipt.ending in (success, Ending.NOTHING_PASSED, Ending.NOTHING_TO_RUN)
+    return exit_code or (OK if ended_well and not too_little else CHECK_FAILED), receipt

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -61,6 +62,28 @@ def ini_settings(config: pytest.Config) -> dict[str, object]:
         name, _, value = override.partition("=")
         settings[name] = value
     return settings
+
+
+def ini_type(config: pytest.Config, name: str) -> object:
+    try:
+        return config._parser._inidict[name][1]
+    except (AttributeError, LookupError):
+        return None
+
+
+def unsplit_ini(config: pytest.Config, name: str) -> str | None:
+    """The text of a setting that pytest would split into words, comments and all. None for a TOML list."""
+    declared = config._parser._inidict
+    description, _, default = original = declared[name]
+    declared[name] = (description, "string", default)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # that a list is no string
+            value = config._getini(name)
+    except (AttributeError, TypeError, pytest.UsageError):
+        return None
+    finally:
+        declared[name] = original
+    return value if isinstance(value, str) else None
 
 
 def ini_or_none(config: pytest.Config, name: str) -> Any:

@@ -42,12 +42,17 @@ class Code(enum.Enum):
     NO_RECEIPT = "Run pytest with --skim-receipt, and keep the file that it writes."
     UNFINISHED = "Look for os._exit, a crash, a time-out or a kill in the run's log."
     NOT_PASSED = "Mend the cause, and run the tests again."
+    TOO_MANY_SKIPPED = "`pytest -rsx` shows why. If that is meant, give --max-skipped."
+    NOTHING_COMPARED = "Name an earlier commit in --skim-changed=REF, or run the whole suite."
     WRONG_NONCE = "This is another run's receipt. Give the run its nonce in SKIM_NONCE."
     WRONG_COMMIT = "Run the tests on a clean checkout of that commit."
     UNBACKED_CLAIM = "Paste the last line of the run that wrote the receipt."
     SHARD_MISSING = "Give the receipts of all shards. Each needs a name of its own, and must be kept."
     SHARD_DOUBLED = "Check one run of one matrix at a time."
     PLANS_DIFFER = "Give every shard the same checkout, durations file and arguments."
+    ENVIRONMENTS_DIFFER = (
+        "Shard each leg of a matrix on its own, and check it on its own. Or give --allow-mixed."
+    )
     NOT_RUN = "Mend the shards that are missing, failed or planned differently, and run all again."
     RAN_TWICE = "Run all shards again from one plan."
     NOTHING_SELECTED = "Check the paths, -k and -m that the shards are given."

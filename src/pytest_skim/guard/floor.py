@@ -1,4 +1,4 @@
-"""`--skim-floor`: stops a run that has selected too few tests, before the first one."""
+"""`--skim-floor`: stops a run that has selected too few tests, and fails one in which none passes."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ class Floor:
         self._skipped: list[str] = []
         self._broken: list[str] = []
         self._advice: list[str] = []
+        self._has_passed = self._has_skipped = False
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session, self._share = session, share_of(session.config)
@@ -76,6 +77,18 @@ class Floor:
         self._session.config.stash[BELOW_FLOOR] = True
         self._session.shouldfail = shortfall
         raise self._session.Failed(shortfall)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._has_skipped |= report.skipped
+        self._has_passed |= report.passed and report.when == "call"
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        proves_nothing = self._minimum and self._has_skipped and not self._has_passed
+        runs_tests = not any(map(vars(session.config.option).get, RUN_NOTHING))
+        if proves_nothing and runs_tests and session.exitstatus == pytest.ExitCode.OK:
+            session.config.stash[BELOW_FLOOR] = True
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+            self._advice = [f"skim: no test passed, so the floor is not met ({self._origin}); -rsx shows why"]
 
     def _likely_causes(self) -> list[str]:
         config = self._session.config

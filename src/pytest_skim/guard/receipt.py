@@ -11,17 +11,19 @@ from pathlib import Path
 from typing import NotRequired, TypedDict
 
 from pytest_skim import userfiles
-from pytest_skim.sharding.durations import is_duration
+from pytest_skim.sharding.durations import is_number
 from pytest_skim.sharding.shard import Shard
 
 VERSION = 1
 NONCE_VARIABLE = "SKIM_NONCE"
 # As pytest's last line names them.
 OUTCOMES = ("passed", "failed", "error", "skipped", "xfailed", "xpassed")
+SKIPS = ("skipped", "xfailed")  # they finish, and prove nothing
 
 
 class Ending(enum.StrEnum):
     PASSED = "passed"
+    NOTHING_PASSED = "nothing-passed"
     FAILED_ASSERTION = "failed-assertion"
     FIXTURE_ERROR = "fixture-error"
     COLLECTION_ERROR = "collection-error"
@@ -39,7 +41,8 @@ class Ending(enum.StrEnum):
 
 
 MEANINGS = {
-    Ending.PASSED: "every selected test finished, and none failed",
+    Ending.PASSED: "every selected test finished, some passed, and none failed",
+    Ending.NOTHING_PASSED: "every selected test was skipped or xfailed",
     Ending.FAILED_ASSERTION: "a test failed",
     Ending.FIXTURE_ERROR: "a test's setup or teardown failed",
     Ending.COLLECTION_ERROR: "a file could not be collected",
@@ -48,7 +51,7 @@ MEANINGS = {
     Ending.USAGE_ERROR: "pytest refused an argument or a setting, or could not load a first conftest",
     Ending.NOTHING_COLLECTED: "no test was selected",
     Ending.TOO_MANY_WARNINGS: "there were more warnings than max_warnings allows",
-    Ending.BELOW_FLOOR: "fewer tests were selected than the floor",
+    Ending.BELOW_FLOOR: "fewer tests were selected than the floor, or none of them passed",
     Ending.WORKER_CRASHED: "an xdist worker died in a test",
     Ending.OTHER_FAILURE: "no test failed, but a plugin failed the run, as a coverage threshold does",
     Ending.NOT_RUN: "no test was meant to run, as under --collect-only",
@@ -69,6 +72,7 @@ class ShardPart(TypedDict):
     plan: str
     selection: str  # a digest of what chose among the tests
     selected: NotRequired[str]  # a digest of all shards' tests, from a shard that collected them
+    packages: NotRequired[dict[str, str]]  # the versions of those that are installed
     floor: int  # for all shards together
     files: dict[str, list[int]]  # each file that has to run, and the shards that have a piece of it
     left_to_others: list[str]  # the other pieces' tests, in the files that this shard has a piece of
@@ -93,6 +97,9 @@ class Receipt:
     exit_code: int | None = None
     ending: Ending = Ending.UNFINISHED
     counts: dict[str, int] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+    root: str = ""  # from the top of the repository to the rootdir, where ids start
+    git_error: str | None = None
     narrowed_by: list[str] = field(default_factory=list)
     collection_errors: list[str] = field(default_factory=list)
     collection_skips: list[str] = field(default_factory=list)
@@ -114,6 +121,7 @@ class Receipt:
             receipt = cls(**{f.name: document[f.name] for f in fields(cls) if f.name in document})
             receipt.ending = Ending(receipt.ending)
             texts = receipt.narrowed_by + receipt.collection_errors + receipt.ids() + [receipt.commit or ""]
+            texts += [receipt.root, *receipt.environment.values()]
             if {*map(type, texts)} - {str} or {*map(type, receipt.counts.values())} - {int}:
                 raise TypeError("a field has the wrong type")
             receipt._check_measures()
@@ -121,8 +129,10 @@ class Receipt:
             raise userfiles.Problem(f"{path} is damaged: it lacks {error}") from None
         except (TypeError, ValueError, AttributeError) as error:
             raise userfiles.Problem(f"{path} is damaged: {error}") from None
-        if receipt.ending is Ending.PASSED and not receipt._bears_out_a_pass():
-            raise userfiles.Problem(f"{path} is damaged: it says passed, and its tests or exit code do not")
+        if receipt.ending in (Ending.PASSED, Ending.NOTHING_PASSED) and not receipt._bears_out_a_pass():
+            raise userfiles.Problem(
+                f"{path} is damaged: it says {receipt.ending}, and its tests or exit code do not"
+            )
         if receipt.ending is Ending.NOTHING_TO_RUN and (
             receipt.tests or not (receipt.shard or receipt.changed)
         ):
@@ -130,8 +140,8 @@ class Receipt:
         return receipt
 
     def _check_measures(self) -> None:
-        numbers = [self.changed["unaffected"]] if self.changed else []
-        texts = []
+        numbers = [self.changed["affected"], self.changed["unaffected"]] if self.changed else []
+        texts = [self.changed["base"]] if self.changed else []
         if part := self.shard:
             numbers += [
                 part["number"],
@@ -139,16 +149,25 @@ class Receipt:
                 part["floor"],
                 *itertools.chain(*part["files"].values()),
             ]
-            texts = [part["plan"], part["selection"], part.get("selected", ""), *part["left_to_others"]]
+            texts += [part["plan"], part["selection"], part.get("selected", ""), *part["left_to_others"]]
+            texts += part.get("packages", {}).values()
             if not Shard(part["number"], part["total"]).is_valid:
                 raise ValueError("there can be no such shard")
         seconds = [*self.import_seconds.values(), *(test.get("seconds", 0) for test in self.tests)]
-        if {*map(type, numbers)} - {int} or {*map(type, texts)} - {str} or not all(map(is_duration, seconds)):
+        if {*map(type, numbers)} - {int} or {*map(type, texts)} - {str} or not all(map(is_number, seconds)):
             raise TypeError("a field has the wrong type")
 
     @property
-    def is_success(self) -> bool:
-        return self.ending in (Ending.PASSED, Ending.NOTHING_TO_RUN)
+    def is_without_failure(self) -> bool:
+        """Whether it also proves enough depends on the other shards."""
+        return self.ending in (Ending.PASSED, Ending.NOTHING_PASSED, Ending.NOTHING_TO_RUN)
+
+    @property
+    def compared_nothing(self) -> bool:
+        """Whether `--skim-changed` left every test out because its base was the commit itself."""
+        if not self.changed or self.changed["affected"] or not self.changed["unaffected"]:
+            return False
+        return self.changed["base"] == self.commit and self.dirty is False
 
     def ids(self, *outcomes: str | None) -> list[str]:
         """The tests with one of these outcomes, or all. None stands for "not finished"."""
@@ -158,7 +177,9 @@ class Receipt:
         """Without the long lists."""
         short = {name: value for name, value in vars(self).items() if name not in ("tests", "import_seconds")}
         if self.shard:
-            short["shard"] = {k: v for k, v in self.shard.items() if k not in ("files", "left_to_others")}
+            short["shard"] = {
+                k: v for k, v in self.shard.items() if k not in ("files", "left_to_others", "packages")
+            }
         return short
 
     def tally(self) -> str:

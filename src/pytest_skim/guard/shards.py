@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Callable, Iterator, Mapping
 
+from pytest_skim.guard.environment import series
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.guard.receipt import Ending, Receipt, ShardPart
 from pytest_skim.sharding.names import file_of, steady
@@ -36,8 +37,10 @@ class Shards:
             "tests": sum(len(receipt.tests) for receipt in self._receipts.values()),
         }
 
-    def findings(self) -> list[Finding]:
+    def findings(self, allow_mixed: bool) -> list[Finding]:
         found = [*self._differences(), *self._numbers(), *self._missing(), *self._doubled()]
+        if not allow_mixed:
+            found += self._other_environments()
         spares_files = any(r.changed and r.changed["unaffected"] for r in self._receipts.values())
         if self and not found and not self._ran and not spares_files:
             found.append(Finding(Code.NOTHING_SELECTED, Place(), "all shards together selected no test"))
@@ -67,6 +70,21 @@ class Shards:
             if odd := sorted(table.keys() ^ expected.keys()):
                 cause = f"only one of it and {model} came to {some_of(odd)}"
                 yield Finding(Code.PLANS_DIFFER, Place(file), cause, tuple(odd))
+
+    def _other_environments(self) -> Iterator[Finding]:
+        """Legs of a matrix that take themselves for shards add up, and each has run only a part."""
+        first: dict[str, tuple[str, str]] = {}
+        for file, part in self._parts.items():
+            differences = []
+            for name, version in (
+                *self._receipts[file].environment.items(),
+                *part.get("packages", {}).items(),
+            ):
+                model, expected = first.setdefault(name, (file, version))
+                if series(version) != series(expected):
+                    differences.append(f"{name} {version} ({model}: {expected})")
+            if differences:
+                yield Finding(Code.ENVIRONMENTS_DIFFER, Place(file), f"it ran with {some_of(differences)}")
 
     def _numbers(self) -> Iterator[Finding]:
         files = collections.defaultdict(list)

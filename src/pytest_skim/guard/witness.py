@@ -13,11 +13,12 @@ import pytest
 
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat import outcomes as compat
+from pytest_skim.guard import environment
 from pytest_skim.guard.floor import BELOW_FLOOR, FLOOR_OF_ALL_SHARDS, share_of
 from pytest_skim.guard.narrowing import RUN_NOTHING, narrowings
-from pytest_skim.guard.receipt import OUTCOMES, Change, Ending, Receipt, ShardPart, Test
+from pytest_skim.guard.receipt import OUTCOMES, SKIPS, Change, Ending, Receipt, ShardPart, Test
 from pytest_skim.sharding import git
-from pytest_skim.sharding.durations import is_duration
+from pytest_skim.sharding.durations import is_plausible
 from pytest_skim.sharding.timing import ImportTimer
 from pytest_skim.userfiles import Problem
 
@@ -46,14 +47,16 @@ class Witness:
         self._config = config
         self._path = path
         self._process = os.getpid()
-        commit = git.commit(config.rootpath)
         self._receipt = Receipt(
             nonce=nonce,
             argv=[str(word) for word in config.invocation_params.args],
-            commit=commit,
-            dirty=git.is_dirty(config.rootpath, but_for=path) if commit else None,
+            commit=None,
+            dirty=None,
             started=_now(),
+            environment=environment.interpreter(),
         )
+        self._note_checkout()
+        self._packages: dict[str, str] = {}
         self._has_collected = self._was_interrupted = self._worker_crashed = False
         # An id can be selected twice, and run on two workers at once.
         self._waiting: dict[str, list[Test]] = {}
@@ -61,7 +64,19 @@ class Witness:
         self._seconds: dict[tuple[str, object], float] = collections.defaultdict(float)
         self._save()
 
+    def _note_checkout(self) -> None:
+        receipt, root = self._receipt, self._config.rootpath
+        try:
+            receipt.commit = git.commit(root)
+            if receipt.commit:
+                receipt.root = git.prefix(root) or ""
+                receipt.dirty = git.is_dirty(root, but_for=self._path)
+        except git.Refused as refusal:
+            receipt.git_error = str(refusal)
+
     def pytest_sessionstart(self) -> None:
+        if vars(self._config.option)["skim_shard"] is not None:
+            self._packages = environment.packages()
         self._receipt.narrowed_by = [str(narrowing) for narrowing in narrowings(self._config)]
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -151,6 +166,7 @@ class Witness:
             Ending.OTHER_FAILURE: code not in (codes.OK, codes.INTERRUPTED),
             Ending.NOT_RUN: code == codes.OK and not runs_tests,
             Ending.NOTHING_TO_RUN: code == codes.OK and not receipt.tests,
+            Ending.NOTHING_PASSED: code == codes.OK and receipt.ids(*SKIPS) == receipt.ids(),
             Ending.PASSED: code == codes.OK and not receipt.ids(None),
         }
         return next((ending for ending, applies in endings.items() if applies), Ending.INTERRUPTED)
@@ -171,6 +187,7 @@ class Witness:
                 total=share.shard.total,
                 plan=share.plan.fingerprint,
                 selection=digest_text(*choosing, share.reach and share.reach.base)[:16],
+                packages=self._packages,
                 floor=self._config.stash.get(FLOOR_OF_ALL_SHARDS, 0),
                 files={name: share.plan.shards_of(name) for name in sorted(affected)},
                 left_to_others=sorted(share.left_to_others),
@@ -199,7 +216,7 @@ def _outcome(report: pytest.TestReport) -> str | None:
 
 def _plausible(seconds: float) -> float:
     """The project may have tampered with the clock."""
-    return round(seconds, 5) if is_duration(seconds) else 0
+    return round(seconds, 5) if is_plausible(seconds) else 0
 
 
 def _now() -> str:

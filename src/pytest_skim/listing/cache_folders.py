@@ -37,7 +37,11 @@ def homes(words: Sequence[str]) -> Iterator[Home]:
 def _lines(settings: Mapping[str, Any]) -> list[str]:
     value = settings.get("skim_commands", [])
     lines = value if isinstance(value, list) else str(value).splitlines()
-    return [line for line in (str(line).strip() for line in lines) if line]
+    if not lines:
+        return []
+    from pytest_skim.userfiles import uncommented
+
+    return uncommented(map(str, lines))
 
 
 def _upwards(paths: Sequence[str]) -> Iterator[str]:

@@ -25,8 +25,11 @@ def machine(trace: Trace) -> dict[str, str]:
 def commit() -> tuple[str, bool]:
     """The current commit, if there is one, and whether the checkout differs from it."""
     here = Path.cwd()
-    head = git.commit(here) or ""
-    return head, bool(head and git.is_dirty(here, but_for=here))
+    try:
+        head = git.commit(here) or ""
+        return head, bool(head and git.is_dirty(here, but_for=here))
+    except git.Refused:
+        return "", False
 
 
 def _processor() -> str:

@@ -38,6 +38,9 @@ def summary(files: Sequence[File], objection: str) -> str:
     is_divided = any(file.verdict.reason in DIVIDING for file in files)
     if len(imported) > max(len(skipped), 1) and not is_divided:
         line += f"; {_why_so_many(list(imported.values()))}"
+    always = sum(file.verdict.reason is Reason.ALWAYS for file in imported.values())
+    if always and _count(Reason.ALWAYS, always) not in line:
+        line += f"; {_count(Reason.ALWAYS, always)}"
     return line
 
 

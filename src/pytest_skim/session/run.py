@@ -17,6 +17,7 @@ from pytest_skim.compat import shortcuts
 from pytest_skim.plan.expression import ExpressionError
 from pytest_skim.session import reasons, report
 from pytest_skim.session.context import neutral_option_reads
+from pytest_skim.session.idle_globs import idle_globs
 from pytest_skim.session.recorder import Recorder
 from pytest_skim.session.restart import Restart
 from pytest_skim.session.review import Abandoned, Review
@@ -320,6 +321,8 @@ class Run:
             terminalreporter.write_sep("=", "skim: test files")
             for line in self._outcome["explanation"]:
                 terminalreporter.write_line(printable(line))
+        for idle in idle_globs(self._config):
+            terminalreporter.write_line(printable(f"skim: warning: {idle}"), yellow=True)
         if "warning" in self._outcome:
             terminalreporter.write_line(printable(f"skim: warning: {self._outcome['warning']}"), yellow=True)
         if self._idle_because:

@@ -13,20 +13,21 @@ from typing import Any
 import pytest
 
 from pytest_skim.cache.database import Store
-from pytest_skim.compat.config import ini_or_none
+from pytest_skim.compat.config import ini_or_none, ini_type, unsplit_ini
+from pytest_skim.userfiles import plain_glob, uncommented, words
 
 
 class Settings:
     def __init__(self, config: pytest.Config) -> None:
         self.commands: list[str] = setting(config, "skim_commands")
-        self.ignored_inputs: list[str] = setting(config, "skim_ignore_inputs")
+        self.ignored_inputs = ignored_inputs(config)
         self.with_coverage: bool = setting(config, "skim_with_coverage")
         self.is_always_imported = Globs.from_setting(config, "skim_always").match
 
 
 class Globs:
     def __init__(self, globs: Iterable[str]) -> None:
-        patterns = [pattern.removeprefix("./").rstrip("/") for pattern in globs]
+        patterns = list(map(plain_glob, globs))
         patterns += [pattern.replace("**/", "") for pattern in patterns]
         self._pattern = re.compile("|".join(map(fnmatch.translate, patterns))) if patterns else None
 
@@ -41,6 +42,11 @@ class Globs:
         parts = file.split("/")
         candidates = [parts[-1], *("/".join(parts[:end]) for end in range(1, len(parts) + 1))]
         return any(map(self._pattern.match, candidates))
+
+
+def ignored_inputs(config: pytest.Config) -> list[str]:
+    """Not as `plain_glob` has them: a path here may be absolute."""
+    return [glob.removesuffix(",").removeprefix("./") for glob in setting(config, "skim_ignore_inputs")]
 
 
 def pytest_cache_folder(config: pytest.Config) -> Path:
@@ -77,7 +83,11 @@ def _from_root(config: pytest.Config, path: str) -> Path:
 
 
 def setting(config: pytest.Config, name: str) -> Any:
+    """Lists come without their comments."""
     try:
-        return config.getini(name)
+        kind = ini_type(config, name)
+        if kind == "args" and (text := unsplit_ini(config, name)) is not None:
+            return words(text)
+        return uncommented(config.getini(name)) if kind == "linelist" else config.getini(name)
     except (TypeError, ValueError, pytest.UsageError) as error:
         raise pytest.UsageError(f"skim: the setting {name!r} cannot be read: {error}") from None

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_skim import userfiles
-from pytest_skim.sharding.names import file_of, steady
+from pytest_skim.sharding.names import file_of, without_addresses
 
 VERSION = 1
 SPLITS_NAME = ".test_durations"
 DEFAULT_NAMES = (".skim_durations", SPLITS_NAME)
-_LONGEST = 1e9
+_LONGEST = 24 * 3600
 
 
 @dataclass
@@ -55,8 +55,13 @@ class Durations:
         return dict(files)
 
 
-def is_duration(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _LONGEST
+def is_number(value: object) -> bool:
+    return type(value) in (int, float)
+
+
+def is_plausible(seconds: float) -> bool:
+    """A test that freezes or moves the clock is measured as years long, or as less than nothing."""
+    return 0 <= seconds < _LONGEST
 
 
 def _seconds(entries: object, path: Path) -> dict[str, float]:
@@ -68,6 +73,6 @@ def _seconds(entries: object, path: Path) -> dict[str, float]:
     if not isinstance(pairs, dict):
         raise userfiles.Problem(f"{path} is no durations file: it must map test ids to seconds")
     for name, seconds in pairs.items():
-        if not isinstance(name, str) or not is_duration(seconds):
+        if not isinstance(name, str) or not is_number(seconds):
             raise userfiles.Problem(f"{path} is damaged: {name!r} has {seconds!r} for its seconds")
-    return {steady(name): seconds for name, seconds in pairs.items()}
+    return {without_addresses(name): seconds for name, seconds in pairs.items() if is_plausible(seconds)}

@@ -6,7 +6,8 @@ import os
 import re
 import sys
 
-_ADDRESS = re.compile(r"0x[0-9a-fA-F]{8,}")
+_LONG_HEX = re.compile(r"0x[0-9a-fA-F]{8,}")
+_ADDRESS = re.compile(rf"(?<=at ){_LONG_HEX.pattern}")
 _NUMBERED = re.compile(r"[^\d.\[-]\d+[-\]]")
 
 
@@ -22,9 +23,14 @@ def file_name(path: str | os.PathLike[str], root: str | os.PathLike[str]) -> str
         return path
 
 
-def steady(test_id: str) -> str:
-    """Without the memory addresses that some parameters show."""
+def without_addresses(test_id: str) -> str:
+    """As a default `repr` shows them. A parameter such as 0xdeadbeef stays."""
     return _ADDRESS.sub("0x", test_id) if "0x" in test_id else test_id
+
+
+def steady(test_id: str) -> str:
+    """Without anything that may be an address. Several tests may share the result, and then a shard."""
+    return _LONG_HEX.sub("0x", test_id) if "0x" in test_id else test_id
 
 
 def function_of(test_id: str) -> str:

@@ -15,7 +15,10 @@ _CI_SYSTEMS = (
     ("CIRCLE_NODE_INDEX", "CIRCLE_NODE_TOTAL", 0),
     ("BUILDKITE_PARALLEL_JOB", "BUILDKITE_PARALLEL_JOB_COUNT", 0),
     ("SYSTEM_JOBPOSITIONINPHASE", "SYSTEM_TOTALJOBSINPHASE", 1),  # Azure Pipelines
+    ("BITBUCKET_PARALLEL_STEP", "BITBUCKET_PARALLEL_STEP_COUNT", 0),
+    ("SEMAPHORE_JOB_INDEX", "SEMAPHORE_JOB_COUNT", 1),
 )
+_MATRIX_JOB = re.compile(r".*: \[.*\]")  # as GitLab names the jobs of `parallel: matrix`
 
 
 class Shard(NamedTuple):
@@ -39,6 +42,13 @@ def parse_shard(value: str, environment: Mapping[str, str]) -> Shard:
 
 
 def _from_ci(environment: Mapping[str, str]) -> Shard:
+    if environment.get("CI_NODE_TOTAL", "1") != "1" and _MATRIX_JOB.fullmatch(
+        environment.get("CI_JOB_NAME", "")
+    ):
+        raise Problem(
+            "--skim-shard=auto: CI_NODE_INDEX numbers the legs of `parallel: matrix` here, "
+            "so each leg would run only a part of the suite; give I/N from a variable of the matrix"
+        )
     for index, total, first in _CI_SYSTEMS:
         if environment.get(total):
             # GitLab sets no index for a job that is not parallel.

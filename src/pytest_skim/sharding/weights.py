@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from pytest_skim.sharding.durations import Durations
+from pytest_skim.sharding.names import steady
 
 _BYTES_FOR_ANY_FILE = 200
 # What pytest spends on a test outside its setup, call and teardown.
@@ -30,7 +32,9 @@ def weigh(sizes: Mapping[str, int], durations: Durations) -> dict[str, Weight]:
     known = {}
     for name, seconds in durations.by_file().items():
         if name in sizes:
-            tests = {test: round(s * 1e6) + _MICROSECONDS_FOR_ANY_TEST for test, s in seconds.items()}
+            tests: dict[str, int] = collections.Counter()
+            for test, taken in seconds.items():
+                tests[steady(test)] += round(taken * 1e6) + _MICROSECONDS_FOR_ANY_TEST
             known[name] = Weight(sum(tests.values()), round(durations.imports.get(name, 0) * 1e6), tests)
     time, size = sum(weight.total for weight in known.values()), sum(padded[name] for name in known)
     return {

@@ -14,7 +14,7 @@ from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.audit.tree import Tree
 from pytest_skim.guard.findings import Code, Finding
-from pytest_skim.userfiles import Problem
+from pytest_skim.userfiles import Problem, plain_glob, uncommented
 
 _CHECKS = (
     configuration.standing_options,
@@ -87,10 +87,10 @@ def _acceptances(project: Project) -> list[Acceptance]:
     codes = [str(code) for code in Code]
     codes = codes[: codes.index(str(Code.TEST_LOST))]
     acceptances = []
-    for line in project.seen.settings[ACCEPT]:
-        code, *glob = line.partition(" #")[0].split(maxsplit=1) or [""]
+    for line in uncommented(project.seen.settings[ACCEPT]):
+        code, *glob = line.split(maxsplit=1)
         if code not in codes:
             place = project.setting(ACCEPT, code)
             raise Problem(f"{place}: {ACCEPT}: {code!r} is none of these codes: {', '.join(codes)}")
-        acceptances.append(Acceptance(code, "".join(glob).strip().removeprefix("./").rstrip("/")))
+        acceptances.append(Acceptance(code, plain_glob("".join(glob))))
     return acceptances

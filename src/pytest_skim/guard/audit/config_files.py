@@ -9,6 +9,8 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pytest_skim.userfiles import as_text
+
 _DEDICATED = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 NAMES = (*_DEDICATED, "pyproject.toml", "tox.ini", "setup.cfg")
 # Right ones and wrong ones: settings in a wrong one are lost without a word.
@@ -64,11 +66,9 @@ def encoding_hint(folder: Path) -> str:
     """Names a configuration file that is saved in a way that pytest may not read."""
     for path in (parent / name for parent in (folder, *folder.parents) for name in NAMES):
         try:
-            text = path.read_bytes().decode(errors="replace")
+            data = path.read_bytes()
         except OSError:
             continue
-        if "\0" in text or "\ufffd" in text:
-            return f"{path} is not UTF-8 (PowerShell writes UTF-16): save it as UTF-8"
-        if text.startswith("\ufeff"):
-            return f"{path} starts with a byte order mark (BOM): save it as UTF-8 without one"
+        if as_text(data).encode() != data:
+            return f"{path} is not UTF-8, or has a byte order mark (BOM): save it as UTF-8 without one"
     return ""

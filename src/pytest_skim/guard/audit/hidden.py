@@ -12,7 +12,6 @@ from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.scan.outline import Definition
-from pytest_skim.sharding import git
 from pytest_skim.userfiles import counted, some_of
 
 
@@ -135,9 +134,9 @@ def _runs_elsewhere(project: Project, file: str, cls: Definition) -> bool:
 
 
 def untracked_files(project: Project) -> Iterator[Finding]:
-    tracked = git.tracked(project.root) if project.git_top else None
+    tracked = project.tracked
     if tracked is None:
-        cause = "not in a git repository, or git is missing: untracked test files are not looked for"
+        cause = f"untracked test files are not looked for: {project.without_git}"
         yield Finding(Code.UNTRACKED, Place(), cause, is_note=True)
         return
     with_tests = set(map(file_of, project.seen.definitions))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import json
-import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +11,10 @@ from pytest_skim import userfiles
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.guard.audit.collection import function_of
 from pytest_skim.guard.audit.project import Project
+from pytest_skim.sharding.names import without_addresses
 
 VERSION = 1
 RUNS, SKIP, XFAIL = "run", "skip", "xfail"
-_ADDRESS = re.compile(r"(?<=at )0x[0-9a-fA-F]{8,}")
 
 
 class Inventory(NamedTuple):
@@ -66,4 +65,4 @@ def portable_ids(project: Project) -> dict[str, str]:
 
 def portable(test_id: str, root: Path) -> str:
     """Without the parts of its parameters that differ between checkouts and runs."""
-    return _ADDRESS.sub("0x", test_id.replace(str(root), "<root>"))
+    return without_addresses(test_id.replace(str(root), "<root>"))

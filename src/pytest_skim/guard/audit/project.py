@@ -22,8 +22,13 @@ class Project:
         """`tree` has been read ahead, and serves if it starts where pytest's root does."""
         self.seen = seen
         self.root = seen.root
-        # A folder that git ignores is as good as outside the repository.
-        self.git_top = None if git.ignored(self.root) == {"."} else git.top(self.root)
+        self.git_top, self.tracked = None, None
+        self.without_git = "not in a git repository, or git is missing"
+        try:
+            if git.ignored(self.root) != {"."}:  # an ignored folder is as good as outside the repository
+                self.git_top, self.tracked = git.top(self.root), git.tracked(self.root)
+        except git.Refused as refusal:
+            self.without_git = str(refusal)
         # With nothing to go by, pytest takes the folder that it starts in for the root.
         is_rooted = seen.config_file or (self.root / "setup.py").exists()
         extent = self.root if is_rooted else self.git_top or self.root

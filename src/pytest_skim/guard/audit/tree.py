@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Iterator
@@ -29,7 +30,9 @@ class Tree:
         """`extent` is a folder above the root, if the project starts there."""
         self.root = root
         self.extent = extent or root
-        self.ignored = git.ignored(self.extent) or set()
+        self.ignored: set[str] = set()
+        with contextlib.suppress(git.Refused):  # the check for untracked files passes git's words on
+            self.ignored = git.ignored(self.extent) or set()
         self.files = sorted(map(self._from_root, self._walk()))
         self.python_files = [file for file in self.files if file.endswith(".py")]
         self._names: dict[str, set[str]] = {}
