@@ -269,6 +269,9 @@ def test_it_combines_with_shards_keywords_and_workers(shop, workers):
 
 
 def test_shards_that_no_change_reaches_add_up(shop):
+    git(shop, "checkout", "-b", "side")
+    git(shop, "commit", "--allow-empty", "-m", "more")
+
     assert together(run_shards(shop, 2, "--skim-changed")) == (0, [])
     assert check_receipts(shop)["ok"]
 
@@ -291,6 +294,8 @@ def test_what_git_cannot_answer_gets_a_clear_error(shop):
 
 
 def test_skim_run_asks_git_when_it_gets_no_paths(shop):
+    git(shop, "checkout", "-b", "side")
+    git(shop, "commit", "--allow-empty", "-m", "more")
     command = "-m", "pytest_skim", "run", "--scope", "changed", "--nonce", "n"
     assert shop.python(*command).exit_code == 0
     edit(shop, "shop/limits.py", "3", "4")

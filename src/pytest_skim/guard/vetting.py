@@ -88,7 +88,7 @@ def _count_once(receipts: Mapping[str, Receipt]) -> int:
     tests: collections.Counter[str] = collections.Counter()
     for run in _runs(receipts).values():
         # A shard that was run again has two receipts.
-        once = {receipt.shard and receipt.shard["number"]: receipt for receipt in run}.values()
+        once = {receipt.shard["number"] if receipt.shard else 0: receipt for receipt in run}.values()
         tests |= collections.Counter(r.root + without_addresses(test) for r in once for test in r.ids())
     return tests.total()
 
