@@ -74,6 +74,13 @@ def seeded_edits(session: nox.Session) -> None:
 
 
 @nox.session
+def changed(session: nox.Session) -> None:
+    """Break real suites, and compare what --skim-changed and pytest-testmon choose with what fails."""
+    session.install("pip", "uv")
+    session.run("python", "-m", "benchmarks.changed", *session.posargs)
+
+
+@nox.session
 def plugins(session: nox.Session) -> None:
     """Run popular plugins under plain pytest and under skim, and rewrite the table of docs/plugins.md."""
     names = session.run("python", "-c", "from benchmarks.plugins import USES; print(*USES)", silent=True)

@@ -7,8 +7,8 @@ import subprocess
 from benchmarks.suites import Suite
 
 PINS = {"rtest": "0.0.47", "pytest-fastcollect": "0.5.2", "pytest-split": "0.11.0"}
-PINS |= {"pytest-fast": "0.16.0", "pytest-hot-reloading": "0.1.0a19"}
-_NEEDS = {"pytest-hot-reloading": ["cachetools<6", "jurigged<0.6"]}
+PINS |= {"pytest-fast": "0.16.0", "pytest-hot-reloading": "0.1.0a19", "pytest-testmon": "2.4.2"}
+_NEEDS = {"pytest-hot-reloading": ["cachetools<6", "jurigged<0.6"], "pytest-testmon": ["coverage"]}
 
 
 def environment(suite: Suite, name: str) -> dict[str, str]:

@@ -33,6 +33,7 @@ class Suite:
     package: str = ""
     generated_files: int = 0
     also: list[str] = field(default_factory=list)
+    run: list[str] = field(default_factory=list)
     only_collects: bool = False
     settings: list[str] = field(default_factory=list)
     installs: bool = True  # False: it is built already, and has the skim that is to be measured

@@ -7,7 +7,7 @@ __version__ = "0.1.0"
 
 # What follows is shared by paths that cannot afford to load one more module.
 JOB_VARIABLE = "SKIM_LIST_JOB"  # set for the pytest that `skim list` starts
-SAVED_VARIABLE = "SKIM_SAVED"  # the files that `skim watch` has seen change since its last run, as JSON
+SAVED_VARIABLE = "SKIM_SAVED"  # a JSON file with the paths that `skim watch` has seen change
 
 
 def split_at_dashes(words: list[str]) -> tuple[list[str], list[str]]:

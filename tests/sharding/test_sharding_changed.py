@@ -1,4 +1,4 @@
-"""`--skim-changed`."""
+"""`--skim-changed` without traces."""
 
 import pytest
 from dividing import check_receipts, run_shards, together
@@ -23,6 +23,7 @@ SHOP = {
     "tests/store/test_fixture.py": "def test_size(size): assert size == 1\ndef test_stock(stock): assert stock == 5",
 }
 ALL = {"function", "constant", "late", "computed", "data", "fixture"}
+OPEN_ENDED = {"computed", "data"}  # they use importlib and pathlib
 
 
 def commit(project):
@@ -48,12 +49,12 @@ def files_run(result):
 @pytest.mark.parametrize(
     ("name", "old", "new", "expected"),
     [
-        ("shop/prices.py", "2 *", "3 *", {"function", "late"}),
-        ("shop/limits.py", "3", "4", {"constant"}),
+        ("shop/prices.py", "2 *", "3 *", {"function", "late", *OPEN_ENDED}),
+        ("shop/limits.py", "3", "4", {"constant", *OPEN_ENDED}),
         ("shop/codecs/morse.py", "'.'", "''", ALL),
         ("rates.json", "7", "8", ALL),
         ("tests/store/conftest.py", "return 1", "return 2", {"fixture"}),
-        ("shop/stock.py", "5", "6", {"fixture"}),
+        ("shop/stock.py", "5", "6", {"fixture", *OPEN_ENDED}),
     ],
 )
 def test_a_breaking_edit_is_caught(shop, name, old, new, expected):
@@ -92,7 +93,7 @@ def test_the_change_starts_at_the_merge_base_and_takes_in_every_kind(shop):
 
     result = shop.skim("--skim-changed=main")
 
-    assert files_run(result) == {"fixture", "renamed", "new", "late"}
+    assert files_run(result) == {"fixture", "renamed", "new", "late", "computed"}
 
 
 def test_explain_prints_the_chain(shop):
@@ -101,15 +102,21 @@ def test_explain_prints_the_chain(shop):
     lines = shop.skim("--skim-changed", "--skim-explain").output.splitlines()
 
     assert "tests/test_late.py: it imports shop/late.py, which imports shop/prices.py, which changed" in lines
-    assert "skip   tests/test_data.py: no change reaches it" in lines
+    assert "tests/test_computed.py: it uses importlib, which may load shop/prices.py" in lines
+    assert "skip   tests/test_constant.py: no change reaches it" in lines
+    assert any("--skim-trace" in line for line in lines)
 
 
-def test_a_module_that_is_both_imported_and_loaded_by_a_computed_name_reaches_both(shop):
-    shop.write({"tests/test_morse.py": "import shop.codecs.morse\ndef test_it(): pass"})
-    commit(shop)
-    edit(shop, "shop/codecs/morse.py", "'.'", "''")
+def test_a_module_that_a_library_may_load_runs_everything(project):
+    project.use("pytest-django")
+    project.configure("pythonpath = .", "DJANGO_SETTINGS_MODULE = settings")
+    project.write(settings="", tags="", test_a="import tags\ndef test_a(): pass", test_b="def test_b(): pass")
+    commit(project)
+    project.write(tags="NEW = 1")
 
-    assert files_run(shop.skim("--skim-changed")) == {"morse", "computed"}
+    result = project.skim("--skim-changed")
+
+    assert files_run(result) == {"a", "b"} and "a library loads the project's modules" in result.output
 
 
 @pytest.mark.parametrize(
@@ -120,7 +127,7 @@ def test_a_module_that_is_both_imported_and_loaded_by_a_computed_name_reaches_bo
             {"tests/store/conftest.py": SHOP["tests/store/conftest.py"] + "\ndef pytest_configure(): pass"},
             "its hooks",
         ),
-        ({"shop/late.py": "ONE = 2"}, "shop/late.py is loaded for every test"),
+        ({"shop/late.py": "ONE = 2"}, "it is loaded for every test"),
     ],
 )
 def test_what_concerns_every_test_runs_everything(shop, files, cause):
@@ -151,7 +158,6 @@ WRITE = "import os\nos.environ['MODE'] = "
             None,
             "what other tests find",
         ),
-        ("tests/test_a.py", f"import shop.limits\n{WRITE}'x'", None, ""),
     ],
 )
 def test_hooks_and_writes_count_before_the_edit_and_through_imports(shop, name, before, after, cause):
@@ -161,14 +167,13 @@ def test_hooks_and_writes_count_before_the_edit_and_through_imports(shop, name, 
 
     result = shop.skim("--skim-changed")
 
-    assert files_run(result) == (ALL if cause else {"constant"})
+    assert files_run(result) == ALL
     assert cause in result.output
 
 
-def test_every_way_in_plain_sight_leads_to_its_test_and_no_other(shop):
+def test_every_way_in_plain_sight_leads_to_its_test(shop):
     run = "subprocess.check_call([sys.executable, '-c', 'import shop.lim' + 'its as m; assert m.LIMIT == 3'])"
     tests = {
-        "by_fixture": "def test_it(tool): pass",
         "by_helper": "from helpers import start as go\ndef test_it(): go()",
         "by_package": "from support import start\ndef test_it(): start()",
         "popen": "import os\ndef test_it(): assert 'LIMIT = 3' in os.popen('git grep -h ^LIMIT').read()",
@@ -191,7 +196,9 @@ def test_every_way_in_plain_sight_leads_to_its_test_and_no_other(shop):
             "tests/helpers.py": f"import subprocess, sys\ndef start(): {run}",
             "support/__init__.py": "from .running import start",
             "support/running.py": f"import subprocess, sys\ndef start(): {run}",
-            "tests/conftest.py": "import helpers, pytest\n@pytest.fixture(name='tool')\ndef _tool(): helpers.start()",
+            "tests/tool/conftest.py": "import helpers, pytest\n@pytest.fixture(name='tool')\ndef _tool(): helpers.start()",
+            "tests/tool/test_by_fixture.py": "def test_it(tool): pass",
+            "pytest.ini": "[pytest]\npythonpath = tests",
         }
     )
     (shop.root / "alias").symlink_to("shop")
@@ -200,23 +207,8 @@ def test_every_way_in_plain_sight_leads_to_its_test_and_no_other(shop):
 
     result = shop.skim("--skim-changed")
 
-    assert files_run(result) == set(tests)
-    assert result.answer[1] == [test for test in shop.plain().answer[1] if not test.endswith(" passed")]
-
-
-def test_a_subprocess_that_the_product_starts_counts_for_the_tests_that_use_it(shop):
-    shop.write(
-        {
-            "shop/tools.py": "import os\ndef run(): return os.system('exit 0')\ndef idle(): pass",
-            "shop/till.py": "from shop.tools import run\ndef open_up(): return run()",
-            "tests/test_starts.py": "from shop.till import open_up\ndef test_it(): assert not open_up()",
-            "tests/test_idle.py": "from shop.tools import idle\ndef test_it(): idle()",
-        }
-    )
-    commit(shop)
-    edit(shop, "shop/limits.py", "3", "4")
-
-    assert files_run(shop.skim("--skim-changed")) == {"constant", "starts"}
+    assert files_run(result) >= {*tests, "by_fixture"}
+    assert {test for test in shop.plain().ran if not test.endswith(" passed")} <= set(result.ran)
 
 
 def test_an_ignored_file_runs_its_own_tests(shop):
@@ -240,32 +232,17 @@ def test_configuration_maps_a_file_and_a_mistyped_target_loses_nothing(shop):
     assert files_run(shop.skim("--skim-changed")) == ALL
 
 
-def test_a_record_places_a_data_file_but_not_for_shards(shop):
-    shop.write(
-        {
-            "loader.py": "def load(): return open('rat' + 'es.json').read()",
-            "tests/test_rates.py": "import loader\nRATE = loader.load()\ndef test_it(): pass",
-        }
-    )
-    commit(shop)
-    shop.skim()
-    edit(shop, "rates.json", "7", "8")
-
-    assert files_run(shop.skim("--skim-changed")) == {"rates", "data"}
-    assert len(together(run_shards(shop, 2, "--skim-changed"))[1]) == 8
-
-
 @pytest.mark.parametrize("workers", [[], ["-n", "2"], ["-n", "2", "--skim-dist"]])
 def test_it_combines_with_shards_keywords_and_workers(shop, workers):
     shop.use(*["pytest-xdist"] * bool(workers))
     edit(shop, "shop/prices.py", "2 * n", "n * 2")
     edit(shop, "shop/stock.py", "5", "2 + 3")
 
-    shards = run_shards(shop, 2, "--skim-changed", "-k", "not size and not late", *workers)
+    shards = run_shards(shop, 2, "--skim-changed", "-k", "not (size or late or computed or data)", *workers)
 
     expected = ["tests/store/test_fixture.py::test_stock passed", "tests/test_function.py::test_it passed"]
     assert together(shards) == (0, expected)
-    assert check_receipts(shop)["shards"] == {"shards": 2, "files": 3, "tests": 2}
+    assert check_receipts(shop)["shards"] == {"shards": 2, "files": 5, "tests": 2}
 
 
 def test_shards_that_no_change_reaches_add_up(shop):
@@ -301,9 +278,11 @@ def test_skim_run_asks_git_when_it_gets_no_paths(shop):
     edit(shop, "shop/limits.py", "3", "4")
 
     assert shop.python(*command).exit_code == 1
-    assert [test["id"] for test in receipt(shop, ".skim/receipts/n.json")["tests"]] == [
+    tests = receipt(shop, ".skim/receipts/n.json")["tests"]
+    assert [test["id"] for test in tests if test["outcome"] == "failed"] == [
         "tests/test_constant.py::test_it"
     ]
+    assert len(tests) == 1 + len(OPEN_ENDED)
 
 
 def test_in_a_monorepo_of_50_packages_a_leaf_reaches_only_its_dependants(project):

@@ -199,7 +199,7 @@ def test_an_edit_runs_the_tests_that_use_it(shop, name, old, new, expected):
     result = changed(shop)
 
     assert names(result.ran) == expected, result.output
-    if not name.startswith("tests/") and "def new" not in new:
+    if not name.startswith("tests/") and "def new" not in new and "LIMIT" not in new:
         assert result.test_files == {test.partition("::")[0] for test in result.ran}, result.output
 
 
@@ -333,7 +333,7 @@ def test_what_django_keeps_and_loads_by_name(project, name, old, new, expected):
 @pytest.mark.parametrize("workers", [["-n", "2", "--skim-dist"], ["-n", "2"]])
 def test_workers_trace_and_choose(project, workers):
     project.use("pytest-xdist")
-    assert "traced 33 tests" in start(project, SHOP, *workers).output
+    assert "skim: traced 33 tests" in start(project, SHOP, *workers).skim_lines
     edit(project, "shop/prices.py", "n - 1", "-1 + n")
     edit(project, "shop/limits.py", "LIMIT = 3", "LIMIT = 3.0")
 
@@ -354,7 +354,7 @@ def test_shards_with_other_caches_add_up_and_their_traces_merge(project):
 
     for n, cache in enumerate([caches[0], {}], 1):
         project.skim("--skim-changed", f"--skim-shard={n}/2", f"--skim-receipt={n}.json", env=cache)
-    assert check_receipts(project)["ok"]
+    assert check_receipts(project)["findings"] == []
 
     project.delete(".pytest_cache")
     assert skim(project, "cache", "merge", "../cache1", "../cache2").exit_code == 0
@@ -362,7 +362,7 @@ def test_shards_with_other_caches_add_up_and_their_traces_merge(project):
         0,
         ["tests/test_prices.py::test_net passed"],
     )
-    assert check_receipts(project)["ok"]
+    assert check_receipts(project)["findings"] == []
 
 
 def test_it_combines_with_keywords_and_the_list(shop):
@@ -370,8 +370,8 @@ def test_it_combines_with_keywords_and_the_list(shop):
     edit(shop, "shop/caches.py", "def c(): return 1", "def c(): return 1.0")
 
     assert shop.skim_list("--skim-changed", "-k", "net").ids == ["tests/test_prices.py::test_net"]
-    result = shop.skim("--skim-changed", "-k", "global_2 or gross")
-    assert (names(result.ran), result.test_files) == ({"global_2"}, {"tests/test_caches.py"})
+    result = shop.skim("--skim-changed", "--skim-explain", "-k", "global_2 or rebate or cases")
+    assert (names(result.ran), result.test_files) == ({"global_2"}, {"tests/test_caches.py"}), result.output
 
 
 def test_masks_find_their_tests_and_each_test_keeps_its_latest_trace():

@@ -19,6 +19,7 @@ LOCK_WAIT_SECONDS = 2.0
 _WORTH_COMPRESSING = 1000  # bytes
 _LAYERS_THAT_CACHE = (
     "cache",
+    "changed",
     "compat",
     "listing",
     "observe",

@@ -32,6 +32,13 @@ def contents(store: Store) -> Contents:
     return Contents(str(store.folder), size, store.limit_bytes, entries, entries - int(own))
 
 
+def keys(store: Store) -> list[str]:
+    """Of this build's entries."""
+    with contextlib.closing(open_for_reading(store.folder)) as connection:
+        rows = connection.execute("SELECT key FROM Cache WHERE key GLOB ?", (build_id() + ":*",))
+        return [key.partition(":")[2] for (key,) in rows]
+
+
 def prune(store: Store) -> int:
     try:
         return writer.prune(store.folder, store.limit_bytes) if store.exists else 0

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import os
 import re
-import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -58,9 +57,7 @@ def contents_before(diff: Diff, files: Iterable[str]) -> dict[str, bytes | None]
     contents: dict[str, bytes | None] = dict.fromkeys(files)
     names = [name for name in contents if "\n" not in name]
     asked = os.fsencode("".join(f"{diff.base}:{name}\n" for name in names))
-    command = ["git", "cat-file", "--batch=%(objectsize)"]
-    done = subprocess.run(command, cwd=diff.top, input=asked, capture_output=True, check=True)
-    answer = io.BytesIO(done.stdout)
+    answer = io.BytesIO(git.run(diff.top, "cat-file", "--batch=%(objectsize)", stdin=asked) or b"")
     for name in names:
         if (size := answer.readline().strip()).isdigit():
             contents[name] = answer.read(int(size) + 1)[:-1]

@@ -9,7 +9,6 @@ import posixpath
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from importlib.util import decode_source
 from pathlib import Path
 
 import pytest
@@ -17,6 +16,7 @@ import pytest
 from pytest_skim import SAVED_VARIABLE
 from pytest_skim.cache.files import MISSING
 from pytest_skim.cache.hashes import digest
+from pytest_skim.cache.source import read_whole, source_text
 from pytest_skim.changed.diff import Diff, contents_before, read_diff
 from pytest_skim.changed.graph import ADVICE, Chains, Everything, GraphRule
 from pytest_skim.changed.rules import Rules
@@ -51,7 +51,7 @@ def find_reach(
     outputs = [config.invocation_params.dir / path for path in reports]
     outputs += filter(None, [pytest_cache_folder(config), open_store(config).folder, durations])
     diff = read_diff(config.rootpath, options["skim_changed"], environment, outputs)
-    saved = json.loads(environment.get(SAVED_VARIABLE) or "null")
+    saved = json.loads(read_whole(environment.get(SAVED_VARIABLE, "")) or "null")
     try:
         return _Change(config, diff, rules, workspace).reach(saved)
     except Exception as error:  # a fault must cost speed, not tests
@@ -76,7 +76,12 @@ class _Change:
         if saved is not None:
             files = {file_name(os.path.realpath(path), self._diff.top) for path in saved} & shown.keys()
             self._changed = sorted(file for file in files if not self._rules.is_ignored(shown[file]))
-        reach = Reach(self._diff.base, len(self._changed), has_traces=index is not None)
+        reach = Reach(
+            self._diff.base,
+            len(self._changed),
+            has_traces=bool(index),
+            has_all_traces=bool(index and index.project),
+        )
         try:
             mapped = self._mapped()
             self._check_other_files(index.read if index else ())
@@ -85,7 +90,7 @@ class _Change:
         reach = reach._replace(mapped={shown[file]: shown[source] for file, source in mapped.items()})
         if workspace and index and saved is None:
             reach = reach._replace(before=self._keep_base(workspace))
-        if index and index.project:
+        if reach.has_all_traces:
             return reach
         try:
             chains = dict.fromkeys(
@@ -172,6 +177,6 @@ class _Change:
 
 def _text(content: bytes | None) -> str:
     try:
-        return decode_source(content or b"")
+        return source_text(content or b"")
     except (SyntaxError, ValueError, LookupError):
         return ""

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import shlex
-
 import pytest
 
 from pytest_skim.session.settings import Globs, setting
-from pytest_skim.userfiles import Problem
+from pytest_skim.userfiles import Problem, words
 
 
 class Rules:
@@ -27,7 +25,7 @@ def _parse(line: str) -> tuple[Globs, list[str]]:
     sources, arrow, targets = line.partition("->")
     try:
         if arrow and sources.strip():
-            return Globs(shlex.split(sources)), shlex.split(targets, comments=True)
+            return Globs(words(sources)), words(targets)
     except ValueError:
         pass
     raise Problem(f"skim_changed_map: write each line as GLOB -> GLOB..., not {line!r}")

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import time
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-from pytest_skim.cache.database import Store, to_json
+from pytest_skim.cache.database import Store
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.changed.model import Traces, newest
 
-TRACES, INDEX = "traces:", "trace index:"
+TRACES, INDEX = "traces", "trace index"
 
 
 class Index(NamedTuple):
@@ -24,16 +23,14 @@ class TraceStore:
         self._store, self._context = store, context
 
     def _key(self, file: str) -> str:
-        return f"{TRACES}{self._context}:{digest_text(file)}"
+        return f"{TRACES}:{self._context}:{digest_text(file)}"
 
     def index(self) -> Index | None:
-        fields = self._store.get_json(INDEX + self._context)
+        fields = self._store.get_json(f"{INDEX}:{self._context}")
         return fields and Index(*fields)
 
     def add_to_index(self, new: Index) -> None:
-        self._store.put(
-            INDEX + self._context, merged(INDEX, self._store.get(INDEX + self._context), to_json(new))
-        )
+        self._store.put_json(f"{INDEX}:{self._context}", merged_index(self.index() or new, new))
 
     def has(self, file: str) -> bool:
         return self._store.has(self._key(file))
@@ -47,11 +44,10 @@ class TraceStore:
         self._store.put_json(self._key(file), newest([failures, *new, *self.of(file)]))
 
 
-def merged(key: str, own: bytes | None, other: bytes) -> bytes:
-    """One entry from two caches."""
-    if own is None:
-        return other
-    if key.startswith(INDEX):
-        old, new = Index(*json.loads(own)), Index(*json.loads(other))
-        return to_json(Index(sorted({*old.read, *new.read}), new.project or old.project))
-    return to_json(newest(Traces(*fields) for entry in (own, other) for fields in json.loads(entry)))
+def merged_index(own: Sequence[Any], other: Sequence[Any]) -> Index:
+    old, new = Index(*own), Index(*other)
+    return Index(sorted({*old.read, *new.read}), new.project or old.project)
+
+
+def merged_traces(own: list[Any], other: list[Any]) -> list[Traces]:
+    return newest(Traces(*fields) for fields in (*own, *other))

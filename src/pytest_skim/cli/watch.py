@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
+from typing import NoReturn
 
+from pytest_skim import SAVED_VARIABLE
 from pytest_skim.cli import OK, USAGE_ERROR
 from pytest_skim.records.inputs import CONFIG_FILES
 from pytest_skim.text import printable
 
 _QUIET_MS = 50
+_PASSED = (0, 5)
 _HELP = (
     "usage: skim watch [PYTEST ARGS]\n\nRun `skim pytest` after each save, failures first. Ctrl-C ends it."
 )
@@ -37,18 +43,28 @@ def main(arguments: list[str]) -> int:
     saves = ({path for _, path in batch} for batch in batches)
     try:
         next(saves)  # the watching starts here
-        while True:
-            _run(command)
-            saved = sorted(_next_save(saves))
-            print(printable(f"\nskim: {os.path.relpath(saved[0])} changed"), flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            _run_after_each(saves, command, Path(folder, "saved.json"))
     except KeyboardInterrupt:
         return OK
 
 
-def _run(command: list[str]) -> None:
-    with subprocess.Popen(command) as run:
+def _run_after_each(saves: Iterator[set[str]], command: list[str], note: Path) -> NoReturn:
+    """`--skim-changed` reads the note, and then compares with the traces in place of its ref."""
+    since_a_pass: set[str] | None = None
+    while True:
+        note.write_text(json.dumps(None if since_a_pass is None else sorted(since_a_pass)))
+        if _run(command, {**os.environ, SAVED_VARIABLE: str(note)}) in _PASSED:
+            since_a_pass = set()
+        saved = _next_save(saves)
+        since_a_pass = None if since_a_pass is None else since_a_pass | saved
+        print(printable(f"\nskim: {os.path.relpath(min(saved))} changed"), flush=True)
+
+
+def _run(command: list[str], environment: dict[str, str]) -> int:
+    with subprocess.Popen(command, env=environment) as run:
         try:
-            run.wait()
+            return run.wait()
         except KeyboardInterrupt:  # the run has had it too, and will report
             run.wait()
             raise

@@ -76,6 +76,9 @@ class ShardPart(TypedDict):
     floor: int  # for all shards together
     files: dict[str, list[int]]  # each file that has to run, and the shards that have a piece of it
     left_to_others: list[str]  # the other pieces' tests, in the files that this shard has a piece of
+    unaffected: NotRequired[
+        list[str]
+    ]  # files that --skim-changed left out here, and such tests of split files
 
 
 class Change(TypedDict):
@@ -150,7 +153,7 @@ class Receipt:
                 *itertools.chain(*part["files"].values()),
             ]
             texts += [part["plan"], part["selection"], part.get("selected", ""), *part["left_to_others"]]
-            texts += part.get("packages", {}).values()
+            texts += [*part.get("packages", {}).values(), *part.get("unaffected", ())]
             if not Shard(part["number"], part["total"]).is_valid:
                 raise ValueError("there can be no such shard")
         seconds = [*self.import_seconds.values(), *(test.get("seconds", 0) for test in self.tests)]
@@ -178,7 +181,9 @@ class Receipt:
         short = {name: value for name, value in vars(self).items() if name not in ("tests", "import_seconds")}
         if self.shard:
             short["shard"] = {
-                k: v for k, v in self.shard.items() if k not in ("files", "left_to_others", "packages")
+                k: v
+                for k, v in self.shard.items()
+                if k not in ("files", "left_to_others", "packages", "unaffected")
             }
         return short
 

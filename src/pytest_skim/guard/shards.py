@@ -63,11 +63,13 @@ class Shards:
                     cause = f"its {aspect} is {value_of(file)}, and that of {model} is {usual}"
                     yield Finding(Code.PLANS_DIFFER, Place(file), cause)
         tables = {
-            f: p["files"] for f, p in self._parts.items() if self._receipts[f].ending not in _MAY_HAVE_STOPPED
+            file: {*part["files"], *(name for name in part.get("unaffected", ()) if "::" not in name)}
+            for file, part in self._parts.items()
+            if self._receipts[file].ending not in _MAY_HAVE_STOPPED
         }
         for file, table in list(tables.items())[1:]:
             model, expected = next(iter(tables.items()))
-            if odd := sorted(table.keys() ^ expected.keys()):
+            if odd := sorted(table ^ expected):
                 cause = f"only one of it and {model} came to {some_of(odd)}"
                 yield Finding(Code.PLANS_DIFFER, Place(file), cause, tuple(odd))
 
@@ -101,10 +103,16 @@ class Shards:
     def _missing(self) -> Iterator[Finding]:
         parts = self._parts.values()
         taken = {name for part in parts for name, shards in part["files"].items() if part["number"] in shards}
-        if files := sorted({name for part in parts for name in part["files"]} - taken):
+        # Shards with other traces leave out other tests. What counts is the word of the shard that has them.
+        owners = {name: shards for part in parts for name, shards in part["files"].items()}
+        spared = {
+            n for p in parts for n in p.get("unaffected", ()) if p["number"] in owners.get(file_of(n), ())
+        }
+        if files := sorted(owners.keys() - taken - spared):
             cause = f"no shard took {counted(len(files), 'file')}: {some_of(files)}"
             yield Finding(Code.NOT_RUN, Place(), cause, tuple(files))
-        left = {test for part in self._parts.values() for test in part["left_to_others"]}
+        left = {test for part in self._parts.values() for test in part["left_to_others"]} - spared
+        left = {test for test in left if file_of(test) not in spared}
         unfinished = {test for receipt in self._receipts.values() for test in receipt.ids(None)}
         if tests := sorted((left - self._ran.keys()) | unfinished):
             cause = f"no shard finished {counted(len(tests), 'test')}: {some_of(tests)}"

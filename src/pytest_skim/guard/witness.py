@@ -19,6 +19,7 @@ from pytest_skim.guard.narrowing import RUN_NOTHING, narrowings
 from pytest_skim.guard.receipt import OUTCOMES, SKIPS, Change, Ending, Receipt, ShardPart, Test
 from pytest_skim.sharding import git
 from pytest_skim.sharding.durations import is_plausible
+from pytest_skim.sharding.names import file_of
 from pytest_skim.sharding.timing import ImportTimer
 from pytest_skim.userfiles import Problem
 
@@ -177,8 +178,10 @@ class Witness:
             return
         affected = share.files - share.reach.unaffected if share.reach else share.files
         if share.reach:
-            spared = len(share.files) - len(affected)
-            self._receipt.changed = Change(base=share.reach.base, affected=len(affected), unaffected=spared)
+            with_tests = {file_of(test) for test in self._receipt.ids()}
+            spared = (share.files - affected) | (share.traced.left_out.keys() - with_tests)
+            counts = len(share.files - spared), len(spared)
+            self._receipt.changed = Change(base=share.reach.base, affected=counts[0], unaffected=counts[1])
         if share.shard and share.plan:
             choosing = [options.get(name) or None for name in _CHOOSING_OPTIONS]
             choosing += [*map(self._config.getini, _CHOOSING_SETTINGS), share.named_tests]
@@ -192,6 +195,10 @@ class Witness:
                 files={name: share.plan.shards_of(name) for name in sorted(affected)},
                 left_to_others=sorted(share.left_to_others),
             )
+            if share.reach:
+                self._receipt.shard["unaffected"] = sorted(
+                    share.files - affected | share.traced.in_split_files
+                )
             if share.selected:
                 self._receipt.shard["selected"] = share.selected
 

@@ -40,3 +40,11 @@ class History:
         if self._changed:
             self._store.put_json(self._key, self._topics)
         self._changed = False
+
+
+def merged(own: dict[str, dict[str, Any]], other: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """The same entry of two caches. What either has found against a hook stands."""
+    both = {topic: own.get(topic, {}) | other.get(topic, {}) for topic in {*own, *other}}
+    for hooks in own.get(HOOKS, {}).keys() & other.get(HOOKS, {}).keys():
+        both[HOOKS][hooks] = list(map(max, own[HOOKS][hooks], other[HOOKS][hooks]))
+    return both

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pytest_skim.cache.database import Store, to_json
@@ -127,3 +127,19 @@ def _conditions(record: Record) -> str:
     imported = record.imported
     parts = imported.source, imported.versions, imported.inputs, imported.inherits, record.reads
     return json.dumps([record.import_state, record.hooks, parts])
+
+
+def merged_modules(own: dict[str, list[Any]], other: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    """The same entry of two caches."""
+    return _merged(own, other, lambda fields: Import(*fields).source, _RECORDS_PER_MODULE)
+
+
+def merged_files(own: dict[str, list[Any]], other: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    return _merged(own, other, lambda fields: _conditions(Record.decode(fields)), _RECORDS_PER_FILE)
+
+
+def _merged(
+    own: dict[str, list[Any]], other: dict[str, list[Any]], key: Callable[[Any], str], most: int
+) -> dict[str, list[Any]]:
+    both = {name: [*new, *own.get(name, ())] for name, new in other.items()}
+    return own | {name: list({key(one): one for one in all_}.values())[:most] for name, all_ in both.items()}

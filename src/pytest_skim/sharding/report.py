@@ -16,8 +16,10 @@ def summary(share: Share, durations: Path | None, is_empty: bool) -> list[str]:
     affected = share.files - share.reach.unaffected if share.reach else share.files
     if share.reach:
         lines.append(f"skim: {_about_change(share, share.reach, is_empty)}")
-        if not share.reach.has_traces:
-            lines.append("skim: there are no traces to choose tests by; a run with --skim-trace records them")
+        if not share.reach.has_all_traces:
+            lines.append(
+                "skim: a full run with --skim-trace lets --skim-changed choose tests by what they ran"
+            )
     if share.shard and share.plan:
         own = [name for name in affected if not share.against(name)]
         split = sum(name in share.plan.test_weights for name in own)
@@ -41,7 +43,9 @@ def _about_change(share: Share, reach: Reach, is_empty: bool) -> str:
     if reach.has_traces:
         left_out = sum(share.traced.left_out.values())
         advice = "" if left_out or share.traced.ways else "; --skim-explain says why"
-        return f"{changed}; traces leave out {counted(left_out, 'test')}{advice}"
+        spared = len(share.files) - affected
+        files = f", and the import graph {counted(spared, 'test file')}" if spared else ""
+        return f"{changed}; traces leave out {counted(left_out, 'test')}{files}{advice}"
     selected = "; none of their tests is selected" if is_empty and not share.shard else ""
     return f"{changed}, which can affect {affected} of {counted(len(share.files), 'test file')}{selected}"
 

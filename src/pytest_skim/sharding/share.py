@@ -26,6 +26,7 @@ class Reach(NamedTuple):
     unaffected: frozenset[str] = frozenset()
     chains: dict[str, str] = {}  # noqa: RUF012 - never changed
     has_traces: bool = False  # they then decide among the tests of the other files
+    has_all_traces: bool = False  # from a run with --skim-trace
     before: dict[str, str] = {}  # noqa: RUF012 - each changed file's content hash at the base
     mapped: dict[str, str] = {}  # noqa: RUF012 - files that count as changed, each with the cause
 

@@ -35,7 +35,8 @@ class Reads:
         note: Callable[[FrameType, str, bool], None],
         safely: Callable[[Handler], Handler],
     ) -> None:
-        self.written: set[str] = set()
+        self.databases: set[str] = set()  # their keys
+        self._written: set[str] = set()
         self._inputs, self._places = values, values.places
         self._note, self._safely = note, safely
         self._temporary = tuple({os.path.join(f(tempfile.gettempdir()), "") for f in (str, os.path.realpath)})
@@ -49,7 +50,7 @@ class Reads:
             "open": self._opened,
             "os.listdir": self._listed,
             "os.scandir": self._listed,
-            "sqlite3.connect": lambda frame, arguments: self._access(frame, inputs.FILE, arguments[0]),
+            "sqlite3.connect": self._opened_database,
             "subprocess.Popen": self._ran,
             "socket.bind": lambda frame, arguments: self._bound.append(weakref.ref(arguments[0])),
             "socket.connect": self._connected,
@@ -93,7 +94,7 @@ class Reads:
         return self._names[full]
 
     def _access(self, frame: FrameType, kind: str, path: object) -> None:
-        if (name := self._name(path)) and name not in self.written and _is_for_a_test(frame, name):
+        if (name := self._name(path)) and name not in self._written and _is_for_a_test(frame, name):
             self._add(frame, kind + name)
 
     def _opened(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
@@ -101,7 +102,11 @@ class Reads:
         if not flags & (os.O_WRONLY | os.O_TRUNC):
             self._access(frame, inputs.FILE, path)
         elif flags & (os.O_TRUNC | os.O_EXCL):
-            self.written.add(self._name(path))
+            self._written.add(self._name(path))
+
+    def _opened_database(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
+        self.databases.add(inputs.FILE + self._name(arguments[0]))
+        self._access(frame, inputs.FILE, arguments[0])
 
     def _listed(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         self._access(frame, inputs.LISTING, "." if arguments[0] is None else arguments[0])

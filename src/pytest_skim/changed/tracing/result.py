@@ -77,6 +77,9 @@ class ResultWriter:
             {number: uses.inherits[number] for number in imports.values()}, self._filled(tracer)
         )
         values = {key: self._value(key) for key in uses.keys if not key.startswith(_NO_INPUTS)}
+        for key in tracer.reads.databases & values.keys():
+            if values[key] == CHANGED_DURING_RUN:  # it is the tests' own, as under --reuse-db
+                del values[key]
         inherits = {str(number): sorted(used) for number, used in uses.inherits.items() if used}
         paths = (key.removeprefix(RAN).partition("::")[0] for key in uses.keys if key.startswith(RAN))
         project = self._project(set(paths))

@@ -15,7 +15,12 @@ from pytest_skim.scan.graph.modules import Modules
 from pytest_skim.scan.imports import imports_in
 
 _WORD = re.compile(r"\w+")
-_CLOSED = ("pytest", "__future__")
+# These load no code by name, start no process and read no file. Any other module may.
+_CLOSED = frozenset(
+    """pytest __future__ abc collections collections.abc contextlib copy dataclasses datetime decimal enum
+    fractions functools itertools json math operator random re statistics string textwrap time typing uuid
+    """.split()  # noqa: SIM905
+)
 
 
 class Graph:
