@@ -343,7 +343,7 @@ def test_workers_trace_and_choose(project, workers):
 def test_shards_with_other_caches_add_up_and_their_traces_merge(project):
     """test_prices.py is so long that it is split."""
     project.write(
-        {**SHOP, "tests/test_prices.py": SHOP["tests/test_prices.py"] + "# padding\n        " * 900}
+        {**SHOP, "tests/test_prices.py": "        # padding\n" * 900 + SHOP["tests/test_prices.py"]}
     )
     commit_all(project)
     git(project, "branch", "-M", "main")

@@ -175,7 +175,7 @@ class Recording:
             project = result.project._replace(library_names=parts.put(result.library_names))
             if first and not result.has_records:
                 modules = project.modules | {path: one for path, one in first.modules.items() if one[1]}
-                project = project._replace(modules=modules, files=first.files, unrecorded=first.unrecorded)
+                project = first._replace(modules=modules, library_names=project.library_names)
             for path, (source, _) in project.modules.items():
                 workspace.validity.edits.keep(path, source)
             run = result.run._replace(project=parts.put(project), mentions=parts.put(result.mentions))

@@ -89,7 +89,7 @@ class ResultWriter:
             self._library_names(tracer) if project.asked_for else [],
             mentions,
             self._read(values),
-            {file: Traces.of(of_file) for file, of_file in tests.items() if file in self._records},
+            {file: Traces.of(of_file) for file, of_file in tests.items()},
             self._has_records,
         )
 
