@@ -27,6 +27,7 @@ LAYERS = [
     "records",
     "cache",
     "compat",
+    "pyproject",
     "userfiles",
     "text",
     "__init__",

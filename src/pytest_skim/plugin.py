@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from pytest_skim import JOB_VARIABLE
+from pytest_skim import JOB_VARIABLE, may_have_tool_table, pyproject_of
 
 # `skim audit` loads this plugin into a run that must be plain pytest's, whatever the configuration says.
 _AUDIT = "pytest_skim.guard.audit.probe"
@@ -105,6 +105,11 @@ def _find_reach(*arguments: Any) -> Any:
 
 def _start(config: pytest.Config, options: Any, in_time: bool) -> None:
     plugins = config.pluginmanager
+    if may_have_tool_table(pyproject_of(config.rootpath, config.inipath)):
+        _import_without_rewriting(config)
+        from pytest_skim.compat.tool_table import adopt_tool_table
+
+        adopt_tool_table(config)
     if plugins.has_plugin(_AUDIT):
         return
     guards = None

@@ -10,6 +10,8 @@ from typing import Any
 
 import pytest
 
+from pytest_skim.compat.tool_table import adopt_tool_table
+
 
 class _SettingsRead(Exception):
     pass
@@ -31,6 +33,7 @@ def settings_only(
     try:
         with contextlib.suppress(_SettingsRead):
             config.parse(list(arguments))
+        adopt_tool_table(config)
         yield config
     finally:
         config._ensure_unconfigure()

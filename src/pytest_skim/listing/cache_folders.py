@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pytest_skim import may_have_tool_table, pyproject_of
 from pytest_skim.records.inputs import CONFIG_FILES
 
 
@@ -21,7 +22,8 @@ def homes(words: Sequence[str]) -> Iterator[Home]:
     overrides = dict(word.removeprefix("-o").split("=", 1) for word in words if "cache_dir=" in word)
     chosen = os.path.expanduser(os.environ.get("SKIM_CACHE_DIR", ""))
     candidates = (
-        (folder, {**_settings(folder, named), **overrides}) for folder in _upwards([*named, os.getcwd()])
+        (folder, {**_tool_table(folder), **_settings(folder, named), **overrides})
+        for folder in _upwards([*named, os.getcwd()])
     )
     if chosen:
         commands = next((_lines(found) for _, found in candidates if "skim_commands" in found), [])
@@ -48,6 +50,17 @@ def _upwards(paths: Sequence[str]) -> Iterator[str]:
             seen.add(folder)
             yield folder
             folder = os.path.dirname(folder)
+
+
+def _tool_table(folder: str) -> dict[str, Any]:
+    if not may_have_tool_table(path := pyproject_of(folder, None)):
+        return {}
+    from pytest_skim.pyproject import read_table, setting_of
+
+    try:
+        return {setting_of(key): value for key, value in read_table(path).items()}
+    except ValueError:  # pytest will say what is wrong with it
+        return {}
 
 
 def _settings(folder: str, named: Sequence[str]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FrameType
 from typing import Any
 
@@ -13,6 +13,7 @@ import pytest
 from pytest_skim.cache.database import Store
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat.config import ini_settings, option_defaults
+from pytest_skim.compat.tool_table import tool_settings
 from pytest_skim.records.installed import interpreter_identity
 from pytest_skim.records.places import Places
 
@@ -38,7 +39,7 @@ _NEUTRAL_PLUGIN_OPTIONS = """
 _NEUTRAL_SETTINGS = """
     addopts testpaths norecursedirs cache_dir console_output_style verbosity_* log_* junit_* timeout*
     skim skim_always skim_cache_* skim_with_coverage skim_floor skim_audit_accept skim_durations
-    skim_unsplit skim_changed_*
+    skim_unsplit skim_changed_* skim_ignore_inputs
 """
 
 
@@ -56,10 +57,11 @@ _is_neutral_setting = _one_of(_NEUTRAL_SETTINGS)
 class Context:
     """Each part is known by what a message would call it."""
 
-    def __init__(self, places: Places, environment: Mapping[str, str]) -> None:
+    def __init__(self, places: Places, environment: Mapping[str, str], ignored: Sequence[str]) -> None:
         self._places = places
         self._parts = {"the interpreter": digest_text(interpreter_identity(environment), pytest.__version__)}
         self._parts.update({f"the package {name}": one for name, one in places.installed.identities.items()})
+        self._parts["the setting skim_ignore_inputs"] = digest_text(*ignored)  # modules' records lack them
         self.of_modules = digest_text(*sorted(self._parts.items()))
         self.of_files = ""
 
@@ -69,7 +71,7 @@ class Context:
         for name, default in option_defaults(config).items():
             if name in given and not _is_neutral_option(name) and not _is_default(given[name], default):
                 parts[f"the option {name}"] = given[name]
-        for name, value in ini_settings(config).items():
+        for name, value in (tool_settings(config) | ini_settings(config)).items():
             if not _is_neutral_setting(name):
                 parts[f"the setting {name}"] = value
         if given.get("loadgroup"):  # xdist then changes the ids

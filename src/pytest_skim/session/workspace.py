@@ -55,7 +55,7 @@ class Workspace:
             settings.ignored_inputs,
             self._option,
         )
-        self.context = Context(self.places, environment)
+        self.context = Context(self.places, environment, settings.ignored_inputs)
         is_cleared = bool(vars(config.known_args_namespace).get("cacheclear"))
         self.module_records = ModuleRecords(store, self.context.of_modules, is_empty=is_cleared)
         self.validity = Validity(self.module_records, Parts(store), self.inputs, Edits(store, self.inputs))

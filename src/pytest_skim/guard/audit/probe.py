@@ -17,6 +17,7 @@ import pytest
 from pytest_skim.compat import outcomes as compat
 from pytest_skim.compat.collection import is_doctest_module, named_paths
 from pytest_skim.compat.config import ini_settings
+from pytest_skim.compat.tool_table import adopt_tool_table
 from pytest_skim.guard.audit import blame, nodes
 from pytest_skim.guard.audit.collection import (
     ACCEPT,
@@ -43,6 +44,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     __tracebackhide__ = True
     # Taken out, or a pytest that the project starts would see them too.
     report, with_marks = os.environ.pop(REPORT_VARIABLE), os.environ.pop(MARKS_VARIABLE, "")
+    adopt_tool_table(early_config)
     pause = Pause()
     early_config.pluginmanager.register(Probe(early_config, Path(report), bool(with_marks), pause))
     early_config.known_args_namespace.no_cov = True  # the last real run's data must stay
