@@ -1,4 +1,4 @@
-"""The installed distributions, identified by what their RECORD says they contain."""
+"""The installed distributions, identified by what their RECORD says they contain, or by conda's build."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 from pytest_skim.cache.files import MISSING, FileHashes
 from pytest_skim.cache.hashes import digest, digest_text
+from pytest_skim.cache.source import read_whole
 
 # These lines differ between two installations of one wheel.
 _INCIDENTAL = re.compile(rb"\.\./|.*\.pyc,|[^/]*\.dist-info/(?!entry_points\.txt|METADATA)")
@@ -33,6 +34,7 @@ class Installed:
 
     def __init__(self, hashes: FileHashes) -> None:
         self._records: dict[str, dict[str, list[str]]] = {}  # site folder -> first path part -> RECORDs
+        self._local: set[tuple[str, str]] = set()  # site folders and first path parts
         self._listed: dict[str, set[str]] = {}
         self.records: list[str] = []  # the files that the identity comes from
         self.identities: dict[str, str] = {}  # by a distribution's name
@@ -48,23 +50,37 @@ class Installed:
                 ):
                     self.identities.setdefault(name.partition("-")[0], identity)
                     self.versions.setdefault(name.partition("-")[0], name.partition("-")[2])
+            if folder.endswith("site-packages"):
+                self._add_condas(folder, hashes)
         self._sites = sorted((os.path.join(folder, "") for folder in self._records), key=len, reverse=True)
         self.identity = digest_text(*sorted(self.identities.items()))
 
     def _add(self, site: str, name: str, hashes: FileHashes) -> str:
         record = os.path.join(site, name, "RECORD")
-        summary = hashes.derived(record, _summarise)
+        identity, *first_parts = hashes.derived(record, _record_summary).split("/")
         self.records.append(record)
-        if summary in (MISSING, ""):
+        if identity in (MISSING, ""):
+            self._local.update((site, part) for part in first_parts)
             self.records.append(os.path.join(site, name, "entry_points.txt"))
             entry_points = hashes.content(self.records[-1])
-            is_in_site_folder = summary == "" or site.endswith("-packages")
+            is_in_site_folder = identity == "" or site.endswith("-packages")
             # Without the version, which is often stamped anew for every commit.
             return f"{re.split(r'[-.]', name)[0]} {entry_points}" if is_in_site_folder else ""
-        identity, *first_parts = summary.split("/")
         for part in first_parts:
             self._records.setdefault(site, {}).setdefault(part, []).append(record)
         return identity
+
+    def _add_condas(self, site: str, hashes: FileHashes) -> None:
+        """Many of conda's packages have no RECORD. Its own list stands for one."""
+        lib = os.path.dirname(site) if os.name == "nt" else os.path.dirname(os.path.dirname(site))
+        folder = os.path.join(os.path.dirname(lib), "conda-meta")
+        for name in os.listdir(folder) if os.path.isdir(folder) else ():
+            if name.endswith(".json"):
+                self.records.append(record := os.path.join(folder, name))
+                self.identities[f"{name.rsplit('-', 2)[0]} of conda"] = name  # with its version and build
+                for part in hashes.derived(record, _conda_summary).split("/")[1:]:
+                    if (site, part) not in self._local:  # pip has replaced it, and conda was not told
+                        self._records.setdefault(site, {}).setdefault(part, []).append(record)
 
     def is_under_site(self, path: str) -> bool:
         return path.startswith(tuple(self._sites))
@@ -83,7 +99,10 @@ class Installed:
         relative = path[len(site) :].replace(os.sep, "/")
         for record in self._records[site[:-1]].get(relative.partition("/")[0], ()):
             if record not in self._listed:
-                self._listed[record] = {_file_of(line) for line in _lines(record)}
+                is_condas = record.endswith(".json")
+                self._listed[record] = (
+                    _conda_files(record) if is_condas else set(map(_file_of, _lines(record)))
+                )
             if relative in self._listed[record]:
                 return True
         return False
@@ -98,14 +117,36 @@ def _file_of(line: bytes) -> str:
     return os.fsdecode(line.rsplit(b",", 2)[0].strip(b'"'))
 
 
-def _summarise(record: str) -> str:
-    """Its identity and the first parts of its paths, joined by "/". Empty for a local install."""
-    try:
-        with open(os.path.join(os.path.dirname(record), "direct_url.json"), "rb") as file:
-            if json.load(file)["url"].startswith("file:"):
-                return ""
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        pass
+def _record_summary(record: str) -> str:
+    """Its identity and the first parts of its paths, joined by "/". A local install has no identity."""
     lines = sorted(_lines(record))
     first_parts = {_file_of(line).partition("/")[0] for line in lines}
-    return "/".join([digest(b"\n".join(lines)), *sorted(first_parts)])
+    return "/".join(
+        ["" if _is_local(os.path.dirname(record)) else digest(b"\n".join(lines)), *sorted(first_parts)]
+    )
+
+
+def _is_local(folder: str) -> bool:
+    """conda's packages name the folder in which they were built."""
+    try:
+        with open(os.path.join(folder, "direct_url.json"), "rb") as file:
+            if not json.load(file)["url"].startswith("file:"):
+                return False
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return False
+    return (read_whole(os.path.join(folder, "INSTALLER")) or b"").strip() != b"conda"
+
+
+def _conda_files(record: str) -> set[str]:
+    """Those in site-packages, by their paths from there."""
+    try:
+        paths = json.loads(read_whole(record) or b"")["files"]
+        return {path.replace("\\", "/").partition("site-packages/")[2] for path in paths} - {""}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return set()
+
+
+def _conda_summary(record: str) -> str:
+    return "/".join(
+        ["", *sorted({path.partition("/")[0] for path in _conda_files(record)} - {"__pycache__"})]
+    )
