@@ -112,3 +112,12 @@ def test_parameters_that_another_shards_file_supplies_are_not_lost(project, fill
 
     assert together(run_shards(project, 2)) == (0, sorted(expected.ran))
     assert len(expected.ran) == 3
+
+
+@pytest.mark.thorough
+def test_what_syrupy_keeps_is_not_blamed_on_another_hook(fruit):
+    fruit.use("syrupy")
+    fruit.write(conftest="def pytest_generate_tests(metafunc): pass")
+    fruit.skim()
+
+    assert fruit.agree("-k", "slice").test_files == {"test_pear.py"}

@@ -7,6 +7,7 @@ import copy
 import functools
 import io
 import logging
+import sys
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
@@ -93,14 +94,17 @@ def function_attributes(item: pytest.Item) -> dict[str, Any]:
 def places_to_keep(session: pytest.Session, plugins: Iterable[object]) -> dict[object, object]:
     """Where hooks can leave something without a global name: their plugins, the config and the session."""
     config, found = session.config, dict[object, object]()
-    for number, owner in enumerate([config, config.option, session, *plugins]):
+    owners = [config, config.option, session, *plugins]
+    # A known syrupy keeps each file there, and its adapter sees to that.
+    adapted = None if sys.modules.get("syrupy") in owners else "_syrupy"
+    for number, owner in enumerate(owners):
         for name, value in getattr(owner, "__dict__", {}).items():
             is_pytests = number < 3 and (name in _SET_BY_PYTEST or (name[0] == "_" and "cache" in name))
             is_global = type(owner) is type(pytest) and not isinstance(value, io.IOBase)
             is_skims = type(value) is type(copies) and value.__globals__["__name__"].startswith(
                 "pytest_skim."
             )
-            if not (is_pytests or is_global or is_skims):
+            if not (is_pytests or is_global or is_skims or name == adapted):
                 found[number, name] = value
     return found | config.stash._storage | session.stash._storage
 
