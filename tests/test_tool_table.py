@@ -121,14 +121,14 @@ def test_it_switches_skim_on_and_a_change_to_it_voids_the_records(fruit):
         flavours="import os\nNAMES = [os.getenv('FLAVOUR', 'old')]",
         test_figs="import flavours, pytest\n@pytest.mark.parametrize('x', flavours.NAMES)\ndef test_it(x): pass",
     )
-    fruit.pytest()
+    fruit.pytest("--strict-config")
     assert fruit.pytest("--strict-config", "-k", "peel").test_files == {"test_apple.py"}
 
     fruit.write({"pyproject.toml": table})
-    fruit.pytest()
+    fruit.pytest("--strict-config")
 
     assert fruit.agree("--strict-config", "-k", "new", env={"FLAVOUR": "new"}).ran == [
-        "test_figs.py::test_it[new]"
+        "test_figs.py::test_it[new] passed"
     ]
 
 

@@ -31,8 +31,8 @@ _KEPT_BY_PYTHON = frozenset(
 )
 _MOST_STATEMENTS = 1000
 _OF_PYTEST = ("pytest", "_pytest")
-# Their own tables only keep track of live threads and objects, by numbers that differ on every run.
-_BOOKKEEPERS = frozenset({"threading", "weakref", "multiprocessing"})
+# Their tables only keep track of live threads, processes and objects, by numbers that differ on every run.
+_BOOKKEEPERS = frozenset({"threading", "weakref", "multiprocessing", "subprocess"})
 _OF_THE_PROCESS = Holder(REBOUND, "", EVERY_IMPORT)
 
 

@@ -7,7 +7,7 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from types import FrameType
 from typing import Any, NamedTuple, Protocol
 
@@ -16,6 +16,7 @@ from pytest_skim.compat.importing import import_attempts
 from pytest_skim.observe import interceptors, objects
 from pytest_skim.observe.observation import Kept, Observation
 from pytest_skim.records import inputs
+from pytest_skim.records.commands import asks_about_the_machine
 from pytest_skim.records.inputs import Inputs
 from pytest_skim.records.model import REBOUND, Holder
 from pytest_skim.records.places import Owner
@@ -63,6 +64,16 @@ class Askers(NamedTuple):
     frames: list[FrameType]
 
 
+class Unwatched(NamedTuple):
+    """A use of something that cannot be checked again."""
+
+    what: str
+    path: str
+    line: int
+    command: tuple[str, ...]
+    during: str  # the import of this module or test file; empty in a hook
+
+
 class Observations(Protocol):
     start_up: Observation
 
@@ -83,6 +94,7 @@ class Watcher:
     def __init__(self, observations: Observations, values: Inputs) -> None:
         # What was read while a function ran. It may have kept that for later callers.
         self.kept: Kept = {}
+        self.unwatched: dict[Unwatched, None] = {}
         self.writes = 0  # to files and variables
         self.opened_to_write = 0  # any file, also in a tool's folder
         self._refuses_writes = False
@@ -340,16 +352,19 @@ class Watcher:
         return bool(where) and self._places.is_project(where)
 
     def _ran(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
-        _, words, folder, _ = arguments
+        _, words, folder, environment = arguments
         argv = words.split() if isinstance(words, str) else [os.fsdecode(word) for word in words]
         askers = self.askers(frame)
         if askers and askers.project:
-            name = self._inputs.commands.name(argv, os.path.abspath(os.fsdecode(folder or ".")))
+            folder = os.fsdecode(folder or ".")
+            name = self._inputs.commands.name(argv, os.path.abspath(folder), environment)
             program = os.path.basename(argv[0])
             if name is not None:
                 self.depend(askers, inputs.COMMAND + name)
+                if not os.path.isabs(folder) and not asks_about_the_machine(name):
+                    self.depend(askers, inputs.WORKING_FOLDER)
             elif not self._inputs.is_ignored(program):
-                self.give_up(askers, f"runs {program}")
+                self.give_up(askers, f"runs {program}", argv)
 
     def _opened_database(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         if os.fsdecode(arguments[0]) not in ("", ":memory:") and "mode=memory" not in str(arguments[0]):
@@ -360,12 +375,14 @@ class Watcher:
         if askers and askers.project and askers.modules[:1] != ["subprocess"]:
             self.give_up(askers, what)
 
-    def give_up(self, askers: Askers, what: str) -> None:
+    def give_up(self, askers: Askers, what: str, command: Sequence[str] = ()) -> None:
         culprit, current = self._places.portable(askers.project[0]), self._observations.current
         if not self._inputs.is_ignored(culprit):
             why = f"{what} during collection" + ("" if culprit == current.path else f", in {culprit}")
             current.unwatchable = current.unwatchable or why
             self._keep(askers, UNWATCHABLE + why)
+            lines = (one.f_lineno for one in askers.frames if one.f_code.co_filename == askers.project[0])
+            self.unwatched[Unwatched(what, culprit, next(lines, 0), tuple(command), current.path)] = None
 
 
 def _is_behind_a_cache(frame: FrameType, caller: FrameType) -> bool:

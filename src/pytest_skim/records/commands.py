@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from pytest_skim.cache.files import MISSING
 from pytest_skim.cache.hashes import digest
+from pytest_skim.records import git
 from pytest_skim.records.places import Places
 
 # What the standard library and joblib run to learn about the machine, and pandas' locale list.
@@ -25,6 +26,15 @@ _TIMEOUT_SECONDS = 20
 _SHELL_SYNTAX = re.compile(r"""[;&|<>$`()\\\n'"*?~#]""")
 
 
+def _matches(argv: Sequence[str], patterns: Sequence[str]) -> bool:
+    return any(fnmatch.fnmatchcase(" ".join(argv), pattern) for pattern in patterns)
+
+
+def asks_about_the_machine(name: str) -> bool:
+    """Then its folder does not matter."""
+    return _matches(json.loads(name)[1:], KNOWN)
+
+
 class Commands:
     """The allowed list comes from the configuration. A cache entry cannot add to it."""
 
@@ -33,29 +43,41 @@ class Commands:
         self._places = places
         self._environment = environment
 
-    def name(self, argv: Sequence[str], folder: str) -> str | None:
+    def name(
+        self, argv: Sequence[str], folder: str, environment: Mapping[str, str] | None = None
+    ) -> str | None:
         """The input's name, or None if the command is not one to run again."""
         if list(argv[:2]) == ["/bin/sh", "-c"] and len(argv) == 3 and not _SHELL_SYNTAX.search(argv[2]):
             argv = argv[2].split()
-        if not self._is_allowed(argv):
-            return None
-        is_known = any(fnmatch.fnmatchcase(" ".join(argv), pattern) for pattern in KNOWN)
-        return json.dumps(["." if is_known else self._places.portable(folder), *argv])
+        if not _matches(argv, self._allowed):
+            if not self._is_the_same_git(argv, os.environ if environment is None else environment):
+                return None
+            argv, folder = git.normalised(argv, folder)
+            if not git.only_reads(argv):
+                return None
+        return json.dumps(["." if _matches(argv, KNOWN) else self._places.portable(folder), *argv])
 
-    def _is_allowed(self, argv: Sequence[str]) -> bool:
-        return any(fnmatch.fnmatchcase(" ".join(argv), pattern) for pattern in self._allowed)
+    def _is_the_same_git(self, argv: Sequence[str], environment: Mapping[str, str]) -> bool:
+        """As the one that `output` would run."""
+        if not argv or os.path.basename(argv[0]).lower() not in ("git", "git.exe"):
+            return False
+        import shutil
+
+        program = shutil.which("git", path=self._environment.get("PATH"))
+        is_found_alike = shutil.which(argv[0], path=os.pathsep.join(os.get_exec_path(environment))) == program
+        return is_found_alike and git.own_variables(environment) == git.own_variables(self._environment)
 
     def output(self, name: str) -> str:
         import subprocess
 
         folder, *argv = json.loads(name)
-        if not self._is_allowed(argv):
+        if not (_matches(argv, self._allowed) or git.only_reads(argv)):
             return os.urandom(8).hex()
         try:
             done = subprocess.run(
                 argv,
                 cwd=self._places.local(folder),
-                env=self._environment,
+                env={**self._environment, "GIT_OPTIONAL_LOCKS": "0"},  # or `git status` writes the index
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=_TIMEOUT_SECONDS,

@@ -14,6 +14,7 @@ WHOLE = "whole"  # file -> source hash: a run had to start again after sparing s
 HOOKS = "hooks"  # hooks -> what experiments have shown of them
 SUBMODULES = "submodules"  # file -> those that it uses at import, and leaves to earlier files to load
 WALK = "walk"  # "files" -> the most that a run has come to
+START_UP = "start-up"  # a part of it -> what it last did that cannot be checked again
 FAILED = "failed"  # file -> True: its last collection gave an error
 
 

@@ -180,7 +180,7 @@ class Validity:
                 ran = [TOP_LEVEL, *self.usage(record).trace.ran.get(path, ())] if record.trace else []
                 if not ran or edit.touches(ran):
                     return Staleness("changed")
-            return self._check_use(record, record.versions, by_listing) or self._check_inherited(record)
+            return self._check_use(record, record.versions, by_listing) or self.check_inherited(record)
         except Evicted:
             return _EVICTED
 
@@ -196,7 +196,7 @@ class Validity:
             return Staleness(use) if use else None
         return None
 
-    def _check_inherited(self, record: Import) -> Staleness | None:
+    def check_inherited(self, record: Import) -> Staleness | None:
         """Without recursion: each filler of a cache inherits from the one before it."""
         versions, known = record.versions, self._inherited
         pending = [key for key in record.inherits if known.get((key, versions), True)]

@@ -81,6 +81,10 @@ class Context:
         self.of_files = digest_text(*sorted(self._parts.items()))
         self._store = store
 
+    def add(self, name: str) -> None:
+        self._parts[name] = "+"
+        self.of_files = digest_text(*sorted(self._parts.items()))
+
     def what_changed(self) -> str:
         """Since the last run that made records."""
         last = self._store.get_json(_LAST) or self._parts

@@ -57,6 +57,8 @@ class Judge:
         workspace, problems = self._workspace, []
         workspace.modules.follow_sys_path()
         workspace.modules.settle()
+        if workspace.unrecorded_because:
+            return None, Staleness(workspace.unrecorded_because, permanent=True)
         records = workspace.records.records(file.key)
         for record in records:
             if (problem := self._problem(file, record, hooks)) is None:

@@ -134,6 +134,11 @@ class Plugins:
             self._within_files[folder] = [hook.plugin for hook in self.unknown(hooks)]
         return self._within_files[folder]
 
+    def of_the_project(self, hook: str) -> list[object]:
+        """Its plugins and conftests that have this hook."""
+        plugins = (one.plugin for one in getattr(self._config.hook, hook).get_hookimpls())
+        return [plugin for plugin in plugins if (file := _home(plugin)[1]) and self._places.is_project(file)]
+
     def conftest_values(self, name: str) -> list[Any]:
         return [value for _, conftest in self._conftests if (value := getattr(conftest, name, None))]
 

@@ -91,6 +91,17 @@ class Recorder:
         workspace.records.save()
         workspace.context.save()
 
+    def record_start_up(self) -> None:
+        """In a run that records no file: the modules so far, so that the next need not trace them."""
+        validity = self._validity
+        stored = {path: validity.stored(path) or Import() for path in validity.observed}
+        if any(
+            self._has_new_record(p) or stored[p].values != one.values for p, one in validity.observed.items()
+        ):
+            for record in list(validity.observed.values()):
+                self._workspace.modules.add_missing(record.imports)
+            self._save_modules(self.versions.of_this_run(validity.observed.values(), []), [])
+
     def _add(self, file: File, record: Record) -> None:
         self._workspace.records.remove(file.key, file.record)
         self._workspace.records.add(file.key, record)

@@ -163,6 +163,8 @@ class Review:
         skipper = self._skipper
         with skipper.contained():
             skipper.objections()
+            if self._workspace.unrecorded_because:  # no test is left out
+                return None
             is_new = any(f.is_imported and f.record is None and not _is_routine(f) for f in skipper.files)
             if skipper.hooks.unknown and items and (is_new or skipper.hooks.are_untried):
                 from pytest_skim.session.experiment import Experiment
@@ -235,6 +237,8 @@ class Review:
         arranged: dict[File | None, Items] = {file: [] for file in imported}
         for file, run in self.order:
             arranged.setdefault(file, []).extend(run)
+        if self._workspace.unrecorded_because:
+            return  # there is no record to compare with, and none to write
         is_untouched = not self._skipper.has_skipped_tests() and present == original
         for file in imported:
             if is_untouched and file.repeats_its_record() and not file.observed:

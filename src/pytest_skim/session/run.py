@@ -15,8 +15,9 @@ import pytest
 from pytest_skim.compat import collection as compat
 from pytest_skim.compat import shortcuts
 from pytest_skim.plan.expression import ExpressionError
-from pytest_skim.session import reasons, report
+from pytest_skim.session import futility, reasons, report
 from pytest_skim.session.context import neutral_option_reads
+from pytest_skim.session.files import File
 from pytest_skim.session.recorder import Recorder
 from pytest_skim.session.restart import Restart
 from pytest_skim.session.review import Abandoned, Review
@@ -137,6 +138,15 @@ class Run:
         return self._workspace
 
     @property
+    def skipper(self) -> Skipper | None:
+        """During collection, unless `idle_because` says why not."""
+        return self._skipper
+
+    @property
+    def idle_because(self) -> str:
+        return self._idle_because
+
+    @property
     def restarted_because(self) -> str:
         return self._restart.earlier_reason
 
@@ -172,6 +182,22 @@ class Run:
                 self._workspace.open_records(self._from_controller.get("as_of", math.inf))
                 reads = neutral_option_reads(config.option, self._workspace.observer.watcher.option_read)
                 self._until_collected.enter_context(reads)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_report_header(self) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        with contextlib.ExitStack() as stack:
+            with self._contained():
+                if self._workspace and (
+                    plugins := self._workspace.plugins.of_the_project("pytest_report_header")
+                ):
+                    from pytest_skim.session import header
+
+                    stack.enter_context(header.watching(self._workspace, plugins))
+            result = yield
+            with self._contained():
+                stack.close()
+        return result
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -212,6 +238,7 @@ class Run:
         except ExpressionError:
             self._idle_because = "skim cannot read the -k or -m expression"
             return
+        skipper.before_first_file = self._consider_recording
         skipper.between_files = self._pause.resume
         skipper.may_restart = self._from_controller.get("may_restart", self._restart.is_possible)
         skipper.may_fork = not hasattr(config, "workerinput")
@@ -233,6 +260,15 @@ class Run:
         if self._skipper is not None and self._skipper.is_helper:
             self._skipper.helpers.finish(self._write_for_a_helper)
         return (yield)
+
+    def _consider_recording(self, first: File) -> None:
+        workspace, skipper = self._workspace, self._skipper
+        # A choice of files uses even outdated records, for the effects of the files that it leaves out.
+        if workspace is None or skipper is None or skipper.gate or skipper.selection.by_name:
+            return
+        if not workspace.modules.records_nothing and (why := futility.cause(workspace, first.key)):
+            self._recorder.record_start_up()
+            workspace.do_without_records(why)
 
     def _write_for_a_helper(self) -> None:
         if self._review.finish(self._recorder):
@@ -256,13 +292,16 @@ class Run:
                 self._idle_because = "of an internal fault"
             if skipper.files:
                 self._outcome["summary"] = report.summary(
-                    skipper.files, skipper.objection or skipper.needs_own
+                    skipper.files,
+                    skipper.objection or skipper.needs_own or skipper.workspace.unrecorded_because,
                 )
             if vars(self._config.option)["skim_explain"]:
                 self._outcome["explanation"] = report.explanation(skipper.files)
         if skipper is not None and workspace is not None:
             workspace.observer.stop()
             may_record = is_complete and self._is_spokesman and "restart" not in self._outcome
+            if may_record:
+                futility.remember(workspace)
             if may_record and self._review.finish(self._recorder):
                 with skipper.contained():
                     self._onlooker.end(self._collection)

@@ -59,6 +59,7 @@ class Skipper:
         self.effects = Effects(workspace, self.files)
         self.judge = Judge(workspace, static, self.effects)
         self.first_search_path = [entry for entry in sys.path if isinstance(entry, str)]
+        self.before_first_file: Callable[[File], None] = lambda file: None
         self.before_import: Callable[[File], None] = lambda file: None
         self.also_needed: Callable[[list[File]], list[File]] = lambda files: []  # asked after the walk
         self.between_files: Callable[[], None] = lambda: None
@@ -190,6 +191,8 @@ class Skipper:
         file.turn, file.position = len(self.files), self._item_count
         if not self.files:
             self.workspace.observer.first_file_is_next()
+            with self.workspace.observer.paused():
+                self.before_first_file(file)
         self.files.append(file)
         if self.problem and self.may_restart:  # importing more would be wasted
             return []

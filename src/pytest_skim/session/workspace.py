@@ -40,6 +40,7 @@ class Workspace:
         self.settings = settings
         self.store = store
         self.started_ns = time.time_ns()
+        self.unrecorded_because = ""
         self._naming: Naming | None = None
         self._options: dict[str, object] = {}
         self.hashes = FileHashes(store)
@@ -69,6 +70,17 @@ class Workspace:
         self.records = RecordStore(self.store, self.context.of_files)
         self.module_records.reload()
         self.validity.forget(stored=True)
+
+    def set_records_apart(self, condition: str) -> None:
+        """From those of the runs without this condition. Call before the first file."""
+        self.context.add(condition)
+        self.records = RecordStore(self.store, self.context.of_files, self._as_of)
+
+    def do_without_records(self, why: str) -> None:
+        """Modules load untraced from now on, so no file's record could be checked either."""
+        self.unrecorded_because = why
+        self.modules.records_nothing = True
+        self.records = RecordStore(self.store, self.context.of_files, as_of=-math.inf)
 
     def catch_up(self, swapped: Mapping[str, CodeType]) -> None:
         """Forget all that was learnt of files and of the cache. These modules have been given new code."""
@@ -100,6 +112,7 @@ class Workspace:
         self._options.update(vars(self.config.option))
         self.context.add_options(self.config, self.store)
         context = self.context.of_files
+        self._as_of = as_of
         self.records = RecordStore(self.store, context, as_of)
         self.history = History(self.store, context)
         # An error stays known when the context changes.
