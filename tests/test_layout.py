@@ -11,6 +11,7 @@ PACKAGE = Path(pytest_skim.__file__).parent
 LAYERS = [
     "__main__",
     "cli",
+    "doctor",
     "baseline",
     "plugin",
     "warm",

@@ -8,6 +8,7 @@ import sys
 OK, CHECK_FAILED, INTERRUPTED, USAGE_ERROR = 0, 1, 2, 4  # as pytest
 _BROKEN_PIPE = 141  # as a shell reports it
 _COMMANDS = {
+    "doctor": "compare skim with plain pytest, and name what blocks skipping",
     "pytest": "run `pytest --skim` from a warm process",
     "watch": "run `skim pytest` after each save",
     "warm": "show or stop the warm process",

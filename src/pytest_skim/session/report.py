@@ -21,7 +21,7 @@ _ADVICE = {
     Reason.SELECTED: "a narrower -k or -m lets it skip more",
     Reason.NO_RECORD: "the next run can skip them, and --skim-name needs no record",
     Reason.STALE: "they are recorded again now",
-    Reason.UNWATCHABLE: "see skim_commands and skim_ignore_inputs",
+    Reason.UNWATCHABLE: "`skim doctor` names the lines, and the settings that help",
 }
 
 

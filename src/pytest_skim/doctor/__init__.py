@@ -1,0 +1,1 @@
+"""`skim doctor`: the collections that it compares, and its report."""
