@@ -60,7 +60,7 @@ def ini_settings(config: pytest.Config) -> dict[str, object]:
     if written is None:
         written = config.inicfg
     settings = {name: getattr(value, "value", value) for name, value in written.items()}
-    for override in config.option.override_ini or ():
+    for override in getattr(config.option, "override_ini", None) or ():
         name, _, value = override.partition("=")
         settings[name] = value
     return settings

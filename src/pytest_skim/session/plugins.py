@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pluggy
 import pytest
 
-from pytest_skim.compat.collection import defines_fixtures, hooks_within
+from pytest_skim.compat.collection import defines_fixtures, hooks_of, hooks_within
 from pytest_skim.compat.plugins import BYSTANDERS, KNOWN, Known
 from pytest_skim.records.locate import location_of
 from pytest_skim.records.places import Owner, Places
@@ -136,7 +136,7 @@ class Plugins:
 
     def of_the_project(self, hook: str) -> list[object]:
         """Its plugins and conftests that have this hook."""
-        plugins = (one.plugin for one in getattr(self._config.hook, hook).get_hookimpls())
+        plugins = (one.plugin for one in hooks_of(self._config.hook, hook))
         return [plugin for plugin in plugins if (file := _home(plugin)[1]) and self._places.is_project(file)]
 
     def conftest_values(self, name: str) -> list[Any]:
