@@ -95,6 +95,7 @@ class Watcher:
         # What was read while a function ran. It may have kept that for later callers.
         self.kept: Kept = {}
         self.unwatched: dict[Unwatched, None] = {}
+        self.is_recording = True  # if not, it spares itself the commonest inputs
         self.writes = 0  # to files and variables
         self.opened_to_write = 0  # any file, also in a tool's folder
         self._refuses_writes = False
@@ -294,7 +295,8 @@ class Watcher:
             )
 
     def _probed(self, frame: FrameType, path: object) -> None:
-        if _caller(frame) == "inspect":  # to find a frame's module, it looks at the path of every module
+        # To find a frame's module, `inspect` looks at the path of every module.
+        if not self.is_recording or _caller(frame) == "inspect":
             return
         if access := self._path_access(frame, path):
             askers, name = access
@@ -340,7 +342,7 @@ class Watcher:
             self._observations.current.effects.setdefault(holder.key, set())
 
     def _imported(self, frame: FrameType, name: str) -> None:
-        askers = self.askers(_past_importlib(frame))
+        askers = self.askers(_past_importlib(frame)) if self.is_recording else None
         if askers and (askers.project or (askers.libraries and self._is_in_project(name))):
             self._observations.imported(name)
             self._keep(askers, IMPORTED + name)

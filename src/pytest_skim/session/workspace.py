@@ -79,7 +79,7 @@ class Workspace:
     def do_without_records(self, why: str) -> None:
         """Modules load untraced from now on, so no file's record could be checked either."""
         self.unrecorded_because = why
-        self.modules.records_nothing = True
+        self.modules.records_nothing, self.observer.watcher.is_recording = True, False
         self.records = RecordStore(self.store, self.context.of_files, as_of=-math.inf)
 
     def catch_up(self, swapped: Mapping[str, CodeType]) -> None:
