@@ -9,6 +9,7 @@ CAUSES = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("cause", CAUSES)
 def test_recording_stops_and_begins_again(fruit, cause):
     fruit.write(conftest=CAUSES[cause])

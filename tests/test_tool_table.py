@@ -141,6 +141,7 @@ def test_a_run_without_the_table_loads_nothing_more(fruit):
     assert fruit.pytest().exit_code == 0
 
 
+@pytest.mark.thorough
 def test_a_warm_process_notices_an_edit(fruit, warm):
     fruit.write({"pyproject.toml": "[tool.skim]\nfloor = 1"})
     warm.run()
