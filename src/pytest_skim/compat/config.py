@@ -11,6 +11,8 @@ from typing import Any
 
 import pytest
 
+from pytest_skim.compat.tool_table import adopt_tool_table
+
 
 class _SettingsRead(Exception):
     pass
@@ -32,6 +34,7 @@ def settings_only(
     try:
         with contextlib.suppress(_SettingsRead):
             config.parse(list(arguments))
+        adopt_tool_table(config)
         yield config
     finally:
         config._ensure_unconfigure()
@@ -58,7 +61,7 @@ def ini_settings(config: pytest.Config) -> dict[str, object]:
     if written is None:
         written = config.inicfg
     settings = {name: getattr(value, "value", value) for name, value in written.items()}
-    for override in config.option.override_ini or ():
+    for override in getattr(config.option, "override_ini", None) or ():
         name, _, value = override.partition("=")
         settings[name] = value
     return settings
