@@ -1,129 +1,176 @@
-"""The places where the profiler steps into pytest, pluggy and the import system.
+"""The places where the profiler steps into pytest, pluggy, Django and the import system.
 
 A place that is missing is left alone: its time then counts for the phase around it.
-This module is loaded before pytest in the measured process, so it imports nothing at the top.
+This module is loaded before pytest in the measured process, so it imports only what is built in.
 """
 
 from __future__ import annotations
 
 import sys
 
+from pytest_skim.compat.stand_ins import in_place_of
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any, TypeVar
+    from types import FrameType
+    from typing import Any
 
-    Around = Callable[..., Any]  # takes the stock function, and then its arguments
-    Function = TypeVar("Function", bound=Callable[..., Any])
+    from pytest_skim.compat.stand_ins import Begin, End, Patches
 
+_BOOTSTRAP: Any = sys.modules["_frozen_importlib"]
+_FIND_AND_LOAD = _BOOTSTRAP._find_and_load.__code__
 
-def as_importlib(function: Function) -> Function:
-    """Make a function's frames pass for the import system's, which warnings and tracebacks skip.
-
-    Otherwise a module's `warn(..., stacklevel=2)` would miss its importer, and meet other filters.
-    """
-    function.__code__ = function.__code__.replace(co_filename="<frozen importlib._bootstrap>")
-    return function
-
-
-class _Builtin:
-    """Like the built-in function that it stands for, it can be pickled, and never turns into a method."""
-
-    def __init__(self, stand_in: Callable[..., Any], stock: Callable[..., Any]) -> None:
-        self._stand_in, self.__wrapped__, self.__name__ = stand_in, stock, stock.__name__
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        __tracebackhide__ = True
-        return self._stand_in(*arguments, **options)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from functools import partial
-
-        return partial, (self.__wrapped__,)
+# By module: the way from it to a function, and the phase that the function's time belongs to.
+DJANGO = {
+    "django": [("setup", "Django set-up")],
+    "django.urls.resolvers": [
+        ("URLResolver.urlconf_module.func", "URLconf"),
+        ("URLResolver._populate", "URLconf"),
+    ],
+    "django.db.migrations.loader": [("MigrationLoader.build_graph", "migrations")],
+    "django.core.management.commands.migrate": [("Command.handle", "migrations")],
+}
 
 
-class Patches:
-    """Replaced attributes. After `undo`, a stand-in that someone still holds only passes calls on."""
+def around_imports(
+    patches: Patches, begin: Callable[[str, FrameType], Callable[[bool], object] | None]
+) -> None:
+    """For a module that is not loaded yet. What `begin` returns is told whether the import has failed."""
+    manager, modules = _BOOTSTRAP._ModuleLockManager, sys.modules
+    acquire, release = manager.__enter__, manager.__exit__
+
+    def enter(lock: Any) -> None:
+        acquire(lock)
+        if patches.active and lock._name not in modules:
+            lock.end = begin(lock._name, sys._getframe(1))
+
+    def leave(lock: Any, kind: object, *rest: object) -> None:
+        release(lock, kind, *rest)
+        if end := getattr(lock, "end", None):
+            end(kind is not None)
+
+    patches.replace(manager, "__enter__", enter)
+    patches.replace(manager, "__exit__", leave)
+
+
+class ImportStatements:
+    """Python asks a loaded module's spec whether it is still being imported, each time that it is wanted."""
 
     def __init__(self) -> None:
-        self.active = True
-        self._made: list[tuple[Any, str, object, object]] = []
+        opcodes = sys.modules["opcode"].opmap
+        self._import_name, self._extended_arg = opcodes["IMPORT_NAME"], opcodes["EXTENDED_ARG"]
 
-    def replace(self, owner: object, name: str, stand_in: object) -> None:
-        self._made.append((owner, name, vars(owner).get(name), stand_in))
-        setattr(owner, name, stand_in)
+    def watch(self, patches: Patches, ignored: set[str], note: Callable[[str, FrameType], object]) -> None:
+        import_name, frame_at = self._import_name, sys._getframe
 
-    def wrap(self, owner: object, name: str, around: Around) -> None:
-        stock = getattr(owner, name, None)
-        if stock is None:
-            return
+        def read(spec: Any) -> object:
+            fields = spec.__dict__
+            if (name := fields.get("name")) not in ignored and (frame := frame_at().f_back):
+                code = frame.f_code
+                # The same question is asked to word the error for a missing attribute.
+                if (
+                    code.co_code[frame.f_lasti] == import_name
+                    or code is _FIND_AND_LOAD
+                    or "__import__" in code.co_names
+                ):
+                    note(name, frame)
+            return fields.get("_initializing", False)
 
-        @as_importlib
-        def stand_in(*arguments: Any, **options: Any) -> Any:
-            __tracebackhide__ = True
-            return around(stock, *arguments, **options) if self.active else stock(*arguments, **options)
+        def write(spec: Any, value: object) -> None:
+            spec.__dict__["_initializing"] = value
 
-        stand_in.__name__, stand_in.__dict__["__wrapped__"] = name, stock
-        self.replace(owner, name, _Builtin(stand_in, stock) if isinstance(stock, type(len)) else stand_in)
+        patches.replace(_BOOTSTRAP.ModuleSpec, "_initializing", property(read, write))
 
-    def undo(self) -> None:
-        self.active = False
-        for owner, name, stock, stand_in in reversed(self._made):
-            if vars(owner).get(name) is not stand_in:
-                continue
-            if stock is None:  # it was inherited
-                delattr(owner, name)
-            else:
-                setattr(owner, name, stock)
-
-
-def pytests_plain_modules() -> dict[str, object]:
-    """Those that are loaded and are no packages: `from ... import` has only to look them up."""
-    modules = {name: module for name, module in sys.modules.items() if name.startswith("_pytest.")}
-    return {name: module for name, module in modules.items() if not hasattr(module, "__path__")}
-
-
-def around_module_loading(patches: Patches, around: Around) -> None:
-    """`around(stock, name, ...)`, for `import` statements and `importlib.import_module` alike."""
-    patches.wrap(sys.modules.get("_frozen_importlib"), "_find_and_load", around)
+    def members(self, frame: FrameType) -> tuple[str, ...]:
+        """The names after `import`, if the frame is at a `from` statement."""
+        code, at = frame.f_code.co_code, frame.f_lasti
+        if code[at] != self._import_name:
+            return ()
+        at -= 2
+        while code[at] == self._extended_arg:
+            at -= 2
+        index, shift = code[at + 1], 8
+        while code[at := at - 2] == self._extended_arg:
+            index, shift = index | code[at + 1] << shift, shift + 8
+        names = frame.f_code.co_consts[index : index + 1]
+        return names[0] if names and type(names[0]) is tuple else ()
 
 
-def around_compiling(patches: Patches, around: Around) -> None:
+def around_compiling(patches: Patches, begin: Begin) -> None:
     loader = getattr(sys.modules.get("_frozen_importlib_external"), "SourceLoader", None)
-    patches.wrap(loader, "source_to_code", around)
+    patches.around(loader, "source_to_code", begin)
 
 
-def around_rewriting(patches: Patches, around: Around) -> None:
-    patches.wrap(sys.modules.get("_pytest.assertion.rewrite"), "_rewrite_test", around)
+def around_rewriting(patches: Patches, begin: Begin) -> None:
+    patches.around(sys.modules.get("_pytest.assertion.rewrite"), "_rewrite_test", begin)
 
 
-def around_conftests(patches: Patches, around: Around) -> None:
-    """`around(stock, manager, path, ...)`, also when that conftest is loaded already."""
-    patches.wrap(sys.modules["pytest"].PytestPluginManager, "_importconftest", around)
+def around_plugins(patches: Patches, begin: Callable[[str, str], End]) -> None:
+    """`begin("conftest", path)`, or `begin("plugin", name)` for `-p` and the lists of plugins.
+
+    Both of pytest's functions start by asking whether that plugin is registered, which tells its name.
+    """
+    config = sys.modules["_pytest.config"]
+    manager, builtin = config.PytestPluginManager, getattr(config, "builtin_plugins", ())
+    unnamed: list[tuple[str, list[End]]] = []
+
+    def called(kind: str) -> End:
+        ends: list[End] = []
+        unnamed[:] = [(kind, ends)]
+
+        def end() -> None:
+            unnamed.clear()
+            for one in filter(None, ends):
+                one()
+
+        return end
+
+    def asked(name: object = None) -> None:
+        if unnamed:
+            kind, ends = unnamed.pop()
+            if name not in builtin:
+                ends.append(begin(kind, str(name)))
+
+    patches.around(manager, "_importconftest", lambda _: called("conftest"))
+    patches.around(manager, "import_plugin", lambda _: called("plugin"))
+    patches.before(manager, "get_plugin", asked)
 
 
-def around_named_plugins(patches: Patches, around: Around) -> None:
-    """`around(stock, manager, name, ...)` for `-p`, `PYTEST_PLUGINS` and `pytest_plugins`."""
-    builtin = getattr(sys.modules["_pytest.config"], "builtin_plugins", ())
-
-    def unless_builtin(stock: Any, manager: object, name: str, *rest: Any, **options: Any) -> Any:
-        __tracebackhide__ = True
-        if name in builtin:
-            return stock(manager, name, *rest, **options)
-        return around(stock, manager, name, *rest, **options)
-
-    patches.wrap(sys.modules["pytest"].PytestPluginManager, "import_plugin", unless_builtin)
+def on_conftest_failure(patches: Patches, note: Callable[[object, BaseException], object]) -> None:
+    failure = getattr(sys.modules["_pytest.config"], "ConftestImportFailure", None)
+    patches.before(failure, "__init__", lambda path, *_, **__: note(path, sys.exception() or Exception()))
 
 
-def around_hook_calls(patches: Patches, around: Around) -> None:
-    """`around(stock, manager, hook_name, implementations, arguments, first_result)`."""
-    patches.wrap(sys.modules["pluggy"].PluginManager, "_hookexec", around)
+def around_hook_calls(
+    untimed: set[object],
+    timed: Callable[[str, Any], Any],
+    watchers: dict[str, Callable[[Any], Callable[[Any], object] | None]],
+) -> None:
+    """`timed(hook, implementations)` gives those to call, unless all are `untimed`.
+
+    A watcher gets its hook's arguments. What it returns gets the result, or None after an exception.
+    """
+
+    def call(self: Any, hook_name: str, methods: Any, kwargs: Any, firstresult: bool) -> Any:
+        if not untimed.issuperset(methods):
+            methods = timed(hook_name, methods)
+        if hook_name not in watchers or not (end := watchers[hook_name](kwargs)):
+            return self._inner_hookexec(hook_name, methods, kwargs, firstresult)
+        result = None
+        try:
+            result = self._inner_hookexec(hook_name, methods, kwargs, firstresult)
+            return result
+        finally:
+            end(result)
+
+    # For good, as each hook keeps the method that it was made with.
+    manager = sys.modules["pluggy"].PluginManager
+    manager._hookexec = in_place_of(manager._hookexec, call)
 
 
 def with_function(implementation: Any, function: Callable[..., Any]) -> Any:
     """A copy of a hook implementation that calls something else. Plugins still see the original."""
-    import copy
-
-    stand_in = copy.copy(implementation)
+    stand_in = sys.modules["copy"].copy(implementation)
     stand_in.function = function
     return stand_in

@@ -30,14 +30,14 @@ def find_py_spy() -> str:
 def write_flamegraph(command: Command, path: Path) -> str:
     form = "flamegraph" if path.suffix.lower() == ".svg" else "speedscope"
     record = [find_py_spy(), "record", "--subprocesses", "--idle", "--format", form]
-    failure = _produce(path, lambda draft: [*record, "--output", draft, "--", *command.unprobed()])
+    failure = _produce(path, lambda draft: [*record, "--output", draft, "--", *command.line()])
     if any(sign in failure.lower() for sign in ("permission", "not permitted", "root")):
         failure += " (py-spy needs root on macOS, and the capability SYS_PTRACE in a container)"
     return failure and f"no flame graph, as py-spy failed: {failure}"
 
 
 def write_pstats(command: Command, path: Path) -> str:
-    failure = _produce(path, lambda draft: command.unprobed("-m", "cProfile", "-o", draft))
+    failure = _produce(path, lambda draft: command.line("-m", "cProfile", "-o", draft))
     return failure and f"no pstats file, as cProfile failed: {failure}"
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-import json
 import linecache
+import marshal
 import os
 import re
 import statistics
@@ -86,9 +86,10 @@ class Settings:
 
 
 class Trace:
-    def __init__(self, text: str, launched: float, ended: float, exit_code: int) -> None:
-        body, written = text.split("\n")
-        raw = json.loads(body)
+    def __init__(self, data: bytes, launched: float, ended: float, exit_code: int, output: str = "") -> None:
+        body, written = marshal.loads(data)
+        raw = marshal.loads(body)
+        self.output = output
         self.seconds = ended - launched
         self.exit_code = exit_code
         self.python: str = raw["python"]
@@ -117,7 +118,7 @@ class Trace:
 
         # Seconds, modules and bytes by phase and part. The probe cannot see its process begin or end.
         self.accounts = {(phase, part): totals for phase, part, *totals in raw["accounts"]}
-        started, finished = raw["started"] - launched, float(written) - launched
+        started, finished = raw["started"] - launched, written - launched
         for account, seconds in [
             (("interpreter", ""), started),
             (("gc", ""), raw["gc_seconds"]),
@@ -152,7 +153,7 @@ def _usual(paces: list[float]) -> float:
     return statistics.fmean(sorted(paces)[: len(paces) - len(paces) // 10])
 
 
-def _span(raw: list[Any], origin: float) -> Span:
+def _span(raw: tuple[Any, ...], origin: float) -> Span:
     kind, name, phase, site, start, end, seconds, modules, memory, lines, children = raw
     lines = [(Site(*outer), Site(*inner), share) for outer, inner, share in lines]
     children = [_span(child, origin) for child in children]

@@ -5,18 +5,23 @@ from __future__ import annotations
 import sys
 
 from pytest_skim.compat import seams
-from pytest_skim.profile.probe.ledger import BRIEF
+from pytest_skim.profile.probe.ledger import BRIEF, caller
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from pytest_skim.compat.stand_ins import End, Patches
     from pytest_skim.profile.probe.ledger import Ledger, Site
+
+    AfterHook = Callable[[Any], None] | None
+
+_FUNCTIONS = (type(caller), staticmethod, classmethod)
 
 
 class CollectionWatch:
-    """Each `on_` method gets a function that calls the hook of that name, and the hook's arguments."""
+    """Each `on_` method gets the arguments of the hook of that name, and returns what gets its result."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -28,84 +33,80 @@ class CollectionWatch:
         self.errors: dict[str, str] = {}
         self.names_in_use: set[str] = set()  # of fixtures and marks
 
-    def install(self, patches: seams.Patches) -> None:
+    def install(self, patches: Patches) -> None:
         seams.around_rewriting(patches, self._on_rewrite)
 
-    def _on_rewrite(self, stock: Any, *arguments: Any, **options: Any) -> Any:
-        __tracebackhide__ = True
-        span = self._ledger.enter("rewrite", "", ("rewriting", ""))
-        try:
-            result = stock(*arguments, **options)
-            self.rewritten += 1
-            return result
-        finally:
-            self._ledger.leave(span)
+    def _on_rewrite(self, _: object) -> End:
+        self.rewritten += 1
+        return self._ledger.begin("rewrite", "", ("rewriting", ""))
 
-    def on_make_collect_report(self, call: Callable[[], Any], collector: Any) -> Any:
-        __tracebackhide__ = True
-        pytest, path = sys.modules["pytest"], str(collector.path)
-        is_folder = isinstance(collector, pytest.Directory | pytest.Session)
+    def on_make_collect_report(self, arguments: dict[str, Any]) -> AfterHook:
+        ledger, pytest, collector = self._ledger, sys.modules["pytest"], arguments["collector"]
+        if not ledger.is_main_thread():
+            return None
+        path, is_folder = str(collector.path), isinstance(collector, pytest.Directory | pytest.Session)
         if is_folder:
-            span = self._ledger.enter("folder", path, ("folder walk", ""))
+            span = ledger.enter("folder", path, ("folder walk", ""), caller())
         else:
-            span = self._ledger.enter("file", path, ("test files", ""), importer=f"file {path}")
-        try:
-            report = call()
-        finally:
-            self._ledger.leave(span, keep=True)
-        if is_folder:
-            self.offered.update(str(node.path) for node in report.result if isinstance(node, pytest.File))
-        else:
-            tests = sum(isinstance(node, pytest.Item) for node in report.result)
-            self.collected[path] = self.collected.get(path, 0) + tests
-        if report.failed:
-            self.errors[path] = _gist(report.longreprtext)
-        return report
+            span = ledger.enter("file", path, ("test files", ""), caller(), importer=f"file {path}")
 
-    def on_ignore_collect(self, call: Callable[[], Any], collection_path: object, **_: object) -> Any:
-        __tracebackhide__ = True
-        if is_ignored := call():
-            self.ignored.append(str(collection_path))
-        return is_ignored
+        def end(report: Any) -> None:
+            ledger.leave(span, keep=True)
+            if report is None:
+                return
+            # `isinstance` is slow for pytest's nodes, whose classes are abstract.
+            if is_folder:
+                files = (node for node in report.result if pytest.File in type(node).__mro__)
+                self.offered.update(str(node.path) for node in files)
+            else:
+                kinds = [*map(type, report.result)]
+                tests = sum(kinds.count(kind) for kind in set(kinds) if pytest.Item in kind.__mro__)
+                self.collected[path] = self.collected.get(path, 0) + tests
+            if report.failed:
+                self.errors[path] = _gist(report.longreprtext)
 
-    def on_pycollect_makeitem(self, call: Callable[[], Any], collector: Any, name: str, obj: object) -> Any:
-        __tracebackhide__ = True
-        span = self._ledger.enter("parameters", str(name), ("parametrization", ""))
-        try:
-            made = call()
-        finally:
-            self._ledger.leave(span)
-        if span.seconds > BRIEF and made and isinstance(made, list):
-            span.site = _definition(obj)
-        return made
+        return end
 
-    def on_collection_modifyitems(self, call: Callable[[], Any], **_: object) -> Any:
-        __tracebackhide__ = True
-        span = self._ledger.enter("selection", "", ("pytest", "selection"))
-        try:
-            return call()
-        finally:
-            self._ledger.leave(span)
+    def on_ignore_collect(self, arguments: dict[str, Any]) -> AfterHook:
+        return lambda ignored: self.ignored.append(str(arguments["collection_path"])) if ignored else None
 
-    def on_collection_finish(self, call: Callable[[], Any], session: Any) -> Any:
-        __tracebackhide__ = True
-        span = self._ledger.enter("profiler", "", ("profiler", ""))
-        previous, path = None, ""
-        for item in session.items:
-            function = item.parent, getattr(item, "originalname", None)
-            if function != previous:  # its other parameter sets would tell nothing new
-                previous, path = function, str(item.path)
-                self.names_in_use.update(getattr(item, "fixturenames", ()))
-                self.names_in_use.update(mark.name for mark in item.iter_markers())
-            self.selected[path] = self.selected.get(path, 0) + 1
+    def on_pycollect_makeitem(self, arguments: dict[str, Any]) -> AfterHook:
+        ledger = self._ledger
+        # Most of a module's names are no functions, and take less time than a span would.
+        if type(arguments["obj"]) not in _FUNCTIONS or not ledger.is_main_thread():
+            return None
+        span = ledger.enter("parameters", str(arguments["name"]), ("parametrization", ""), sys._getframe(1))
+
+        def end(made: object) -> None:
+            ledger.leave(span)
+            if span.seconds > BRIEF and made and isinstance(made, list):
+                span.site = _definition(arguments["obj"])
+
+        return end
+
+    def on_collection_modifyitems(self, _: object) -> AfterHook:
+        end = self._ledger.begin("selection", "", ("pytest", "selection"))
+        return end and (lambda _: end())
+
+    def on_collection_finish(self, arguments: dict[str, Any]) -> None:
+        span = self._ledger.enter("profiler", "", ("profiler", ""), sys._getframe())
+        selected, names = self.selected, self.names_in_use
+        parent, function, path = None, None, ""
+        for item in arguments["session"].items:
+            if item.parent is not parent:
+                parent, function, path = item.parent, None, str(item.path)
+                names.update(mark.name for mark in item.iter_markers())
+            # A function's other parameter sets would tell nothing new.
+            if (name := getattr(item, "originalname", item.name)) != function:
+                function = name
+                names.update(getattr(item, "fixturenames", ()), [mark.name for mark in item.own_markers])
+            selected[path] = selected.get(path, 0) + 1
         self._ledger.leave(span)
-        return call()
 
 
 def _definition(function: Any) -> Site | None:
     """A test function's first line, which is that of its first decorator."""
-    from inspect import unwrap
-
+    unwrap = sys.modules["inspect"].unwrap
     code = getattr(unwrap(getattr(function, "__func__", function)), "__code__", None)
     return code and (code.co_filename, code.co_firstlineno)
 

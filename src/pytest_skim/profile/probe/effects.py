@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from pytest_skim.compat.seams import Patches
+    from pytest_skim.compat.stand_ins import Patches
     from pytest_skim.profile.probe.ledger import Ledger, Site
     from pytest_skim.profile.probe.places import Owners
 
@@ -25,11 +25,11 @@ def _program(command: Any, *_: object, **__: object) -> str:
     return "a command" if "=" in word else os.path.basename(word)
 
 
-def _child(_: object, args: Any, *rest: object, **__: object) -> str:
+def _child(args: Any, *_: object, **__: object) -> str:
     return _program(args)
 
 
-def _peer(_: object, address: Any) -> str:
+def _peer(address: Any) -> str:
     return str(address[0] if isinstance(address, tuple) else address)
 
 
@@ -45,8 +45,6 @@ class EffectWatch:
     def install(self) -> None:
         self._watch(time, "sleep", "sleep", lambda _: "")
         self._watch(os, "system", "subprocess", _program)
-        for name in list(sys.modules):
-            self.on_loaded(name)
 
     def on_loaded(self, name: str) -> None:
         module = sys.modules.get(name)
@@ -59,15 +57,13 @@ class EffectWatch:
                 self._watch(module, lookup, "socket", _host)
 
     def _watch(self, owner: object, name: str, kind: str, describe: Callable[..., str]) -> None:
-        def around(stock: Any, /, *arguments: Any, **options: Any) -> Any:
-            __tracebackhide__ = True
+        def note(*arguments: Any, **options: Any) -> None:
             try:  # noqa: SIM105  (contextlib is not ours to import)
                 self._note(kind, describe(*arguments, **options))
             except (TypeError, IndexError):
                 pass  # the call itself will say what is wrong with its arguments
-            return stock(*arguments, **options)
 
-        self._patches.wrap(owner, name, around)
+        self._patches.before(owner, name, note)
 
     def _note(self, kind: str, detail: str) -> None:
         if self._ledger.is_main_thread():

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import builtins
 import os
 import sys
+from _thread import get_ident
 
 from pytest_skim.compat import seams
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
-    from typing import Any
+    from types import FrameType
 
+    from pytest_skim.compat.stand_ins import End, Patches
     from pytest_skim.profile.probe.ledger import Ledger, Site
     from pytest_skim.profile.probe.places import Owners
 
@@ -22,93 +23,78 @@ class ImportWatch:
         self._ledger, self._owners, self._on_loaded = ledger, owners, on_loaded
         self.loaded: dict[str, str] = {}  # each module's file
         self.compiled = 0
-        self._requests: set[tuple[str, Site | None, str, tuple[str, ...]]] = set()
+        self.is_timing = True
+        self._requests: list[tuple[str, Site | None, str, tuple[str, ...]]] = []
+        self._seen: set[tuple[str, str, int, str, int]] = set()
+        self._statements: seams.ImportStatements | None = None
 
-    def install(self, patches: seams.Patches) -> None:
-        seams.around_module_loading(patches, self._on_load)
+    def install(self, patches: Patches, lasting: Patches) -> None:
+        seams.around_imports(lasting, self._on_import)
         seams.around_compiling(patches, self._on_compile)
 
-    def watch_statements(self, patches: seams.Patches) -> None:
+    def watch_statements(self, patches: Patches) -> None:
         """Once pytest is imported: what it needs stays loaded, whoever else asks for it."""
-        patches.replace(builtins, "__import__", self._noting(builtins.__import__, patches))
+        pytests = {name for name, module in sys.modules.items() if "__path__" not in _namespace(module)}
+        self._statements = seams.ImportStatements()
+        self._statements.watch(patches, pytests, self._on_statement)
 
     def edges(self) -> Iterator[tuple[str, str, Site | None]]:
         """Importer, module and line. `from a import b` asks for `a`, and for `a.b` if that is a module."""
-        for importer, site, name, members in self._requests:
-            for module in (name, *(f"{name}.{member}" for member in members)):
-                if module in self.loaded:
+        loaded = self.loaded
+        for importer, site, name, members in dict.fromkeys(self._requests):
+            if name in loaded:
+                yield importer, name, site
+            for member in members:
+                if (module := f"{name}.{member}") in loaded:
                     yield importer, module, site
 
-    def _note(self, name: str, members: tuple[str, ...] = ()) -> Site | None:
+    def _note(self, name: str, frame: FrameType) -> Site | None:
         span = self._ledger.stack[-1]
-        site = self._owners.nearest(sys._getframe(1), span.frame)
-        self._requests.add((span.importer, site, name, members))
+        site = self._owners.nearest(frame, span.frame)
+        members = self._statements.members(frame) if self._statements else ()
+        self._requests.append((span.importer, site, str.__str__(name), members))
         return site
 
-    def _noting(self, stock: Any, patches: seams.Patches) -> Any:
-        """`__import__`. A statement in a function can run a million times, so repeats have to be cheap."""
-        stack, seen = self._ledger.stack, set()
-        pytests = seams.pytests_plain_modules()
+    def _on_statement(self, name: str, frame: FrameType) -> None:
+        """A statement in a function can run a million times, so repeats have to be cheap."""
+        ledger, code = self._ledger, frame.f_code
+        statement = ledger.stack[-1].importer, code.co_filename, code.co_firstlineno, name, frame.f_lasti
+        if statement not in self._seen and get_ident() == ledger.thread:
+            self._seen.add(statement)
+            self._note(name, frame)
 
-        @seams.as_importlib
-        def __import__(
-            name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
-        ) -> Any:
-            if name in pytests and fromlist and not level:  # nine calls in ten, and of no interest
-                return pytests[name]
-            module = stock(name, globals, locals, fromlist, level)
-            members = fromlist if type(fromlist) is tuple else ()
-            asker = globals.get("__name__") if type(globals) is dict else ""
-            statement = stack[-1].importer, asker, name, members
-            if statement not in seen and patches.active and self._ledger.is_main_thread():
-                seen.add(statement)
-                if level:
-                    package = (globals.get("__package__") or "").rsplit(".", level - 1)[0]
-                    name = f"{package}.{name}" if name else package
-                self._note(name, members)
-            return module
-
-        return __import__
-
-    @seams.as_importlib
-    def _on_load(self, stock: Any, name: str, *rest: Any, **options: Any) -> Any:
-        ledger = self._ledger
-        if not ledger.is_main_thread():
-            return stock(name, *rest, **options)
-        site, parent = self._note(name), ledger.stack[-1]
-        is_the_file_itself = site is None and parent.name.endswith(f"{os.sep}{name.rpartition('.')[2]}.py")
-        if name in sys.modules or is_the_file_itself:
-            return stock(name, *rest, **options)
+    def _on_import(self, name: str, frame: FrameType) -> Callable[[bool], None] | None:
+        ledger, name = self._ledger, str.__str__(name)
+        if get_ident() != ledger.thread:
+            return None
+        if not self.is_timing:
+            return lambda _: self._on_loaded(name)
+        site, parent = self._note(name, frame.f_back or frame), ledger.stack[-1]
+        if site is None and parent.name.endswith(f"{os.sep}{name.rpartition('.')[2]}.py"):
+            return None  # the test file or conftest itself
         account = ("imports", "") if parent.kind == "file" else parent.account
-        span = ledger.enter("import", name, account, importer=name)
+        span = ledger.enter("import", name, account, frame, importer=name)
         span.site = site
-        try:
-            module = stock(name, *rest, **options)
-            self.loaded[name] = _file_of(module)
+
+        def end(has_failed: bool) -> None:
+            if has_failed:
+                span.kind = "failed import"
+            else:
+                file = _namespace(sys.modules.get(name)).get("__file__")
+                self.loaded[name] = file if type(file) is str else ""
+            ledger.leave(span, keep=not has_failed)
             self._on_loaded(name)
-            return module
-        except BaseException:
-            span.kind = "failed import"
-            raise
-        finally:
-            ledger.leave(span, keep=span.kind == "import")
 
-    @seams.as_importlib
-    def _on_compile(self, stock: Any, *arguments: Any, **options: Any) -> Any:
-        if not self._ledger.is_main_thread():
-            return stock(*arguments, **options)
-        span = self._ledger.enter("compile", "", ("compiling", ""))
-        try:
-            code = stock(*arguments, **options)
-            self.compiled += 1
-            return code
-        finally:
-            self._ledger.leave(span)
+        return end
+
+    def _on_compile(self, _: object) -> End:
+        self.compiled += 1
+        return self._ledger.begin("compile", "", ("compiling", ""))
 
 
-def _file_of(module: object) -> str:
+def _namespace(module: object) -> dict[str, object]:
     try:  # `getattr` would wake a lazy module
-        file = object.__getattribute__(module, "__dict__").get("__file__")
+        namespace: dict[str, object] = object.__getattribute__(module, "__dict__")
     except AttributeError:
-        return ""
-    return file if isinstance(file, str) else ""
+        return {}
+    return namespace

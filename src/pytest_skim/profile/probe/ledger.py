@@ -16,12 +16,19 @@ if TYPE_CHECKING:
     Account = tuple[str, str]  # a phase, and the plugin or file within it
     Site = tuple[str, int]
 
-BRIEF = 0.001  # seconds: the resolution of the span tree and of memory readings
-_READINGS_PER_PACE = 4
+BRIEF = 0.001  # seconds: the resolution of the span tree
+_BETWEEN_READINGS = 0.003  # seconds, for memory
+_READINGS_PER_PACE = 2
+_PASSING = (os.path.abspath(os.path.join(__file__, *[os.pardir] * 3)) + os.sep, "<frozen importlib._bootstrap>")
 
 
 class Span:
     """A stretch of work, such as one import or one hook call. Its figures include its children's."""
+
+    __slots__ = (
+        *("kind", "name", "account", "importer", "frame", "site"),
+        *("start", "end", "seconds", "modules", "memory", "children", "lines"),
+    )
 
     def __init__(
         self, kind: str, name: str, account: Account, importer: str, frame: FrameType | None
@@ -35,11 +42,11 @@ class Span:
         self.children: list[Span] = []
         self.lines: dict[tuple[Site, Site], float] = {}  # sampled seconds by outermost and innermost line
 
-    def to_json(self) -> list[Any]:
-        lines = [[*sites, seconds] for sites, seconds in list(self.lines.items())]
-        figures = [self.start, self.end, self.seconds, self.modules, self.memory]
-        children = [child.to_json() for child in self.children]
-        return [self.kind, self.name, self.account[0], self.site, *figures, lines, children]
+    def to_data(self) -> tuple[Any, ...]:
+        lines = [(*sites, seconds) for sites, seconds in list(self.lines.items())] if self.lines else ()
+        children = [child.to_data() for child in self.children] if self.children else ()
+        figures = self.start, self.end, self.seconds, self.modules, self.memory
+        return self.kind, self.name, self.account[0], self.site, *figures, lines, children
 
 
 class Ledger:
@@ -55,6 +62,7 @@ class Ledger:
         self.gc_pauses: list[tuple[float, float]] = []
         self.growth: list[tuple[float, int, int]] = []  # moment, modules, memory
         self.paces: list[float] = []
+        self.on_reading: Callable[[], object] = lambda: None
         self.root = Span("root", "", ("pytest", "start-up"), "", None)
         self.stack = [self.root]
         self._read_memory = _memory_reader()
@@ -81,21 +89,25 @@ class Ledger:
     def settle(self) -> None:
         """Charge what happened since the last call to the innermost span's account."""
         now, modules = self.clock(), len(sys.modules)
-        totals = self.accounts.setdefault(self.stack[-1].account, [0, 0, 0])
+        account = self.stack[-1].account
+        totals = self.accounts.get(account) or self.accounts.setdefault(account, [0, 0, 0])
         totals[0] += now - self.settled
         totals[1] += modules - self.modules
         self.settled, self.modules = now, modules
-        if now - self._memory_read > BRIEF:
+        if now - self._memory_read > _BETWEEN_READINGS:
             memory = self._read_memory()
             totals[2] += memory - self.memory
             self._memory_read, self.memory = now, memory
             self.growth.append((now + self.gc_seconds, modules, memory))
             if len(self.growth) % _READINGS_PER_PACE == 1:
                 self.paces.append(_pace())
+            self.on_reading()
 
-    def enter(self, kind: str, name: str, account: Account, importer: str = "") -> Span:
+    def enter(
+        self, kind: str, name: str, account: Account, frame: FrameType | None, importer: str = ""
+    ) -> Span:
         self.settle()
-        span = Span(kind, name, account, importer or self.stack[-1].importer, sys._getframe(1))
+        span = Span(kind, name, account, importer or self.stack[-1].importer, frame)
         span.start = self.settled + self.gc_seconds
         span.seconds, span.modules, span.memory = -self.settled, -self.modules, -self.memory
         self.stack.append(span)
@@ -113,8 +125,25 @@ class Ledger:
         if keep or span.children or span.lines or span.seconds > BRIEF:
             self.stack[-1].children.append(span)
 
+    def begin(
+        self, kind: str, name: str, account: Account, importer: str = "", frame: FrameType | None = None
+    ) -> Callable[[], None] | None:
+        """Enter a span in the main thread, above the probe's caller. Returns what leaves it."""
+        if get_ident() != self.thread:
+            return None
+        span = self.enter(kind, name, account, frame or caller(), importer)
+        return lambda: self.leave(span)
+
     def is_main_thread(self) -> bool:
         return get_ident() == self.thread
+
+
+def caller() -> FrameType | None:
+    """The innermost frame that is not the probe's. The probe's own are gone when the work begins."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and frame.f_code.co_filename.startswith(_PASSING):
+        frame = frame.f_back
+    return frame
 
 
 def _pace() -> float:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import sys
 
 from pytest_skim.compat import seams
+from pytest_skim.compat.stand_ins import followed_by
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from pytest_skim.compat.stand_ins import End, Patches
     from pytest_skim.profile.probe.ledger import Ledger
 
 
@@ -19,45 +21,31 @@ class PluginWatch:
         self._ledger = ledger
         self.installed: dict[str, str] = {}  # the module of each plugin that an entry point names
         self.errors: dict[str, str] = {}  # by conftest
+        self.is_timing = True
+        self.untimed: set[object] = set()  # pytest's own hook implementations
         self._timed: dict[object, object] = {}
 
-    def install(self, patches: seams.Patches) -> None:
-        from importlib.metadata import EntryPoint
+    def install(self, patches: Patches) -> None:
+        patches.around(sys.modules["importlib.metadata"].EntryPoint, "load", self._on_entry_point)
+        seams.around_plugins(patches, self._on_load)
+        seams.on_conftest_failure(patches, self._on_failure)
 
-        patches.wrap(EntryPoint, "load", self._on_entry_point)
-        seams.around_named_plugins(patches, self._on_named_plugin)
-        seams.around_conftests(patches, self._on_conftest)
+    def _on_load(self, kind: str, name: str) -> End:
+        return self._ledger.begin(kind, name, (f"{kind}s", name), importer=f"{kind} {name}")
 
-    def _load(self, kind: str, name: str, load: Callable[[], Any]) -> Any:
-        __tracebackhide__ = True
-        span = self._ledger.enter(kind, name, (f"{kind}s", name), importer=f"{kind} {name}")
-        try:
-            return load()
-        finally:
-            self._ledger.leave(span)
-
-    def _on_entry_point(self, stock: Any, entry_point: Any) -> Any:
-        __tracebackhide__ = True
-        if entry_point.group != "pytest11":
-            return stock(entry_point)
+    def _on_entry_point(self, entry_point: Any) -> End:
+        if getattr(entry_point, "group", None) != "pytest11":
+            return None
         self.installed[entry_point.name] = entry_point.module
-        return self._load("plugin", entry_point.name, lambda: stock(entry_point))
+        return self._on_load("plugin", entry_point.name)
 
-    def _on_named_plugin(self, stock: Any, manager: object, name: str, *rest: Any, **options: Any) -> Any:
-        __tracebackhide__ = True
-        return self._load("plugin", str(name), lambda: stock(manager, name, *rest, **options))
-
-    def _on_conftest(self, stock: Any, manager: object, path: object, *rest: Any, **options: Any) -> Any:
-        __tracebackhide__ = True
-        try:
-            return self._load("conftest", str(path), lambda: stock(manager, path, *rest, **options))
-        except Exception as error:
-            cause = error.__cause__ or error
-            self.errors[str(path)] = f"{type(cause).__name__}: {cause}"
-            raise
+    def _on_failure(self, conftest: object, cause: BaseException) -> None:
+        self.errors[str(conftest)] = f"{type(cause).__name__}: {cause}"
 
     def timed(self, hook: str, implementations: list[Any]) -> list[Any]:
         """The same hook implementations, with a span around each that is not pytest's own."""
+        if not self.is_timing or hook == "pytest_runtestloop":  # a plugin's own loop is time spent on tests
+            return implementations
         known = self._timed
         return [
             known.get(one) or known.setdefault(one, self._with_span(hook, one)) for one in implementations
@@ -67,25 +55,19 @@ class PluginWatch:
         function, ledger = implementation.function, self._ledger
         package = str(getattr(function, "__module__", "")).partition(".")[0]
         if package == "_pytest":
+            self.untimed.add(implementation)
             return implementation
         owner = self._owner(implementation, package)
         name, account, importer = f"{owner}::{hook}", ("hooks", owner), f"plugin {owner}"
 
-        def in_span(step: Any, /, *arguments: Any, **options: Any) -> Any:
-            __tracebackhide__ = True
-            span = ledger.enter("hook", name, account, importer)
-            try:
-                return step(*arguments, **options)
-            finally:
-                ledger.leave(span)
+        def in_span(step: Callable[..., Any]) -> Callable[..., Any]:
+            return followed_by(step, ledger.begin("hook", name, account, importer, sys._getframe(2)))
 
-        def call(*arguments: Any, **options: Any) -> Any:
-            __tracebackhide__ = True
-            if implementation.wrapper or implementation.hookwrapper:
-                return _Wrapper(function(*arguments, **options), in_span)
-            return in_span(function, *arguments, **options)
-
-        return seams.with_function(implementation, call)
+        if not (implementation.wrapper or implementation.hookwrapper):
+            return seams.with_function(implementation, _Function(function, in_span))
+        if not sys.modules["inspect"].isgeneratorfunction(function):  # its call may run code
+            return implementation
+        return seams.with_function(implementation, lambda *a, **k: _Generator(function(*a, **k), in_span))
 
     def _owner(self, implementation: Any, package: str) -> str:
         """The plugin's name. The objects that an installed plugin registers count as that plugin."""
@@ -98,23 +80,34 @@ class PluginWatch:
         return name if isinstance(implementation.plugin, type(sys)) else type(implementation.plugin).__name__
 
 
-class _Wrapper:
-    """A hook wrapper's generator, whose parts before and after the `yield` each get a span."""
+class _Function:
+    """Python calls what the property returns, so no frame of ours is between pluggy and the hook."""
 
-    def __init__(self, generator: Any, in_span: Callable[..., Any]) -> None:
+    def __init__(self, function: Any, in_span: Callable[[Any], Any]) -> None:
+        self._function, self._in_span = function, in_span
+
+    @property
+    def __call__(self) -> Any:
+        return self._in_span(self._function)
+
+
+class _Generator:
+    """Likewise for a hook wrapper, whose parts before and after the `yield` each get a span."""
+
+    def __init__(self, generator: Any, in_span: Callable[[Any], Any]) -> None:
         self._generator, self._in_span = generator, in_span
 
+    @property
     def __next__(self) -> Any:
-        __tracebackhide__ = True
-        return self._in_span(next, self._generator)
+        return self._in_span(self._generator.__next__)
 
-    def send(self, value: object) -> Any:
-        __tracebackhide__ = True
-        return self._in_span(self._generator.send, value)
+    @property
+    def send(self) -> Any:
+        return self._in_span(self._generator.send)
 
-    def throw(self, error: BaseException) -> Any:
-        __tracebackhide__ = True
-        return self._in_span(self._generator.throw, error)
+    @property
+    def throw(self) -> Any:
+        return self._in_span(self._generator.throw)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._generator, name)

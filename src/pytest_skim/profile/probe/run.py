@@ -1,44 +1,49 @@
-"""Runs pytest under all the watchers, and writes the trace."""
+"""Sets all the watchers going, and writes the trace when Python exits."""
 
 from __future__ import annotations
 
+import atexit
 import gc
+import marshal
 import os
 import sys
 from time import perf_counter, thread_time
 
 from pytest_skim.compat import seams
+from pytest_skim.compat.stand_ins import Patches
+from pytest_skim.profile.probe import django
 from pytest_skim.profile.probe.collection import CollectionWatch
 from pytest_skim.profile.probe.effects import EffectWatch
 from pytest_skim.profile.probe.imports import ImportWatch
-from pytest_skim.profile.probe.ledger import Ledger
+from pytest_skim.profile.probe.ledger import Ledger, caller
 from pytest_skim.profile.probe.places import PROJECT, Owners
 from pytest_skim.profile.probe.plugins import PluginWatch
 from pytest_skim.profile.probe.sampler import Sampler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
-_USAGE_ERROR = 4
+    from pytest_skim.profile.probe.collection import AfterHook
+
+_MARSHAL_VERSION = 4  # the report may be made by another Python
 
 
 class Probe:
-    """Watches everything until the tests start, nothing while they run, and hooks after that."""
+    """Watches everything until the tests start, only Django while they run, and hooks after that."""
 
-    def __init__(self, started: float) -> None:
-        self._started = started
+    def __init__(self, started: float, trace_file: str) -> None:
+        self._started, self._trace_file, self._process = started, trace_file, os.getpid()
         self._preloaded = list(sys.modules)
         self._ledger, self._owners = ledger, owners = Ledger(), Owners()
-        self._patches = seams.Patches()
+        self._patches, self._lasting = Patches(), Patches()
         self._sampler = Sampler(ledger, owners)
         self._effects = EffectWatch(ledger, owners, self._patches)
-        self._imports = ImportWatch(ledger, owners, self._effects.on_loaded)
+        self._imports = ImportWatch(ledger, owners, self._on_loaded)
         self._plugins, self._collection = PluginWatch(ledger), CollectionWatch(ledger)
-        self._is_testing = False
+        self._pytest = ""  # its version
         self._settings: dict[str, object] = {}
-        self._around: dict[str, Callable[..., Any]] = {
+        self._watchers: dict[str, Any] = {
             "pytest_make_collect_report": self._collection.on_make_collect_report,
             "pytest_ignore_collect": self._collection.on_ignore_collect,
             "pytest_pycollect_makeitem": self._collection.on_pycollect_makeitem,
@@ -48,70 +53,57 @@ class Probe:
             "pytest_runtestloop": self._on_runtestloop,
         }
 
-    def run_pytest(self, trace_file: str) -> None:
-        process = os.getpid()
+    def start(self) -> None:
+        atexit.register(self._finish)
         gc.callbacks.append(self._ledger.on_gc)
-        self._imports.install(self._patches)
+        self._imports.install(self._patches, self._lasting)
         self._effects.install()
         self._sampler.start()
-        import runpy
+        for name in self._preloaded:
+            self._on_loaded(name)
 
-        try:
-            import pytest  # noqa: F401
-        except ImportError as error:
-            print(f"{sys.executable} cannot import pytest: {error}", file=sys.stderr)
-            sys.exit(_USAGE_ERROR)
-
-        self._imports.watch_statements(self._patches)
-        self._plugins.install(self._patches)
-        self._collection.install(self._patches)
-        seams.around_hook_calls(seams.Patches(), self._on_hook)
-        try:
-            runpy.run_module("pytest", run_name="__main__", alter_sys=True)
-        finally:
-            if os.getpid() == process:  # and not a fork of it
-                self._stop_watching()
-                self._write(trace_file)
+    def _on_loaded(self, name: str) -> None:
+        django.watch(name, self._ledger, self._lasting)
+        if self._patches.active:
+            self._effects.on_loaded(name)
+        if name == "pytest" and not self._pytest and name in sys.modules:
+            self._pytest = sys.modules[name].__version__
+            self._imports.watch_statements(self._patches)
+            self._plugins.install(self._patches)
+            self._collection.install(self._patches)
+            seams.around_hook_calls(self._plugins.untimed, self._plugins.timed, self._watchers)
 
     def _stop_watching(self) -> None:
         if self._patches.active:
             self._patches.undo()
+            self._watchers.clear()  # a test may run a pytest of its own
+            self._imports.is_timing = False
             self._sampler.stop()
             gc.callbacks[:] = [callback for callback in gc.callbacks if callback != self._ledger.on_gc]
 
-    def _on_hook(
-        self, stock: Any, manager: object, hook: str, implementations: Any, arguments: Any, first: bool
-    ) -> Any:
-        __tracebackhide__ = True
-        if not implementations or self._is_testing or not self._ledger.is_main_thread():
-            return stock(manager, hook, implementations, arguments, first)
-        timed = self._plugins.timed(hook, implementations)
-        if hook == "pytest_runtestloop":  # a plugin's own loop is time spent on tests
-            timed = implementations
-        if hook not in self._around:
-            return stock(manager, hook, timed, arguments, first)
-        return self._around[hook](lambda: stock(manager, hook, timed, arguments, first), **arguments)
+    def _on_collection(self, arguments: dict[str, Any]) -> AfterHook:
+        span = self._ledger.enter("collection", "", ("pytest", "collection"), caller())
 
-    def _on_collection(self, call: Callable[[], Any], session: Any) -> Any:
-        __tracebackhide__ = True
-        span = self._ledger.enter("collection", "", ("pytest", "collection"))
-        try:
-            return call()
-        finally:
+        def end(_: object) -> None:
             self._ledger.leave(span)
-            self._settings = self._read_settings(session.config)
+            atexit.register(self._finish)  # again, to come before a handler that replaces the process
+            self._settings = self._read_settings(arguments["session"].config)
 
-    def _on_runtestloop(self, call: Callable[[], Any], session: object) -> Any:
-        __tracebackhide__ = True
+        return end
+
+    def _on_runtestloop(self, arguments: dict[str, Any]) -> AfterHook:
         self._stop_watching()
-        self._is_testing = True
-        span = self._ledger.enter("tests", "", ("tests", ""))
-        try:
-            return call()
-        finally:
+        if "django" not in sys.modules:
+            self._lasting.undo()
+        self._plugins.is_timing = False
+        span = self._ledger.enter("tests", "", ("tests", ""), caller())
+
+        def end(_: object) -> None:
             self._ledger.leave(span)
-            self._is_testing = False
+            self._plugins.is_timing = True
             self._ledger.root.account = ("exit", "pytest")
+
+        return end
 
     def _read_settings(self, config: Any) -> dict[str, object]:
         manager, in_use = config.pluginmanager, self._collection.names_in_use
@@ -129,7 +121,7 @@ class Probe:
 
         return {
             "root": str(config.rootpath),
-            "norecursedirs": list(config.getini("norecursedirs")),
+            "norecursedirs": [*map(str, config.getini("norecursedirs"))],
             "walks_everything": config.args_source.name == "INVOCATION_DIR",
             "is_skimming": manager.has_plugin("skim-run"),
             "is_distributed": manager.has_plugin("dsession"),
@@ -138,16 +130,17 @@ class Probe:
             },
         }
 
-    def _write(self, trace_file: str) -> None:
+    def _finish(self) -> None:
+        if os.getpid() != self._process or self._ledger.root.end:  # in a fork, or done
+            return
+        self._stop_watching()
+        self._lasting.undo()
         self._ledger.settle()
         self._ledger.root.end = perf_counter()
         was_collecting = gc.isenabled()
         gc.disable()  # or the objects made here would set off a pass over all of the project's
-        import json
-
-        with open(trace_file, "w", encoding="ascii") as file:
-            file.write(json.dumps(self._trace()))
-            file.write(f"\n{perf_counter()}")
+        with open(self._trace_file, "wb") as file:
+            file.write(marshal.dumps((marshal.dumps(self._trace(), _MARSHAL_VERSION), perf_counter()), 2))
         if was_collecting:
             gc.enable()
 
@@ -156,8 +149,8 @@ class Probe:
         return {
             "started": self._started,
             "python": f"{sys.implementation.name} {sys.version.split()[0]}",
-            "pytest": sys.modules["pytest"].__version__,
-            "root": ledger.root.to_json(),
+            "pytest": self._pytest,
+            "root": ledger.root.to_data(),
             "accounts": [[*account, *totals] for account, totals in ledger.accounts.items()],
             "gc_seconds": ledger.gc_seconds,
             "gc_pauses": ledger.gc_pauses,
