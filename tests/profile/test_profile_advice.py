@@ -87,14 +87,33 @@ def test_only_an_idle_plugin_is_advised_off(project, skim):
     assert (entry["kind"], entry["chain"][0]["where"]) == ("plugin", "idle_module.py:2")
 
 
-def test_skim_is_advised_for_unselected_files(fruit, skim):
-    fruit.write(heavy=SLOW, test_other="import heavy\n" + TEST)
+def test_skim_is_advised_once_it_was_seen_to_help(fruit, skim):
+    fruit.write(heavy=SLOW.replace("0.2", "2"), test_other="import heavy\n" + TEST)
 
     profile = skim("profile", "--json", "--", "-k", "peel").json
 
     (advice,) = [advice for advice in profile["advice"] if advice["kind"] == "skim"]
-    assert "can skip 3 files" in advice["reason"]
-    assert advice["saves"] >= 0.2
+    assert "it skipped 3 files" in advice["reason"]
+    assert not fruit.cache.exists()
+
+
+def test_skim_is_not_advised_where_it_would_skip_nothing(project, skim):
+    project.configure("skim_always = *.py")
+    project.write(heavy=SLOW.replace("0.2", "0.5"), test_a="import heavy\n" + TEST, test_b=TEST)
+
+    profile = skim("profile", "--json", "--", "-p", "skim", "-k", "test_b").json
+
+    assert changes(profile, "skim") == []
+    assert "would not help" in profile["notes"][0]
+    assert "imported 2 of 2 test files" in profile["notes"][0]
+
+
+def test_skim_is_not_tried_where_a_conftest_takes_the_time(project, skim):
+    project.write(heavy=SLOW, conftest="import heavy", test_a="import heavy\n" + TEST, test_b=TEST)
+
+    result = skim("profile", "--json", "--", "-k", "test_b")
+
+    assert (changes(result.json, "skim"), result.json["notes"], result.err) == ([], [], "")
 
 
 def test_folder_advice_keeps_what_only_this_run_ignores(project, skim):

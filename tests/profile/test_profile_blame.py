@@ -149,3 +149,34 @@ def test_importers_of_a_cheap_parent_package_are_not_listed(project, skim):
 
     assert entry["also_imported_by"] == []
     assert entry["saves"] >= 0.15
+
+
+def test_djangos_set_up_urlconf_and_migrations_are_told_apart(project, skim):
+    pytest.importorskip("django")
+    project.write(
+        {
+            "shop/__init__.py": "",
+            "shop/models.py": SLOW,
+            "shop/urls.py": SLOW + "urlpatterns = []",
+            "shop/migrations/__init__.py": "",
+            "shop/migrations/0001_initial.py": SLOW + "from django.db.migrations import Migration",
+        },
+        conftest="""\
+        import django, django.conf
+        database = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
+        django.conf.settings.configure(INSTALLED_APPS=["shop"], ROOT_URLCONF="shop.urls", DATABASES={"default": database})
+        django.setup()
+        """,
+        test_shop="""\
+        from django import urls
+        from django.core.management import call_command
+        urls.get_resolver().url_patterns
+        def test_it(): call_command("migrate")
+        """,
+    )
+
+    profile = skim("profile", "--run", "--json").json
+
+    assert profile["exit_code"] == 0
+    assert min(profile["phases"][phase] for phase in ("Django set-up", "URLconf", "migrations")) >= 0.15
+    assert {"conftest.py:4", "test_shop.py:3"} <= blamed(profile).keys()

@@ -1,6 +1,8 @@
 """The measured pytest behaves as plain pytest does."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -18,6 +20,77 @@ def test_the_probe_loads_no_module_that_pytest_does_not(project, skim):
 
     assert (project.root / "modules.txt").read_text().split() == plain
     assert result.exit_code == pytest.ExitCode.NO_TESTS_COLLECTED
+
+
+WITNESS = """\
+import builtins, os, socket, subprocess, sys, time, traceback, warnings
+def note(*facts):
+    with open("seen.txt", "a") as file: print(*facts, file=file)
+def stack(): note([frame[:3] for frame in traceback.extract_stack()])
+def failure(function, *arguments):
+    try: function(*arguments)
+    except Exception as error: note(repr(error), [frame[:3] for frame in traceback.extract_tb(error.__traceback__)])
+def everything():
+    note(sys.path, sys.argv, sys.orig_argv, sorted(sys.path_importer_cache), os.environ["PYTHONPATH"], sorted(os.environ))
+    note([type(finder) for finder in sys.meta_path], type(builtins.__import__), type(__loader__), type(__spec__))
+    note(sorted(vars(__spec__)), sys.modules["sitecustomize"].__file__, time.sleep, sys.gettrace(), sys.getprofile())
+    for module in "missing", "missing.below", "raising", "unparsable": failure(__import__, module)
+    failure(time.sleep, "long"), failure(subprocess.Popen, ["no-such-program"]), failure(socket.socket.connect, 1, 2)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        import warning
+        child = os.fork() if hasattr(os, "fork") else None
+        if child == 0: os._exit(0)
+        if child: os.waitpid(child, 0)
+    note([(one.filename, one.lineno, str(one.message)) for one in caught])
+"""
+HOOKS = """\
+import pytest, witness
+witness.stack()
+def pytest_configure(): witness.stack()
+def pytest_generate_tests(): witness.stack()
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems():
+    witness.stack()
+    yield
+    witness.stack()
+@pytest.hookimpl(hookwrapper=True)
+def pytest_sessionfinish():
+    yield
+    witness.stack()
+"""
+
+
+def test_the_project_sees_the_same_stacks_tracebacks_and_import_system(project, skim):
+    project.configure("addopts = -p named -p installed -p no:cacheprovider")
+    project.write(
+        {
+            "../plugins/sitecustomize.py": "",
+            "../plugins/witness.py": WITNESS,
+            "../plugins/named.py": HOOKS,
+            "../plugins/by_entry_point.py": HOOKS,
+            "../plugins/it-1.dist-info/METADATA": "Name: it\nVersion: 1\n",
+            "../plugins/it-1.dist-info/entry_points.txt": "[pytest11]\ninstalled = by_entry_point\n",
+        },
+        conftest=HOOKS,
+        raising="import missing",
+        unparsable="def (",
+        warning="import warnings, witness\nwitness.stack()\nfor up in range(1, 30): warnings.warn('w', stacklevel=up)",
+        test_it="import witness\nwitness.stack()\nwitness.everything()\ndef test_it(): witness.stack()",
+    )
+    seen = project.root / "seen.txt"
+
+    def facts():
+        lines = seen.read_text().splitlines()
+        seen.unlink()
+        return lines
+
+    command = [sys.executable, "-P", "-m", "pytest"]
+    subprocess.run(command, cwd=project.root, env=project.environment(), check=True, capture_output=True)
+    plain = facts()
+
+    assert skim("profile", "--run").exit_code == 0
+    assert facts() == plain
 
 
 def test_tests_run_only_when_asked_and_meet_no_patch(project, skim):
@@ -126,6 +199,15 @@ def test_skim_records_the_same_inputs_under_the_probe(fruit, skim):
     fruit.write({"colour.txt": "blue"})
 
     assert fruit.agree("-k", "blue").counts["passed"] == 1
+
+
+def test_a_python_without_pytest_is_named(project, skim):
+    project.write({"../plugins/pytest.py": "raise ImportError('broken')"})
+
+    result = skim("profile")
+
+    assert (result.exit_code, result.out) == (4, "")
+    assert "cannot import pytest" in result.err
 
 
 def test_cold_caches_are_reported_and_kept_out_of_rounds(project, skim):

@@ -61,12 +61,18 @@ class ImportStatements:
         opcodes = sys.modules["opcode"].opmap
         self._import_name, self._extended_arg = opcodes["IMPORT_NAME"], opcodes["EXTENDED_ARG"]
 
-    def watch(self, patches: Patches, ignored: set[str], note: Callable[[str, FrameType], object]) -> None:
+    def watch(
+        self, patches: Patches, ignored: set[str], note: Callable[[str, FrameType, bool], object]
+    ) -> None:
+        """`note` gets the module's name, the frame that wants it, and whether it is a package."""
         import_name, frame_at = self._import_name, sys._getframe
 
-        def read(spec: Any) -> object:
+        def read(_: object, spec: Any, kind: object = None) -> object:
+            if spec is None:
+                return False
             fields = spec.__dict__
-            if (name := fields.get("name")) not in ignored and (frame := frame_at().f_back):
+            if (name := fields.get("name")) not in ignored:
+                frame = frame_at(1)
                 code = frame.f_code
                 # The same question is asked to word the error for a missing attribute.
                 if (
@@ -74,13 +80,19 @@ class ImportStatements:
                     or code is _FIND_AND_LOAD
                     or "__import__" in code.co_names
                 ):
-                    note(name, frame)
+                    note(name, frame, fields.get("submodule_search_locations") is not None)
             return fields.get("_initializing", False)
 
         def write(spec: Any, value: object) -> None:
             spec.__dict__["_initializing"] = value
 
-        patches.replace(_BOOTSTRAP.ModuleSpec, "_initializing", property(read, write))
+        # pytest imports from its own modules in hot loops. Their specs hide `read`, and so stay in C.
+        for name in ignored:
+            if name.startswith("_pytest.") and (spec := sys.modules[name].__spec__):
+                patches.replace(spec, "_skim_read", False)
+        patches.replace(_BOOTSTRAP.ModuleSpec, "_skim_read", type("Read", (), {"__get__": read})())
+        getter = sys.modules["operator"].attrgetter("_skim_read")
+        patches.replace(_BOOTSTRAP.ModuleSpec, "_initializing", property(getter, write))
 
     def members(self, frame: FrameType) -> tuple[str, ...]:
         """The names after `import`, if the frame is at a `from` statement."""

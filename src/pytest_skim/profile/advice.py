@@ -13,7 +13,6 @@ from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.folders import Walk
 from pytest_skim.profile.graph import ImportGraph
 from pytest_skim.profile.model import Advice
-from pytest_skim.profile.text import duration
 from pytest_skim.profile.trace import Site, Trace, short_path
 from pytest_skim.userfiles import counted, some_of
 
@@ -21,13 +20,13 @@ _MOST_CANDIDATES = 40
 _MOST_PATHS = 3
 
 
-def advise(trace: Trace, graph: ImportGraph, walk: Walk) -> list[Advice]:
+def advise(trace: Trace, graph: ImportGraph, walk: Walk, tried: list[Advice]) -> list[Advice]:
     found = [
         *_imports(trace, graph),
         *_plugins(trace, graph),
         *walk.advice(),
         *_bytecode(trace),
-        *_skim(trace, graph),
+        *tried,
     ]
     return sorted((one for one in found if one.saves >= 2 * trace.noticeable), key=lambda one: -one.saves)
 
@@ -110,20 +109,3 @@ def _bytecode(trace: Trace) -> Iterator[Advice]:
     else:
         reason, change = f"{reason}, and none is being written", "unset PYTHONDONTWRITEBYTECODE"
     yield Advice("bytecode", trace.phase_seconds("rewriting", "compiling"), reason, change)
-
-
-def _skim(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
-    """An upper limit: skim has costs of its own, and imports any file that it is unsure about."""
-    if trace.settings.is_skimming or not trace.collected:
-        return
-    idle = trace.collected.keys() - trace.selected.keys() - trace.errors.keys()
-    files = [span for span in trace.spans if span.kind == "file"]
-    bodies = sum(span.seconds_without_imports for span in files if span.name in idle)
-    imports = graph.seconds(graph.freed_by(graph.edges_from(f"file {path}" for path in idle)))
-    reason = "skim pauses gc"
-    if idle:
-        reason += f", and can skip {counted(len(idle), 'file')} with no selected test"
-    if len(trace.selected) > max(len(idle), 1):
-        rest = sum(span.seconds for span in files if span.name not in idle)
-        reason += f"; with -k, up to {duration(rest)} more"
-    yield Advice("skim", bodies + imports + trace.phase_seconds("gc"), reason, "pytest --skim")

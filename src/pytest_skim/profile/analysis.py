@@ -13,18 +13,20 @@ from pytest_skim.profile.blame import blame
 from pytest_skim.profile.folders import Walk
 from pytest_skim.profile.graph import ImportGraph
 from pytest_skim.profile.measure import Command
-from pytest_skim.profile.model import PHASES, Cost, Effect, FileCost, Profile, Share, Summary
+from pytest_skim.profile.model import PHASES, Advice, Cost, Effect, FileCost, Profile, Share, Summary
 from pytest_skim.profile.text import MEGABYTE
 from pytest_skim.profile.trace import Span, Trace, short_path
+from pytest_skim.profile.trial import consider_skim
 from pytest_skim.userfiles import counted
 
 _LARGEST_FILES = 30
 
 
-def analyse(command: Command, traces: Sequence[Trace]) -> Profile:
+def analyse(command: Command, traces: Sequence[Trace], tries_skim: bool) -> Profile:
     trace = sorted(traces, key=lambda one: one.seconds)[(len(traces) - 1) // 2]
     graph, walk = ImportGraph(trace), Walk(trace)
     account, blamed = _account(trace), blame(trace, graph)
+    on_skim = list(consider_skim(command, trace, graph, tries_skim))
     commit, dirty = origin.commit()
     summary = Summary(
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
@@ -47,14 +49,14 @@ def analyse(command: Command, traces: Sequence[Trace]) -> Profile:
         summary=summary,
         seconds=trace.seconds,
         caches=_caches(trace),
-        notes=list(_notes(trace, command)),
+        notes=[*_notes(trace, command), *(one for one in on_skim if isinstance(one, str))],
         errors={short_path(path): message for path, message in trace.errors.items()},
         account=account,
         files=_files(trace),
         blame=blamed,
         effects=_effects(trace),
         barren_folders=walk.barren_folders(),
-        advice=advise(trace, graph, walk),
+        advice=advise(trace, graph, walk, [one for one in on_skim if isinstance(one, Advice)]),
         timeline=charts.timeline(trace),
         growth=charts.growth(trace),
         import_tree=charts.import_tree(trace),
@@ -83,6 +85,8 @@ def _caches(trace: Trace) -> str:
 def _notes(trace: Trace, command: Command) -> Iterator[str]:
     if trace.settings.is_distributed:
         yield "With -n only the workers collect, and they are not measured: add -n0."
+    if "skim: starting again" in trace.output:
+        yield "skim started pytest again, and that second run counts as exit."
     if not command.imports_from_here and any("No module named" in error for error in trace.errors.values()):
         yield "If you run your tests with `python -m pytest`, use `python -m pytest_skim profile`."
 

@@ -37,7 +37,7 @@ def take(
         traces += measure(command, rounds)  # a busy moment passes, and a regression stays
     from pytest_skim.profile.analysis import analyse  # late, so that pytest starts sooner
 
-    profile = analyse(command, traces)
+    profile = analyse(command, traces, tries_skim=rounds == 1 and not baseline and not forbidden)
     checks = [forbid(module, profile.summary) for module in forbidden]
     if not baseline or not before:
         return Report(profile, None, checks)

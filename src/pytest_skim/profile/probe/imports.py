@@ -25,7 +25,7 @@ class ImportWatch:
         self.compiled = 0
         self.is_timing = True
         self._requests: list[tuple[str, Site | None, str, tuple[str, ...]]] = []
-        self._seen: set[tuple[str, str, int, str, int]] = set()
+        self._seen: set[int] = set()
         self._statements: seams.ImportStatements | None = None
 
     def install(self, patches: Patches, lasting: Patches) -> None:
@@ -48,20 +48,31 @@ class ImportWatch:
                 if (module := f"{name}.{member}") in loaded:
                     yield importer, module, site
 
-    def _note(self, name: str, frame: FrameType) -> Site | None:
+    def release(self) -> None:
+        self._requests.clear()
+        self._seen.clear()
+
+    def _note(self, name: str, frame: FrameType, is_package: bool = True) -> Site | None:
         span = self._ledger.stack[-1]
-        site = self._owners.nearest(frame, span.frame)
-        members = self._statements.members(frame) if self._statements else ()
+        if frame.f_globals.get("__name__") == span.importer and frame.f_code.co_name == "<module>":
+            site = self._owners.own_line(frame)  # the usual case, which needs no walk
+        else:
+            site = self._owners.nearest(frame, span.frame)
+        members = self._statements.members(frame) if is_package and self._statements else ()
         self._requests.append((span.importer, site, str.__str__(name), members))
         return site
 
-    def _on_statement(self, name: str, frame: FrameType) -> None:
+    def _on_statement(self, name: str, frame: FrameType, is_package: bool) -> None:
         """A statement in a function can run a million times, so repeats have to be cheap."""
         ledger, code = self._ledger, frame.f_code
-        statement = ledger.stack[-1].importer, code.co_filename, code.co_firstlineno, name, frame.f_lasti
-        if statement not in self._seen and get_ident() == ledger.thread:
+        if get_ident() != ledger.thread:
+            return
+        if code.co_name != "<module>":
+            statement = hash((ledger.stack[-1].importer, id(code), frame.f_lasti, name))
+            if statement in self._seen:
+                return
             self._seen.add(statement)
-            self._note(name, frame)
+        self._note(name, frame, is_package)
 
     def _on_import(self, name: str, frame: FrameType) -> Callable[[bool], None] | None:
         ledger, name = self._ledger, str.__str__(name)

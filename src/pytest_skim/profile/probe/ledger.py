@@ -17,9 +17,12 @@ if TYPE_CHECKING:
     Site = tuple[str, int]
 
 BRIEF = 0.001  # seconds: the resolution of the span tree
-_BETWEEN_READINGS = 0.003  # seconds, for memory
+_BETWEEN_READINGS = 0.005  # seconds, for memory
 _READINGS_PER_PACE = 2
-_PASSING = (os.path.abspath(os.path.join(__file__, *[os.pardir] * 3)) + os.sep, "<frozen importlib._bootstrap>")
+_PASSING = (
+    os.path.abspath(os.path.join(__file__, *[os.pardir] * 3)) + os.sep,
+    "<frozen importlib._bootstrap>",
+)
 
 
 class Span:
@@ -39,8 +42,9 @@ class Span:
         self.site: Site | None = None
         self.start = self.end = self.seconds = 0.0
         self.modules = self.memory = 0
-        self.children: list[Span] = []
-        self.lines: dict[tuple[Site, Site], float] = {}  # sampled seconds by outermost and innermost line
+        # Each object that the probe keeps makes garbage collection slower, and most spans need neither.
+        self.children: list[Span] | None = None
+        self.lines: dict[tuple[Site, Site], float] | None = None  # sampled, by outermost and innermost line
 
     def to_data(self) -> tuple[Any, ...]:
         lines = [(*sites, seconds) for sites, seconds in list(self.lines.items())] if self.lines else ()
@@ -88,7 +92,8 @@ class Ledger:
 
     def settle(self) -> None:
         """Charge what happened since the last call to the innermost span's account."""
-        now, modules = self.clock(), len(sys.modules)
+        paused, now, modules = self.gc_seconds, perf_counter(), len(sys.modules)
+        now = now - paused if paused == self.gc_seconds else self.clock()
         account = self.stack[-1].account
         totals = self.accounts.get(account) or self.accounts.setdefault(account, [0, 0, 0])
         totals[0] += now - self.settled
@@ -116,14 +121,19 @@ class Ledger:
     def leave(self, span: Span, keep: bool = False) -> None:
         """A brief span is left out of the tree unless it is to be kept. Its account has been charged."""
         self.settle()
-        self.stack.remove(span)  # not always the last: greenlets switch stacks within a thread
+        if self.stack[-1] is span:
+            self.stack.pop()
+        else:  # greenlets switch stacks within a thread
+            self.stack.remove(span)
         span.frame = None
-        span.end = self.settled + self.gc_seconds
         span.seconds += self.settled
-        span.modules += self.modules
-        span.memory += self.memory
         if keep or span.children or span.lines or span.seconds > BRIEF:
-            self.stack[-1].children.append(span)
+            span.end = self.settled + self.gc_seconds
+            span.modules += self.modules
+            span.memory += self.memory
+            parent = self.stack[-1]
+            parent.children = parent.children or []
+            parent.children.append(span)
 
     def begin(
         self, kind: str, name: str, account: Account, importer: str = "", frame: FrameType | None = None

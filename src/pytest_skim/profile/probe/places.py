@@ -29,6 +29,9 @@ class Owners(dict[str, str]):
         self[path] = owner
         return owner
 
+    def own_line(self, frame: FrameType) -> Site | None:
+        return None if self[path := frame.f_code.co_filename] is TOOLING else (path, frame.f_lineno or 1)
+
     def nearest(self, frame: FrameType | None, stop: FrameType | None) -> Site | None:
         """The project's innermost line above `stop`, or failing that a library's outermost."""
         library = None

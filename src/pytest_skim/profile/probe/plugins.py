@@ -51,6 +51,12 @@ class PluginWatch:
             known.get(one) or known.setdefault(one, self._with_span(hook, one)) for one in implementations
         ]
 
+    def release(self) -> None:
+        """Hook implementations lead to the session, which would outlive its time and slow the exit."""
+        self.is_timing = False
+        self.untimed.clear()
+        self._timed.clear()
+
     def _with_span(self, hook: str, implementation: Any) -> Any:
         function, ledger = implementation.function, self._ledger
         package = str(getattr(function, "__module__", "")).partition(".")[0]

@@ -135,12 +135,15 @@ class Probe:
             return
         self._stop_watching()
         self._lasting.undo()
+        self._plugins.release()
         self._ledger.settle()
         self._ledger.root.end = perf_counter()
         was_collecting = gc.isenabled()
         gc.disable()  # or the objects made here would set off a pass over all of the project's
         with open(self._trace_file, "wb") as file:
             file.write(marshal.dumps((marshal.dumps(self._trace(), _MARSHAL_VERSION), perf_counter()), 2))
+        self._ledger.root.children = None
+        self._imports.release()
         if was_collecting:
             gc.enable()
 

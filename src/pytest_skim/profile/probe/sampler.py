@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pytest_skim.profile.probe.places import Owners
 
 # Each look stops the main thread, and a long start-up has no use for milliseconds.
-_SHORTEST_INTERVAL, _LONGEST_INTERVAL, _SHARE_OF_ELAPSED = 0.004, 0.025, 0.005
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL, _SHARE_OF_ELAPSED = 0.008, 0.025, 0.01
 _SWITCH_INTERVAL = sys.getswitchinterval()  # a busy main thread gives way only after this
 
 
@@ -68,6 +68,7 @@ class Sampler:
             if sites:
                 # After a long call into C, the time before this span began is not this line's.
                 seconds = min(now - previous, now - ledger.settled + interval + _SWITCH_INTERVAL)
+                span.lines = span.lines or {}
                 span.lines[sites] = span.lines.get(sites, 0) + max(seconds, 0)
             previous = now
 
