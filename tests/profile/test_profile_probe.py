@@ -2,9 +2,10 @@
 
 import json
 import subprocess
-import sys
 
 import pytest
+
+from pytest_skim.session.launch import Python, was_started_as_module
 
 TEST = "\ndef test_it(): pass\n"
 
@@ -85,7 +86,7 @@ def test_the_project_sees_the_same_stacks_tracebacks_and_import_system(project, 
         seen.unlink()
         return lines
 
-    command = [sys.executable, "-P", "-m", "pytest"]
+    command = Python(imports_from_here=was_started_as_module()).pytest()
     subprocess.run(command, cwd=project.root, env=project.environment(), check=True, capture_output=True)
     plain = facts()
 

@@ -24,6 +24,7 @@ _FIND_AND_LOAD = _BOOTSTRAP._find_and_load.__code__
 # By module: the way from it to a function, and the phase that the function's time belongs to.
 DJANGO = {
     "django": [("setup", "Django set-up")],
+    "django.conf": [("LazySettings._setup", "Django set-up")],
     "django.urls.resolvers": [
         ("URLResolver.urlconf_module.func", "URLconf"),
         ("URLResolver._populate", "URLconf"),

@@ -6,15 +6,17 @@ This module is loaded before pytest in the measured process, so it imports only 
 from __future__ import annotations
 
 import sys
-from _functools import partial
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from functools import partial
     from typing import Any
 
     End = Callable[[], object] | None
     Begin = Callable[[Any], End]  # gets the method's object, and returns what to call after the call
+else:
+    from _functools import partial
 
 
 class _Call(partial):  # type: ignore[type-arg]
@@ -60,6 +62,9 @@ class StandIn:
         if name == "__call__":  # a mere look is no call
             return self
         return getattr(object.__getattribute__(self, "__wrapped__"), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value) if name in _OWN else setattr(self.__wrapped__, name, value)
 
     def __repr__(self) -> str:
         return repr(self.__wrapped__)

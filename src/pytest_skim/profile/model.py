@@ -10,7 +10,7 @@ PHASES = {
     "pytest": "importing and configuring pytest, and its own bookkeeping",
     "plugins": "loading plugins, with what they import",
     "conftests": "loading conftests, with what they import",
-    "Django set-up": "django.setup(): settings, apps and models",
+    "Django set-up": "loading Django's settings, and django.setup() with its apps and models",
     "URLconf": "loading Django's URLconf, with the views that it imports",
     "migrations": "loading and applying Django's migrations",
     "folder walk": "looking for test files",
