@@ -18,6 +18,7 @@ from pytest_skim.userfiles import counted, some_of
 
 _MOST_CANDIDATES = 40
 _MOST_PATHS = 3
+_WORTH_DEFERRING = 0.02  # of the start-up; reading the files for less would cost more than it could save
 
 
 def advise(trace: Trace, graph: ImportGraph, walk: Walk, tried: list[Advice]) -> list[Advice]:
@@ -34,7 +35,8 @@ def advise(trace: Trace, graph: ImportGraph, walk: Walk, tried: list[Advice]) ->
 def _imports(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
     """Modules that would stay unloaded if `skim defer` moved each of the project's imports of them."""
     spans = [span for span in trace.spans if span.kind == "import" and trace.in_project(span.site)]
-    spans = [span for span in spans if span.seconds >= 2 * trace.noticeable]
+    enough = max(2 * trace.noticeable, _WORTH_DEFERRING * (trace.seconds - trace.phase_seconds("tests")))
+    spans = [span for span in spans if span.seconds >= enough]
     spans.sort(key=lambda span: -span.seconds)
     candidates = dict.fromkeys(name for span in spans for name in (span.name.partition(".")[0], span.name))
     spoken_for: set[str] = set()
@@ -45,7 +47,7 @@ def _imports(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
         sites = sorted({edge.site for edge in edges if edge.site})
         if module not in (freed := graph.freed_by(edges) - spoken_for):
             continue
-        if _can_defer(modules, sites):
+        if graph.seconds(freed) >= enough and _can_defer(modules, sites):
             spoken_for |= freed
             options = [word for name in modules for word in ("--module", name)]
             command = shlex.join(["skim", "defer", "--write", *options, *_paths(trace, sites)])
