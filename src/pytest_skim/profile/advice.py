@@ -13,21 +13,21 @@ from pytest_skim.profile.errors import ProfileError
 from pytest_skim.profile.folders import Walk
 from pytest_skim.profile.graph import ImportGraph
 from pytest_skim.profile.model import Advice
-from pytest_skim.profile.text import duration
 from pytest_skim.profile.trace import Site, Trace, short_path
 from pytest_skim.userfiles import counted, some_of
 
 _MOST_CANDIDATES = 40
 _MOST_PATHS = 3
+_WORTH_DEFERRING = 0.02  # of the start-up; reading the files for less would cost more than it could save
 
 
-def advise(trace: Trace, graph: ImportGraph, walk: Walk) -> list[Advice]:
+def advise(trace: Trace, graph: ImportGraph, walk: Walk, tried: list[Advice]) -> list[Advice]:
     found = [
         *_imports(trace, graph),
         *_plugins(trace, graph),
         *walk.advice(),
         *_bytecode(trace),
-        *_skim(trace, graph),
+        *tried,
     ]
     return sorted((one for one in found if one.saves >= 2 * trace.noticeable), key=lambda one: -one.saves)
 
@@ -35,7 +35,8 @@ def advise(trace: Trace, graph: ImportGraph, walk: Walk) -> list[Advice]:
 def _imports(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
     """Modules that would stay unloaded if `skim defer` moved each of the project's imports of them."""
     spans = [span for span in trace.spans if span.kind == "import" and trace.in_project(span.site)]
-    spans = [span for span in spans if span.seconds >= 2 * trace.noticeable]
+    enough = max(2 * trace.noticeable, _WORTH_DEFERRING * (trace.seconds - trace.phase_seconds("tests")))
+    spans = [span for span in spans if span.seconds >= enough]
     spans.sort(key=lambda span: -span.seconds)
     candidates = dict.fromkeys(name for span in spans for name in (span.name.partition(".")[0], span.name))
     spoken_for: set[str] = set()
@@ -46,7 +47,7 @@ def _imports(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
         sites = sorted({edge.site for edge in edges if edge.site})
         if module not in (freed := graph.freed_by(edges) - spoken_for):
             continue
-        if _can_defer(modules, sites):
+        if graph.seconds(freed) >= enough and _can_defer(modules, sites):
             spoken_for |= freed
             options = [word for name in modules for word in ("--module", name)]
             command = shlex.join(["skim", "defer", "--write", *options, *_paths(trace, sites)])
@@ -110,20 +111,3 @@ def _bytecode(trace: Trace) -> Iterator[Advice]:
     else:
         reason, change = f"{reason}, and none is being written", "unset PYTHONDONTWRITEBYTECODE"
     yield Advice("bytecode", trace.phase_seconds("rewriting", "compiling"), reason, change)
-
-
-def _skim(trace: Trace, graph: ImportGraph) -> Iterator[Advice]:
-    """An upper limit: skim has costs of its own, and imports any file that it is unsure about."""
-    if trace.settings.is_skimming or not trace.collected:
-        return
-    idle = trace.collected.keys() - trace.selected.keys() - trace.errors.keys()
-    files = [span for span in trace.spans if span.kind == "file"]
-    bodies = sum(span.seconds_without_imports for span in files if span.name in idle)
-    imports = graph.seconds(graph.freed_by(graph.edges_from(f"file {path}" for path in idle)))
-    reason = "skim pauses gc"
-    if idle:
-        reason += f", and can skip {counted(len(idle), 'file')} with no selected test"
-    if len(trace.selected) > max(len(idle), 1):
-        rest = sum(span.seconds for span in files if span.name not in idle)
-        reason += f"; with -k, up to {duration(rest)} more"
-    yield Advice("skim", bodies + imports + trace.phase_seconds("gc"), reason, "pytest --skim")
