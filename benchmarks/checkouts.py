@@ -20,7 +20,7 @@ def kept(path: Path) -> Iterator[str]:
     original, times = path.read_bytes(), path.stat()
     compiled = {file: file.read_bytes() for file in _bytecode(path)}
     try:
-        yield original.decode()
+        yield original.decode(errors="replace")
     finally:
         write(path, original)
         # With its old time and bytecode, the next run does not pay for this edit.

@@ -194,6 +194,10 @@ class Instructions:
         results = map(self.before, self.find(_RETURN) if keeps else ())
         return any(self.operations[index] not in CONSTANT for index in results)
 
+    def assigned(self, operations: frozenset[int]) -> frozenset[str]:
+        """The names of the attributes or the global variables that it sets."""
+        return frozenset(map(self.name, self.find(operations)))
+
     def may_store(self) -> bool:
         """Into an object, itself or by a method such as `append`."""
         is_dropped = (self.is_discarded_call(self.before(index)) for index in self.find(DISCARD))

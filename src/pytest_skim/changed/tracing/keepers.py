@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from types import CodeType, FrameType
 from typing import Any
 
-from pytest_skim.changed.tracing.state import size_of
+from pytest_skim.changed.tracing.snapshot import MAKERS, may_assign, size_of
 from pytest_skim.changed.tracing.uses import Traced, Uses
 from pytest_skim.compat import bytecode
 from pytest_skim.compat.starts import Handler, address, arguments_of
@@ -25,7 +25,9 @@ from pytest_skim.records import inputs
 _RUNNER = ("_pytest.", "pluggy.", "pytest_skim.", "unittest.case")
 _STORES = bytecode.STORE_ATTRIBUTE | bytecode.STORE_ITEM | bytecode.STORE_GLOBAL
 _MOST_CALLS = 2000  # of one function in a test
-_ANYWHERE = ""
+_FEW = 3
+_ANYWHERE = "*"
+_Place = tuple[bool, str]  # whether it is an attribute, and its name
 
 
 def is_of_the_runner(namespace: dict[str, Any]) -> bool:
@@ -39,17 +41,33 @@ class _Call:
     def __init__(self, frame: FrameType, code: CodeType, receiver: object) -> None:
         self.code, self.namespace = code, frame.f_globals
         self.receiver = _weakly(receiver)
+        self._tables = _given_items(code)
         self.before = self.state()
         self.used: set[tuple[str, Traced | int]] = set()  # each with the argument that its path has, if any
 
-    def state(self) -> dict[tuple[bool, str], object]:
+    def state(self) -> dict[_Place, tuple[object, int]]:
         """For each attribute and each global variable that it names."""
         names, receiver, found = (*self.code.co_names, self.code.co_name), self.receiver(), {}
         for name in names if receiver is not None else ():
             if (value := objects.attribute(receiver, name)) is not objects.UNKNOWN:
-                found[True, name] = size_of(value)
-        found.update({(False, name): size_of(self.namespace[name]) for name in self.namespace.keys() & names})
+                found[True, name] = size_of(value, name in self._tables)
+        found.update(
+            {
+                (False, name): size_of(self.namespace[name], name in self._tables)
+                for name in self.namespace.keys() & names
+            }
+        )
         return dict(found)
+
+    def changed(self) -> list[_Place]:
+        """A value that the function itself cannot have replaced was a test's patch."""
+        before, found = self.before, []
+        for place, (identity, size) in self.state().items():
+            if place in before and before[place][0] == identity:
+                found += [place] if before[place][1] < size else []
+            elif place not in before or may_assign(self.code, place[1], is_global=not place[0]):
+                found.append(place)
+        return found
 
 
 class _Cache:
@@ -65,6 +83,7 @@ class Keepers:
     def __init__(self, uses: Uses, note: Callable[[int], None], on_start: Callable[..., None]) -> None:
         self._uses, self._note, self._on_start = uses, note, on_start
         self.code: dict[int, tuple[CodeType, str]] = {}  # all that has run, with its module's name
+        self._in_scope: dict[str, list[tuple[CodeType, str]]] = collections.defaultdict(list)
         self._may_keep: dict[int, tuple[CodeType, bool, bool]] = {}
         self._calls: dict[tuple[int, int], _Call] = {}
         self._caches: list[_Cache] = []
@@ -77,7 +96,9 @@ class Keepers:
 
     def add(self, code: CodeType, module: str) -> None:
         """Call when any code first runs."""
-        self.code[address(code)] = code, module
+        self.code[address(code)] = entry = code, module
+        for scope in {_ANYWHERE, module, code.co_qualname.rpartition(".")[0]}:
+            self._in_scope[scope].append(entry)
         for name in self._wanted.keys() & (*code.co_names, code.co_name):
             self._watch(code, module, name)
 
@@ -113,9 +134,9 @@ class Keepers:
         calls, self._calls = self._calls, {}
         self._counts.clear()
         for call in list(calls.values()):
-            code, receiver, now = call.code, call.receiver(), call.state()
+            code, receiver = call.code, call.receiver()
             module = str(call.namespace.get("__name__"))
-            changed = [place for place in now if now[place] != call.before.get(place)]
+            changed = call.changed()
             caches = [
                 self._of_receiver(receiver, name) if own else self._of(module, name) for own, name in changed
             ]
@@ -157,13 +178,14 @@ class Keepers:
         self._caches.append(cache := _Cache(self._uses, name))
         if new := set(scopes) - self._wanted[name]:
             self._wanted[name] |= new
-            for code, module in list(self.code.values()):
+            for code, module in [entry for scope in new for entry in self._in_scope.get(scope, ())]:
                 if name in code.co_names or name == code.co_name:
                     self._watch(code, module, name)
         return cache
 
     def _watch(self, code: CodeType, module: str, name: str) -> None:
-        if self._wanted[name].isdisjoint([_ANYWHERE, module, code.co_qualname.rpartition(".")[0]]):
+        owner = "" if code.co_name in MAKERS else code.co_qualname.rpartition(".")[0]
+        if self._wanted[name].isdisjoint([_ANYWHERE, module, owner]):
             return
         if address(code) not in self._watched:
             names = self._watched[address(code)] = set()
@@ -175,25 +197,28 @@ class Keepers:
         """Code that names a cache has started."""
         places = ((scope, name) for name in names for scope in (module, _ANYWHERE))
         caches = [self._of_modules[place] for place in places if place in self._of_modules]
-        has_receivers = any(map(self._alive.get, names))
-        if not has_receivers and not any(cache.by_key for cache in caches):
+        alive = set[int]().union(*map(self._alive.__getitem__, names))
+        if not alive and not any(cache.by_key for cache in caches):
             for cache in caches:
                 self._note(cache.number)
             return False
         self._counts[address(code)] += 1
-        is_hot = self._counts[address(code)] > _MOST_CALLS
-        arguments = [] if is_hot else arguments_of(frame, code)
-        receivers = (
-            {key for name in names for key in self._alive[name]} if is_hot else map(address, arguments[:1])
-        )
-        for known in filter(None, map(self._of_receivers.get, receivers)):
-            caches += (known[1][name] for name in known[1].keys() & names)
-        for cache in caches:
+        is_last = self._counts[address(code)] > _MOST_CALLS
+        arguments = [] if is_last else arguments_of(frame, code)
+        receivers = alive.intersection(map(address, arguments[:1]))
+        own = self._caches_of(receivers, names)
+        # To tell a few objects apart is not worth a look at every call.
+        is_last |= bool(own) and len(alive) <= _FEW and not any(one.by_key for one in (*own, *caches))
+        for cache in (*caches, *(self._caches_of(alive, names) if is_last else own)):
             texts = tuple(one for one in arguments if type(one) is str)
             if cache.by_key and texts not in cache.lookups:
                 cache.lookups[texts] = self._uses.shared(f"the cached value of {cache.name}")
             self._note(cache.lookups[texts] if cache.by_key else cache.number)
-        return not is_hot
+        return not is_last
+
+    def _caches_of(self, receivers: Iterable[int], names: set[str]) -> list[_Cache]:
+        known = filter(None, map(self._of_receivers.get, receivers))
+        return [caches[name] for _, caches in known for name in caches.keys() & names]
 
     def finish(self) -> None:
         inherits = self._uses.inherits
@@ -204,6 +229,13 @@ class Keepers:
                 # With an argument that it was never filled under, it may have served any of them.
                 keys = cache.by_key.keys() & texts or cache.by_key
                 inherits[number].update([cache.number], *(cache.by_key[key] for key in keys))
+
+
+def _given_items(code: CodeType) -> set[str]:
+    """The names in statements such as `self.cache[key] = value`."""
+    steps = bytecode.Instructions(code)
+    subjects = (steps.starting_at(steps.start_of(index, 2)) for index in steps.find(bytecode.STORE_ITEM))
+    return {name for subject in subjects if subject for name in subject.names}
 
 
 def _is_named(key: str, text: str) -> bool:

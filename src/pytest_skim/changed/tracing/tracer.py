@@ -32,6 +32,7 @@ class Tracer:
     def __init__(self, names: Namespaces, values: Inputs) -> None:
         self.fault: Exception | None = None
         self.uses = Uses()
+        self._too_deep = self.uses.number(UNTRACED + "comes near the recursion limit")
         self.functions: dict[int, Traced] = {}
         self._names = names
         self._handlers: dict[int, list[Handler]] = {}
@@ -65,7 +66,6 @@ class Tracer:
                 self.fault = self.fault or error
             return False
 
-        self._too_deep = self.uses.number(UNTRACED + "comes near the recursion limit")
         return handle
 
     def again(self) -> int:
