@@ -1,13 +1,14 @@
 """A warm run feels like pytest, and its processes come and go cleanly."""
 
 import os
+import re
 import select
 import shutil
 import signal
 import subprocess
 
 import pytest
-from guarding import skim
+from guarding import commit_all, skim
 from warming import is_alive, until
 
 WAITING = """
@@ -155,6 +156,24 @@ def test_it_ends_by_itself(fruit, warm, cause):
 
     until(lambda: not is_alive(pid))
     assert not list(warm.sockets.glob("*/*"))
+
+
+def test_watch_with_traces_runs_what_each_save_touches(project, warm):
+    tests = "import shop\ndef test_a(): assert shop.a()\ndef test_b(): assert shop.b()"
+    project.write(shop="def a(): return 1\ndef b(): return 1", test_it=tests)
+    commit_all(project)
+    project.python("-m", "pytest", "-p", "skim", "--skim-trace")
+    project.write(shop="def a(): return 2\ndef b(): return 1")
+
+    with warm.start(
+        words=["-m", "pytest_skim", "watch", "-p", "skim", "-v", "--skim-changed=HEAD"]
+    ) as watcher:
+        first = "".join(iter(watcher.stdout.readline, "skim: waiting for a save\n"))
+        project.write(shop="def a(): return 2\ndef b(): return 2")
+        second = "".join(iter(watcher.stdout.readline, "skim: waiting for a save\n"))
+        watcher.send_signal(signal.SIGINT)
+
+    assert [re.findall(r"test_(.) PASSED", output) for output in (first, second)] == [["a"], ["b"]]
 
 
 def test_watch_runs_after_each_save_with_failures_first(project, warm):
