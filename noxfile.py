@@ -1,5 +1,6 @@
 """Development tasks. `python dev.py SESSION` installs nox and runs one."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,8 @@ nox.options.sessions = ["lint", "types", "tests"]
 
 PYTHONS = ["3.11", "3.12", "3.13", "3.14", "3.15"]
 PYTESTS = ["8.1", "8.4", "9.2"]
+# Another interpreter, with which `check` then shares the tests that start pytest.
+SECOND_PYTHON = os.environ.get("SECOND_PYTHON")
 _GENERATE = "import pathlib, sys, benchmarks.monorepo as m; m.generate(pathlib.Path(sys.argv[1]), 2000)"
 
 
@@ -18,10 +21,10 @@ def install(session: nox.Session, *requirements: str) -> None:
     session.install(*requirements, env={"UV_COMPILE_BYTECODE": "1", "UV_REINSTALL_PACKAGE": "pytest-skim"})
 
 
-def run_tests(session: nox.Session) -> None:
+def run_tests(session: nox.Session, *options: str) -> None:
     # This run caches the plugins' rewritten bytecode for the processes that the tests start.
     writing = {"PYTHONDONTWRITEBYTECODE": None}
-    session.run("pytest", "-n", "auto", "--dist", "worksteal", *session.posargs, env=writing)
+    session.run("pytest", "-n", "auto", "--dist", "worksteal", *options, *session.posargs, env=writing)
 
 
 @nox.session(tags=["check"])
@@ -41,7 +44,15 @@ def types(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests on this interpreter. `--thorough` adds the slow ones."""
     install(session, "--editable", ".[test]")
-    run_tests(session)
+    run_tests(session, *(["--half=0"] if SECOND_PYTHON else []))
+
+
+if SECOND_PYTHON:
+
+    @nox.session(tags=["check"], python=SECOND_PYTHON)
+    def other_half(session: nox.Session) -> None:
+        install(session, "--editable", ".[test]")
+        run_tests(session, "--half=1")
 
 
 @nox.session(python=PYTHONS)

@@ -14,6 +14,9 @@ import pytest_skim
 
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="run every case in every mode, and more seeds")
+    parser.addoption(
+        "--half", type=int, choices=[0, 1], help="of the tests that start pytest; the others all run"
+    )
 
 
 def pytest_configure(config):
@@ -36,6 +39,10 @@ def pytest_collection_modifyitems(config, items):
     for sets in functions.values():
         starts_processes = "project" in sets[0].fixturenames
         kept.update(sets[:: 4 if sets[0].get_closest_marker("sampled") else 3 if starts_processes else 1])
+    if (half := config.getoption("--half")) is not None:
+        kept.difference_update(
+            [item for item in items if item in kept and "project" in item.fixturenames][half::2]
+        )
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]
 

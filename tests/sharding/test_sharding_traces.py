@@ -142,9 +142,8 @@ def traced(tmp_path_factory):
 
 
 @pytest.fixture
-def shop(traced, tmp_path):
+def shop(traced, project):
     """Another checkout, with the cache restored."""
-    project = Project(tmp_path)
     shutil.copytree(traced.root, project.root, dirs_exist_ok=True, copy_function=shutil.copy)
     return project
 
