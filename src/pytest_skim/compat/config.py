@@ -6,7 +6,7 @@ import contextlib
 import copy
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import pytest
@@ -156,3 +156,9 @@ def is_started_from_command_line() -> bool:
             return False
         frame = frame.f_back
     return False
+
+
+def will_hand_out_tests(options: Any, environment: Mapping[str, str]) -> bool:
+    """Whether this process is about to become xdist's controller, which collects nothing."""
+    has_workers = getattr(options, "numprocesses", None) and not (options.collectonly or options.usepdb)
+    return bool(has_workers) and "PYTEST_XDIST_WORKER" not in environment

@@ -89,14 +89,15 @@ class File:
         )
 
     def names_digest(self) -> str:
-        return digest_text(self.tested_predecessors, *[item.name for item in self.items])[:16]
+        return f"{digest_text(*[item.name for item in self.items])[:16]} {self.tested_predecessors[:16]}"
 
-    def repeats_its_record(self) -> bool:
-        """A quick look, enough where the same files with tests were imported before it."""
+    def repeats_its_record(self, by_names_alone: bool) -> bool:
+        """A quick look. Marks may depend on the files with tests that were imported before it."""
         record = self.record
         if record is None or self.reports or self.function_filter:
             return False
-        return record.names == self.names_digest()
+        now = self.names_digest()
+        return record.names == now or (by_names_alone and record.names.split(" ")[0] == now.split(" ")[0])
 
     @functools.cached_property
     def node(self) -> pytest.Module:

@@ -242,8 +242,10 @@ class Review:
         if self._workspace.unrecorded_because:
             return  # there is no record to compare with, and none to write
         is_untouched = not self._skipper.has_skipped_tests() and present == original
+        # A shard that selects nothing has no use for marks, and seldom has the files that its records had.
+        is_a_part = self._skipper.gate is not None and self._skipper.selection.is_everything
         for file in imported:
-            if is_untouched and file.repeats_its_record() and not file.observed:
+            if is_untouched and file.repeats_its_record(is_a_part) and not file.observed:
                 continue
             own = arranged[file] + [item for item in file.items if item not in present]
             file.tests, file.interleaves = describe(own, present, functools.partial(self._place, file))

@@ -14,6 +14,7 @@ import pytest
 
 from pytest_skim.compat import collection as compat
 from pytest_skim.compat import shortcuts
+from pytest_skim.compat.config import will_hand_out_tests
 from pytest_skim.plan.expression import ExpressionError
 from pytest_skim.session import futility, reasons, report
 from pytest_skim.session.context import neutral_option_reads
@@ -71,6 +72,7 @@ class Run:
         self._settings = Settings(config)
         self._store = open_store(config)
         self._restart = Restart(config, self.environment)
+        self._is_controller = will_hand_out_tests(options, self.environment)
         self._has_tests_running = False
         self._started_at = time.time()
         self._from_controller: dict[str, Any] = {}
@@ -102,7 +104,7 @@ class Run:
         is_choice = options.skim_name or (options.skim_shard and not (options.keyword or options.markexpr))
         is_choice = is_choice and not options.skim_trace and options.skim_changed is None  # traces do
         is_first = not workspace.module_records and not self._restart.earlier_reason
-        workspace.modules.records_nothing = bool(is_choice and is_first)
+        workspace.modules.records_nothing = bool(is_choice and is_first) or self._is_controller
         self._static = StaticScan(workspace, needs_names=bool(options.skim_name))
         self._recorder = Recorder(workspace, self._static)
         self._until_collected.callback(self._static.close)
@@ -234,6 +236,9 @@ class Run:
             self._idle_because = f"this pytest lacks something that skim needs ({missing})"
         self._idle_because = self._idle_because or reasons.partial_view(config)
         if workspace is None or self._idle_because or config.pluginmanager.has_plugin("dsession"):
+            return
+        if self._is_controller:
+            self._idle_because = "xdist has started no workers after all"
             return
         objection = self._from_controller.get("restarted", self._restart.earlier_reason)
         objection = objection or reasons.against_skipping(config, self._settings)

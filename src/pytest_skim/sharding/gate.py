@@ -67,12 +67,14 @@ class Gate:
 
     def unaffected(self, items: list[pytest.Item]) -> list[pytest.Item]:
         """Those of this run's selected tests that traces leave out."""
+        if self._choice is None:
+            return []
         skipper, share, found = self.skipper, self._share, list[pytest.Item]()
         selected, counts = set(items), {f: count for f, count in self._left_out.items() if not f.is_imported}
         with skipper.contained():
-            for file in skipper.files if self._choice else ():
+            for file in skipper.files:
                 own, name = [item for item in file.items if item in selected], share.meet(file.path)
-                if self._choice and own and name not in share.ties[1]:
+                if own and name not in share.ties[1]:
                     reasons = self._choice.reasons(file, own)
                     left_out = [item for item in own if item not in reasons]
                     found += left_out

@@ -22,7 +22,7 @@ from pytest_skim.sharding.gate import Choice, Gate
 from pytest_skim.sharding.names import file_name
 from pytest_skim.sharding.plan import Plan, make_plan
 from pytest_skim.sharding.shard import parse_shard
-from pytest_skim.sharding.share import Part, Reach, Share, path_of
+from pytest_skim.sharding.share import Part, Reach, Share
 from pytest_skim.sharding.tree import Tree, argument_path
 from pytest_skim.sharding.weights import weigh
 from pytest_skim.text import printable
@@ -181,7 +181,7 @@ class Portion:
         from pytest_skim.compat.xdist import tell_controller
 
         run: Any = self._config.pluginmanager.get_plugin("skim-run")
-        files, ids = [self.share.meet(path_of(item)) for item in items], [item.nodeid for item in items]
+        files, ids = self.share.names_of(items), [item.nodeid for item in items]
         tell_controller(self._config, files=files, ids=ids, starts_again=run.is_abandoned)
 
     def _divide(self, items: list[pytest.Item]) -> None:
@@ -189,7 +189,7 @@ class Portion:
             self.share.note_selected(items, with_cases=bool(partial_view(self._config)))
         if self.share.shard and self.share.shard.total > 1 and ties.is_in_use(self._config):
             whole = self.share.files - set(self.share.plan.test_weights if self.share.plan else ())
-            tests = ((self.share.meet(path_of(item)), item) for item in items)
+            tests = zip(self.share.names_of(items), items, strict=True)
             if problem := ties.untied(tests, whole, self.share.ties[1]):
                 raise pytest.UsageError(printable(f"skim: {problem}"))
         self.share.keep_own(self._config, items, self._gate.unaffected if self._gate else lambda _: ())

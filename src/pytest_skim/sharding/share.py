@@ -99,6 +99,16 @@ class Share:
             self.files.add(self._names[path])
         return self._names[path]
 
+    def names_of(self, items: Iterable[pytest.Item]) -> list[str]:
+        """Of their files."""
+        names, by_parent = [], dict[object, str]()
+        for item in items:
+            if (name := by_parent.get(item.parent)) is None:
+                name = self.meet(path_of(item))
+                by_parent.update({item.parent: name} if item.getparent(pytest.File) else {})
+            names.append(name)
+        return names
+
     def exclusion(self, path: str) -> Exclusion | None:
         name = self.meet(path)
         is_anothers = self.part is not None and not self.part.has(name)
@@ -148,9 +158,9 @@ class Share:
     def keep_own(self, config: pytest.Config, items: list[pytest.Item], unaffected: Unaffected) -> None:
         """Call after every hook that chooses among the tests."""
         by_file = collections.defaultdict(list)
-        for item in items:
-            by_file[path_of(item)].append(item)
-        foreign = {item for path, tests in by_file.items() for item in self._foreign(self.meet(path), tests)}
+        for item, name in zip(items, self.names_of(items), strict=True):
+            by_file[name].append(item)
+        foreign = {item for name, tests in by_file.items() for item in self._foreign(name, tests)}
         foreign.update(unaffected([item for item in items if item not in foreign]))
         if foreign:
             config.hook.pytest_deselected(items=[item for item in items if item in foreign])

@@ -12,6 +12,7 @@ from pytest_skim.sharding.plan import Plan
 from pytest_skim.sharding.share import Part
 from pytest_skim.sharding.workers.pool import Pool
 from pytest_skim.sharding.workers.scheduler import Scheduler
+from pytest_skim.speedups.gcpause import Pause
 from pytest_skim.userfiles import counted, some_of
 
 
@@ -70,7 +71,9 @@ class Controller:
             scheduler.woke()
             return
         scheduler.is_abandoned |= details["starts_again"]
-        if scheduler.collected(node, details["files"], details["ids"]) and not scheduler.is_abandoned:
+        with Pause().holding():  # every worker waits for this
+            is_complete = scheduler.collected(node, details["files"], details["ids"])
+        if is_complete and not scheduler.is_abandoned:
             self._announce(node)
         scheduler.schedule()
 

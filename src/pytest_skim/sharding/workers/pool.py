@@ -27,12 +27,12 @@ class Pool:
 
     def add(self, files: Sequence[str], ids: Sequence[str]) -> list[Test | None]:
         """One worker's collection. None stands for a test of a file that has other ids here than before."""
-        counts: collections.Counter[tuple[str, str]] = collections.Counter()
+        counts: dict[str, int] = {}
         by_file, tests = collections.defaultdict(list), []
-        for pair in zip(files, ids, strict=True):
-            tests.append(Test(*pair, counts[pair]))
-            by_file[pair[0]].append(tests[-1])
-            counts[pair] += 1
+        for file, test in zip(files, ids, strict=True):
+            occurrence = counts[file + test] = counts.get(file + test, -1) + 1
+            tests.append(Test(file, test, occurrence))
+            by_file[file].append(tests[-1])
         differing = set()
         for file, own in by_file.items():
             if file not in self.ids:
