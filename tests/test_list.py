@@ -306,3 +306,13 @@ def test_hook_that_drops_namesakes_sees_every_file(fruit):
 
     assert fruit.lists_alike().ids == ["test_apple.py::test_peel"]
     assert fruit.lists_alike("test_pear.py").ids == ["test_pear.py::test_peel"]
+
+
+def test_a_file_in_a_folder_that_had_none_is_found(project):
+    project.write({"app/test_a.py": "def test_a(): pass", "app/locale/de/messages.po": ""})
+    project.lists_alike()
+
+    project.write({"app/locale/de/test_b.py": "def test_b(): pass"})
+    assert len(project.lists_alike().ids) == 2
+    project.write({"app/static/css/conftest.py": "raise RuntimeError"})
+    assert project.agree("-k", "test_a").exit_code == 2

@@ -202,6 +202,7 @@ class Assembly:
         self, listing: Listing, walked: set[str], opened: set[str], is_selected: bool
     ) -> Listing | None:
         """With its conditions, and general if it holds for any selection."""
+        walked = walked | self._skipper.folders.passed_over
         found = conditions_of(self._skipper, self._collection.recorder, walked, self._other_files | opened)
         if found is None:
             return None

@@ -18,6 +18,7 @@ from typing import Any
 import pytest
 
 from pytest_skim.compat import collection as compat
+from pytest_skim.scan.walk import ENVIRONMENT_MARKERS
 from pytest_skim.session.workspace import Workspace
 
 # A node, or the path of a file that pytest would make a plain Module of.
@@ -29,6 +30,8 @@ _FILE_HOOKS = (
     "pytest_make_collect_report",
     "pytest_collectreport",
 )
+_FOLDER_HOOKS = ("pytest_ignore_collect", "pytest_collect_directory")
+_MOST_FOLDERS = 500  # in one look ahead: pytest may be about to ignore them all
 
 
 class Folders:
@@ -42,6 +45,8 @@ class Folders:
         self._workspace = workspace
         self._session = session
         self._children: dict[pytest.Collector, list[Child]] = {}
+        self.passed_over: set[str] = set()  # folders in which pytest would have found nothing
+        self._has_files: set[str] = set()
         options = vars(session.config.option)
         self._doctest_globs: list[str] = options.get("doctestglob") or ["test*.txt"]
         self._is_usable = not options.get("doctestmodules") and compat.can_collect_one_node(session)
@@ -104,12 +109,15 @@ class Folders:
         config, hooks = self._session.config, folder.ihook
         is_wanted, is_doctest = _matcher(*self._patterns()), _matcher(*self._doctest_globs)
         is_package = isinstance(folder, pytest.Package)
+        may_pass_over = not self._workspace.plugins.unknown_hook(folder, _FOLDER_HOOKS)
         for entry in compat.folder_entries(folder.path, init_first=is_package):
             if entry.name == "__pycache__" and not may_ignore(entry.name):
                 continue
             if entry.is_dir():
                 path = Path(entry.path)
                 is_named = self._session.isinitpath(path, with_parents=True)
+                if not is_named and may_pass_over and self._is_barren(entry):
+                    continue
                 if is_named or not hooks.pytest_ignore_collect(collection_path=path, config=config):
                     yield from filter(None, [hooks.pytest_collect_directory(path=path, parent=folder)])
             elif is_wanted(name := os.path.normcase(entry.name)) and entry.is_file():
@@ -121,6 +129,32 @@ class Folders:
                     yield entry.path
                 else:
                     yield from hooks.pytest_collect_file(file_path=Path(entry.path), parent=folder)
+
+    def _is_barren(self, top: os.DirEntry[str]) -> bool:
+        """Whether it holds no test file and no conftest at any depth, as translations and assets do."""
+        config = self._session.config
+        is_wanted = _matcher("conftest.py", *ENVIRONMENT_MARKERS, *self._patterns())
+        is_ignored = _matcher("", *config.getini("norecursedirs"))
+        pending = [top]
+        for folder in pending:
+            is_pytests_affair = folder.is_symlink() or is_ignored(folder.name) or len(pending) > _MOST_FOLDERS
+            if is_pytests_affair or folder.path in self._has_files:
+                return False
+            try:
+                with os.scandir(folder.path) as entries:
+                    for entry in entries:
+                        if is_wanted(os.path.normcase(entry.name)):
+                            self._has_files.update(one.path for one in pending if _is_in(folder, one))
+                            return False
+                        pending += [entry] if entry.name != "__pycache__" and entry.is_dir() else []
+            except OSError:
+                return False
+        self.passed_over.update(folder.path for folder in pending)
+        return True
+
+
+def _is_in(folder: os.DirEntry[str], other: os.DirEntry[str]) -> bool:
+    return (folder.path + os.sep).startswith(other.path + os.sep)
 
 
 @functools.lru_cache(maxsize=1)

@@ -205,8 +205,7 @@ class Modules:
         modules = map(sys.modules.get, [*tops, *record.submodules])
         libraries = [attributes(one) for one in modules if not observer.names.of_module(one)]
         stored = validity.stored(path)
-        is_routine = stored is not None and stored.unwatchable and stored.source == record.source
-        earlier = validity.values(stored.values if stored and is_routine else "")
+        earlier = validity.values(stored.values if stored and stored.source == record.source else "")
         values = module_values(
             path, module, observer.fingerprint, observer.names, fixture_of, known, libraries, earlier
         )

@@ -159,7 +159,7 @@ class Skipper:
             self._classes += (node.obj for node in report.result if isinstance(node, pytest.Class))
 
     @functools.cached_property
-    def _folders(self) -> Folders:
+    def folders(self) -> Folders:
         return Folders(self.workspace, self.session, self.contained)
 
     def expand(self, node: Any) -> Iterable[pytest.Item]:
@@ -173,12 +173,12 @@ class Skipper:
         if isinstance(node, pytest.Item):
             self._item_count += 1
             return pytest.Session.genitems(self.session, node)
-        if self._folders.can_walk(node):
+        if self.folders.can_walk(node):
             return self._expand_folder(node)
         return pytest.Session.genitems(self.session, node)
 
     def _expand_folder(self, folder: pytest.Directory) -> Iterator[pytest.Item]:
-        for child in self._folders.walk(folder):
+        for child in self.folders.walk(folder):
             if isinstance(child, str):
                 yield from self._expand_file(File(folder, child, self.workspace.places.portable(child)))
             else:
