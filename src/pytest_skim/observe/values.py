@@ -46,6 +46,7 @@ _NO_VALUES = frozenset(
 )
 _USED_BY_NAME = frozenset({DOCSTRING, "__all__", "__annotations__", "__annotate__", "__annotate_func__"})
 _SPECIAL_IN_MODULES = frozenset({"__getattr__", "__dir__", "__path__", "__name__"})
+_NO_INSTANCES = (*ATOMS, tuple, type, types.FunctionType, types.ModuleType)
 _SEQUENCES = (list, tuple, collections.deque)
 _PLAIN = frozenset(
     {"builtins", "types", "typing", "functools", "itertools", "operator", "collections", "weakref"}
@@ -478,19 +479,30 @@ def _members(owner: object, is_module: bool) -> Iterator[tuple[str, Any]]:
 def _re_exported(
     namespace: Mapping[str, object], imported: Iterable[tuple[str, Mapping[str, object], Values]]
 ) -> Iterator[tuple[str, tuple[str, list[str]]]]:
+    # An instance may lead far, so it is looked for under other names too, as after `import ... as`.
+    instances = {
+        object.__hash__(value): name
+        for name, value in namespace.items()
+        if not issubclass(type(value), _NO_INSTANCES) and name not in _NO_VALUES
+    }
     for path, theirs, values in imported:
         prints = values.namespaces.get(path, {})
+        pairs = [(name, name) for name in namespace.keys() & prints.keys()]
+        found = instances.keys() & map(object.__hash__, list(theirs.values())) if instances else ()
+        pairs += (
+            (instances[key], n) for n in prints if found and (key := object.__hash__(theirs.get(n))) in found
+        )
         shared = {
-            f"{path}::{name}": name
-            for name in namespace.keys() & prints.keys()
-            if (value := theirs.get(name, UNKNOWN)) is namespace[name]
+            name: f"{path}::{there}"
+            for name, there in reversed(pairs)
+            if (value := theirs.get(there, UNKNOWN)) is namespace[name]
             and not (type(type(value)) is type and type(value) in ATOMS)
         }
-        leads_to: dict[str, list[str]] = {name: [] for name in shared.values()}
+        leads_to: dict[str, list[str]] = {entry: [] for entry in shared.values()}
         for other, entries in values.aliases.items() if shared else ():
-            for entry in shared.keys() & entries:
-                leads_to[shared[entry]].append(other)
-        yield from ((name, (prints[name], others)) for name, others in leads_to.items())
+            for entry in leads_to.keys() & entries:
+                leads_to[entry].append(other)
+        yield from ((name, (prints[one.rpartition("::")[2]], leads_to[one])) for name, one in shared.items())
 
 
 def _is_special(name: str, in_module: bool) -> bool:
