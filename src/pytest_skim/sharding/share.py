@@ -105,7 +105,9 @@ class Share:
         for item in items:
             if (name := by_parent.get(item.parent)) is None:
                 name = self.meet(path_of(item))
-                by_parent.update({item.parent: name} if item.getparent(pytest.File) else {})
+                by_parent.update(
+                    {item.parent: name} if isinstance(item.parent, pytest.File | pytest.Class) else {}
+                )
             names.append(name)
         return names
 
