@@ -280,7 +280,7 @@ DJANGO = {
     "shop/__init__.py": "",
     "shop/models.py": "from django.db import models\nclass Item(models.Model):\n    name = models.CharField(max_length=5)",
     "shop/views.py": "from django.views.generic import TemplateView\nclass Home(TemplateView):\n    template_name = 'home.html'",
-    "shop/urls.py": "from django.urls import path\nfrom . import views\nurlpatterns = [path('a', views.Home.as_view())]",
+    "shop/urls.py": "from django.urls import path\nfrom . import views\nurlpatterns = [path('a', views.Home.as_view(), name='home')]",
     "shop/templatetags/__init__.py": "",
     "shop/templatetags/money.py": """
         from django import template
@@ -297,6 +297,9 @@ DJANGO = {
         from django.apps import apps
         from django.template.loader import render_to_string
         import shop.views
+        from django.urls import reverse
+        def test_link_1(): assert reverse("home") == "/a"
+        def test_link_2(): assert reverse("home") == "/a"
         def test_idle(): pass
         def test_field(): assert apps.get_model("shop.Item")._meta.fields[1].max_length == 5
         def test_price_1(): assert render_to_string("price.html") == "1 EUR!"
@@ -314,9 +317,9 @@ DJANGO = {
         ("shop/templates/price.html", "1|", "2|", both("price")),
         ("shop/templatetags/money.py", "EUR", "E", both("price")),
         ("shop/templatetags/money.py", '"!"', '"?"', {"home_2", *both("price")}),
-        ("shop/urls.py", "'a'", "'b'", both("home")),
-        ("shop/views.py", "home.html", "price.html", both("home")),
-        ("shop/models.py", "=5", "=6", {"idle", "field", *both("price", "home")}),
+        ("shop/urls.py", "'a'", "'b'", both("home", "link")),
+        ("shop/views.py", "home.html", "price.html", both("home", "link")),
+        ("shop/models.py", "=5", "=6", {"idle", "field", *both("price", "home", "link")}),
     ],
 )
 def test_what_django_keeps_and_loads_by_name(project, name, old, new, expected):
@@ -379,3 +382,82 @@ def test_masks_find_their_tests_and_each_test_keeps_its_latest_trace():
 
     assert old.users([9, 1, 7]) == {"a": 1, "b": 9, "c": 1}
     assert [one.users([2, 5]) for one in newest([old, new])] == [{"b": 5}, {"a": 2, "c": 2}]
+
+
+REMEMBERING = {
+    "get_set": "def get():\n    if (v := store.get(1)) is None: store.set(1, v := compute())\n    return v",
+    "new": "class One:\n    it = None\n    def __new__(cls):\n        if cls.it is None: cls.it = compute()\n        return cls.it\nget = One",
+    "local": "def get():\n    if not hasattr(local, 'v'): local.v = compute()\n    return local.v",
+    "slot": "STATE = {'v': None}\ndef get():\n    STATE['v'] = STATE['v'] or compute()\n    return STATE['v']",
+    "default": "TABLE = collections.defaultdict(compute)\ndef get(): return TABLE[1]",
+    "bound": "class It:\n    def v(self): return compute()\nget = functools.cache(It().v)",
+    "lazy": "def __getattr__(name):\n    if name != 'get': raise AttributeError\n    globals()[name] = compute().__abs__\n    return globals()[name]",
+    "own_names": "def compute(): return getattr(sys.modules[__name__], 'val'.upper())\nVAL = 1\nget = compute",
+    "hints": "Kind = int\ndef typed(a: 'Kind'): pass\ndef get(): return typing.get_type_hints(typed)['a'](1.5)",
+}
+PRELUDE = """import collections, functools, sys, threading, typing
+from stores import local, store
+def compute(): return 1
+"""
+
+
+def test_wherever_a_result_is_kept_its_users_run(project):
+    files = {f"{name}.py": PRELUDE + text for name, text in REMEMBERING.items()}
+    tests = "".join(
+        f"def test_{name}_{n}(): assert {name}.get() == 1\n" for name in REMEMBERING for n in "12"
+    )
+    stores = "import threading\nfrom django.core.cache.backends.locmem import LocMemCache as Cache\n"
+    project.write(stores=stores + "store, local = Cache('', {}), threading.local()")
+    start(
+        project, {**files, "test_it.py": f"import {', '.join(REMEMBERING)}\ndef test_idle(): pass\n{tests}"}
+    )
+    edits = {"own_names.py": ("VAL = 1", "VAL = 2"), "hints.py": ("= int", "= float")}
+    for name in files:
+        edit(project, name, *edits.get(name, ("return 1", "return 2")))
+
+    result = changed(project)
+
+    assert names(result.ran) == both(*REMEMBERING), result.output
+
+
+def test_a_new_key_in_a_registry_runs_its_readers_alone(project):
+    registry = "TABLE = {}\ndef add(key): return lambda f: TABLE.setdefault(key, f)\ndef has(key): return key in TABLE"
+    handlers = "from registry import add\n@add('a')\ndef handle(): pass"
+    tests = "import handlers, registry\ndef test_has(): assert registry.has('a')"
+    start(
+        project,
+        {
+            "registry.py": registry,
+            "handlers.py": handlers,
+            "test_a.py": tests,
+            "test_b.py": "def test_idle(): pass",
+        },
+    )
+    edit(project, "handlers.py", "'a'", "'b'")
+
+    assert names(changed(project).ran) == {"has"}
+
+
+def test_tracing_calls_no_mock_and_keeps_no_object_alive(project):
+    project.write(
+        shop="def load(item):\n    item.text = open('pytest.ini').read()\n    del item",
+        test_it="""
+            import sys, weakref, shop
+            from unittest import mock
+            class Item:
+                def count(self):
+                    self.n = shop.load(self)
+                    return sys.getrefcount(self)
+            def test_mocks():
+                with mock.patch("os.getcwd") as getcwd, mock.patch("os.path.abspath") as abspath:
+                    shop.load(Item())
+                assert not getcwd.called and not abspath.called
+            def test_lifetime():
+                reference = weakref.ref(item := Item())
+                item.count()
+                del item
+                assert reference() is None
+        """,
+    )
+
+    assert project.skim("--skim-trace").answer == project.plain().answer and project.plain().exit_code == 0

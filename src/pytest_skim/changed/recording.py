@@ -88,6 +88,8 @@ class Recording:
         if self._tracer is None and self._writer and self._workspace:
             with self._contained():
                 self._start(self._workspace, self._writer)
+        if self._tracer is not None:
+            self._tracer.test = getattr(item, "originalname", "")
         result = yield
         if self._tracer is not None:
             with self._contained():
@@ -151,8 +153,6 @@ class Recording:
         tracer, is_worker = self._tracer, hasattr(self._config, "workeroutput")
         self._stop()
         with self._contained():
-            if tracer and tracer.fault:
-                raise tracer.fault
             if self._writer and self._workspace and (tracer or is_worker):
                 from pytest_skim.changed.tracing.tracer import Tracer
 

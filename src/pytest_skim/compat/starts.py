@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable
-from types import CodeType, FrameType
+from collections.abc import Callable, Iterable
+from types import CodeType, FrameType, FunctionType
 from typing import Any
+
+from pytest_skim.compat.bytecode import is_function
 
 # `id` would raise an audit event, and a code object's own hash reads all of it.
 address: Callable[[object], int] = object.__hash__
@@ -22,9 +24,24 @@ Handler = Callable[[FrameType], bool]  # returns whether it wants to hear of the
 
 
 def arguments_of(frame: FrameType, code: CodeType) -> list[Any]:
+    return _variables(frame, code, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+
+
+def inputs_of(frame: FrameType, code: CodeType) -> list[Any]:
+    """All arguments of a call that is starting, and the functions in its closure."""
+    named, starred = code.co_argcount + code.co_kwonlyargcount, (code.co_flags & 0xC).bit_count()
+    values = _variables(frame, code, (*code.co_varnames[: named + starred], *code.co_freevars))
+    found = values[:named]
+    for extra in values[named : named + starred]:
+        found += [*extra, *extra.values()] if type(extra) is dict else extra if type(extra) is tuple else []
+    return found + [one for one in values[named + starred :] if type(one) is FunctionType]
+
+
+def _variables(frame: FrameType, code: CodeType, names: Iterable[str]) -> list[Any]:
     variables = frame.f_locals
-    found = [variables.get(name) for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
-    if sys.version_info[:2] == (3, 12) and _USE_OWN_VARIABLES.isdisjoint(code.co_names):
+    found = [variables.get(name) for name in names]
+    is_a_copy = sys.version_info[:2] == (3, 12) and is_function(code)
+    if is_a_copy and _USE_OWN_VARIABLES.isdisjoint(code.co_names):
         variables.clear()  # the frame would keep this copy, and with it a reference to each value
     return found
 
@@ -32,8 +49,8 @@ def arguments_of(frame: FrameType, code: CodeType) -> list[Any]:
 class Starts:
     """A function that is followed adds its number to `log`, and is then silent until `again`."""
 
-    def __init__(self, discovered: Callable[[FrameType, CodeType], None]) -> None:
-        """`discovered` hears of the first start of any code, and may follow it."""
+    def __init__(self, discovered: Callable[[FrameType, CodeType], bool]) -> None:
+        """`discovered` hears of the start of any code until it returns True, and may follow it."""
         self.log: list[int] = []
         self._discovered = discovered
         self._numbers: dict[int, int] = {}
@@ -81,7 +98,7 @@ class Starts:
         return goes_on
 
 
-def starts_for(discovered: Callable[[FrameType, CodeType], None]) -> Starts:
+def starts_for(discovered: Callable[[FrameType, CodeType], bool]) -> Starts:
     if sys.version_info >= (3, 12) and not any(map(sys.monitoring.get_tool, _TOOLS)):
         return _Monitoring(discovered)
     return _Tracing(discovered)
@@ -93,7 +110,7 @@ class _Monitoring(Starts):
     `restart_events` would need only one, but has Python instrument pytest and all libraries anew.
     """
 
-    def __init__(self, discovered: Callable[[FrameType, CodeType], None]) -> None:
+    def __init__(self, discovered: Callable[[FrameType, CodeType], bool]) -> None:
         super().__init__(discovered)
         api: Any = vars(sys)["monitoring"]
         self._api, self._set, self._disable = api, api.set_local_events, api.DISABLE
@@ -115,7 +132,8 @@ class _Monitoring(Starts):
 
     def _first(self, code: CodeType, offset: int) -> object:
         frame = sys._getframe(1)
-        self._discovered(frame, code)
+        if not self._discovered(frame, code):
+            return None
         if address(code) in self._followed:
             self._report(frame, code)
         return self._disable
@@ -167,7 +185,7 @@ class _Monitoring(Starts):
 class _Tracing(Starts):
     """Python 3.11 has one trace function. Where coverage or a debugger holds it, this is a profiler."""
 
-    def __init__(self, discovered: Callable[[FrameType, CodeType], None]) -> None:
+    def __init__(self, discovered: Callable[[FrameType, CodeType], bool]) -> None:
         super().__init__(discovered)
         self._is_heard: dict[int, bool] = {}
         self._known: list[CodeType] = []
@@ -184,8 +202,9 @@ class _Tracing(Starts):
         if is_heard is False or not self._is_on:
             return None
         if is_heard is None:
+            if not self._discovered(frame, code):
+                return None
             self._known.append(code)
-            self._discovered(frame, code)
         self._is_heard[key] = key in self._followed and self._report(frame, code)
         if key not in self._ends:
             return None

@@ -12,6 +12,14 @@ _PREFIX = "$prefix/"
 _SKIM = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 _SITE_FOLDERS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+_getcwd, _abspath, _normpath = os.getcwd, os.path.abspath, os.path.normpath
+
+
+def absolute(path: str) -> str:
+    """Without a call to anything that a test may have patched, and be counting the calls of."""
+    if os.name == "nt":
+        return _abspath(path)
+    return _normpath(path if path.startswith("/") else f"{_getcwd()}/{path}")
 
 
 class Owner(enum.Enum):
@@ -35,7 +43,7 @@ class Places:
     def owner(self, path: str) -> tuple[Owner, str]:
         """The owner, with a library's top-level name or else the normalised path."""
         if path not in self._owners:
-            self._owners[path] = self._find_owner(os.path.abspath(path))
+            self._owners[path] = self._find_owner(absolute(path))
         return self._owners[path]
 
     def _find_owner(self, path: str) -> tuple[Owner, str]:
@@ -57,7 +65,7 @@ class Places:
         return (path + os.sep).startswith(self._tree) and not self.installed.is_under_site(path)
 
     def is_above_root(self, path: str) -> bool:
-        return self._root.startswith(os.path.join(path, ""))
+        return self._root.startswith(path.removesuffix(os.sep) + os.sep)
 
     def portable(self, path: str) -> str:
         if path.startswith(self._prefix) and not self._root.startswith(self._prefix):

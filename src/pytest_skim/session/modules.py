@@ -16,7 +16,7 @@ from pytest_skim.observe.observer import Observer
 from pytest_skim.records import inputs
 from pytest_skim.records.changes import EFFECTS, IMPORTS, differences, mentions
 from pytest_skim.records.locate import attributes
-from pytest_skim.records.model import EVERY_IMPORT, REBOUND, Holder, Import, Values
+from pytest_skim.records.model import EVERY_IMPORT, REBOUND, SUBCLASSED, Holder, Import, Values
 from pytest_skim.records.validity import Validity
 
 if TYPE_CHECKING:
@@ -111,11 +111,22 @@ class Modules:
                 continue
             if not (stored := validity.stored(other)) or not validity.check_alone(other, stored):
                 continue
+            if earlier and self._is_only_changed_by(other, seen, earlier):
+                continue
             if earlier is None or earlier.source != seen.source or self._could_see(other, seen, earlier):
                 if other in validity.observed:
                     self._renew(other, record)
                 else:
                     self.add_unwatched(other, record.name)
+
+    def _is_only_changed_by(self, other: str, seen: Observation, earlier: Import) -> bool:
+        """As a registry is by the first module to import it. It had ended before that could happen."""
+        validity = self._validity
+        if any(path == seen.path for path, _ in validity.closure([other])):
+            return False
+        changes = differences(validity.values(earlier.values), self._values_of(seen.path))
+        holders = (Holder.parse(change.name) for change in changes if change.namespace == EFFECTS)
+        return all(holder.owner == other or holder.kind == SUBCLASSED for holder in holders)
 
     def _could_see(self, other: str, seen: Observation, earlier: Import) -> bool:
         """Whether any of what differs in the unfinished module was there when the other one ended."""

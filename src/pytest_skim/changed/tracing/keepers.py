@@ -92,6 +92,7 @@ class Keepers:
         self._wanted: dict[str, set[str]] = collections.defaultdict(set)  # a name's classes and modules
         self._alive: dict[str, set[int]] = collections.defaultdict(set)  # the receivers with each name
         self._watched: dict[int, set[str]] = {}
+        self._hits: set[tuple[int, int]] = set()
         self._counts = collections.Counter[int]()
 
     def add(self, code: CodeType, module: str) -> None:
@@ -143,7 +144,8 @@ class Keepers:
             if self._may_keep[address(code)][2]:
                 caches.append(self._of(_ANYWHERE, code.co_name))
             for cache in caches:
-                for key, used in call.used:
+                own = {cache.number, *cache.lookups.values()}
+                for key, used in (pair for pair in call.used if pair[1] not in own):
                     (cache.by_key[key] if key else cache.used).add(used)  # type: ignore[arg-type]
 
     def filled_earlier(self, code: CodeType, is_behind_a_cache: bool, used: Iterable[int]) -> None:
@@ -200,7 +202,7 @@ class Keepers:
         alive = set[int]().union(*map(self._alive.__getitem__, names))
         if not alive and not any(cache.by_key for cache in caches):
             for cache in caches:
-                self._note(cache.number)
+                self._hit(frame, cache.number)
             return False
         self._counts[address(code)] += 1
         is_last = self._counts[address(code)] > _MOST_CALLS
@@ -213,8 +215,15 @@ class Keepers:
             texts = tuple(one for one in arguments if type(one) is str)
             if cache.by_key and texts not in cache.lookups:
                 cache.lookups[texts] = self._uses.shared(f"the cached value of {cache.name}")
-            self._note(cache.lookups[texts] if cache.by_key else cache.number)
+            self._hit(frame, cache.lookups[texts] if cache.by_key else cache.number)
         return not is_last
+
+    def _hit(self, frame: FrameType, number: int) -> None:
+        """One cache may be filled from another, as Django's reverse lookups are from its URL patterns."""
+        self._note(number)
+        if (key := (address(frame.f_code), number)) not in self._hits:
+            self._hits.add(key)
+            self.note(frame, number)
 
     def _caches_of(self, receivers: Iterable[int], names: set[str]) -> list[_Cache]:
         known = filter(None, map(self._of_receivers.get, receivers))

@@ -25,8 +25,12 @@ def mentions_of(functions: Iterable[Function], names: Namespaces) -> Mentions:
         for module, is_listed in (*_by_variable(function), *_imported(function)):
             (listed if is_listed else modules).add(names.of_module(module))
         modules.update(path for text in function.strings for path, _ in dotted(text, names))
-        listed.update([function.path] if "globals" in function.names else ())
+        listed.update([function.path] if _lists_its_own(function.names) else ())
     return Mentions(sorted(words), sorted((modules | listed) - {""}), sorted(listed - {""}))
+
+
+def _lists_its_own(names: frozenset[str]) -> bool:
+    return "globals" in names or ("modules" in names and not names.isdisjoint(["__name__", "__module__"]))
 
 
 def dotted(text: str, names: Namespaces) -> Iterator[tuple[str, str]]:

@@ -18,6 +18,7 @@ from pytest_skim.observe import interceptors
 from pytest_skim.observe.watch import IMPORT_MACHINERY, IMPORTED, METADATA, READS_ALL_MODULES, wants_numbers
 from pytest_skim.records import inputs
 from pytest_skim.records.inputs import Inputs
+from pytest_skim.records.places import absolute
 
 _SYSTEM_FOLDERS = ("/dev/", "/proc/", "/sys/")
 _OF_THE_RUN = ("_pytest.", "pluggy.", "pytest_skim.", "xdist.", "coverage.", *READS_ALL_MODULES)
@@ -51,6 +52,7 @@ class Reads:
             "os.listdir": self._listed,
             "os.scandir": self._listed,
             "sqlite3.connect": self._opened_database,
+            "pickle.find_class": lambda frame, arguments: self.asked_for(frame, arguments[0]),
             "subprocess.Popen": self._ran,
             "socket.bind": lambda frame, arguments: self._bound.append(weakref.ref(arguments[0])),
             "socket.connect": self._connected,
@@ -66,7 +68,7 @@ class Reads:
     def is_temporary(self, path: str) -> bool:
         return path.startswith(self._temporary) and not self._places.in_tree(path)
 
-    def _add(self, frame: FrameType, key: str) -> None:
+    def add(self, frame: FrameType, key: str) -> None:
         self._looks[key] += 1
         self._note(frame, key, self._looks[key] <= _MOST_LOOKS or key.startswith((inputs.FILE, UNTRACED)))
 
@@ -76,7 +78,7 @@ class Reads:
             return ""
         try:
             full = os.fsdecode(path)
-            full = full if full in self._names else os.path.abspath(full)
+            full = full if full in self._names else absolute(full)
         except (OSError, TypeError, ValueError):  # the test's own call will say so
             return ""
         if type(full) is not str or self.is_temporary(full):
@@ -95,7 +97,7 @@ class Reads:
 
     def _access(self, frame: FrameType, kind: str, path: object) -> None:
         if (name := self._name(path)) and name not in self._written and _is_for_a_test(frame, name):
-            self._add(frame, kind + name)
+            self.add(frame, kind + name)
 
     def _opened(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         path, _, flags = arguments
@@ -125,29 +127,29 @@ class Reads:
             if type(file) is not str or not self._places.is_project(file):
                 return
         if _is_for_a_test(asker, ""):
-            self._add(frame, inputs.ENVIRONMENT if name is None else inputs.VARIABLE + name)
+            self.add(frame, inputs.ENVIRONMENT if name is None else inputs.VARIABLE + name)
 
     def _imported(self, frame: FrameType, name: str) -> None:
         if frame.f_code.co_name == "_gcd_import":
             self.asked_for(frame, name)
         else:
-            self._add(frame, IMPORTED + name)
+            self.add(frame, IMPORTED + name)
 
     def asked_for(self, frame: FrameType, name: str) -> None:
-        self._add(frame, IMPORTED + LISTED + name)
+        self.add(frame, IMPORTED + LISTED + name)
 
     def _ran(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         _, words, folder, _ = arguments
         argv = words.split() if isinstance(words, str) else [os.fsdecode(word) for word in words]
-        name = self._inputs.commands.name(argv, os.path.abspath(os.fsdecode(folder or ".")))
+        name = self._inputs.commands.name(argv, absolute(os.fsdecode(folder or ".")))
         if name is not None:
-            self._add(frame, inputs.COMMAND + name)
+            self.add(frame, inputs.COMMAND + name)
         elif argv and not self._inputs.is_ignored(program := os.path.basename(argv[0])):
-            self._add(frame, f"{UNTRACED}runs {program}")
+            self.add(frame, f"{UNTRACED}runs {program}")
 
     def _started(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         if frame.f_globals.get("__name__") != "subprocess":
-            self._add(frame, UNTRACED + "starts a process")
+            self.add(frame, UNTRACED + "starts a process")
 
     def _connected(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         """A server in another process may run the project's code. One in this process is traced."""
@@ -163,7 +165,7 @@ class Reads:
                 return
         name = ":".join(map(str, where[:2])) if type(where) is tuple else str(where)
         if not self._inputs.is_ignored(name):
-            self._add(frame, f"{UNTRACED}connects to {name}")
+            self.add(frame, f"{UNTRACED}connects to {name}")
 
 
 def _past(frame: FrameType, only_passes_on: Callable[[str], bool]) -> FrameType:

@@ -56,7 +56,9 @@ class Snapshot:
             kind = type(value)
             is_inert = (type(kind) is type and kind in _INERT) or issubclass(kind, type)
             if label.part == BINDING:
-                sizes[holder, label] = int(value is not None) if is_inert else address(value)
+                sizes[holder, label] = (
+                    int(value is not None and value is not False) if is_inert else address(value)
+                )
             if not is_inert and len(holders) < _MOST_OBJECTS and (own := address(value)) not in holders:
                 holders[own] = holder, label
                 part = label.part or (CONTAINER if issubclass(kind, _CONTAINERS) else OBJECT)
@@ -83,7 +85,9 @@ def _content(label: Label, value: Any, names: Namespaces, pending: list[_Member]
     """Adds its members to `pending`, and gives its own size."""
     kind, own, size = type(value), address(value), 0
     if kind is CACHED:
-        wrapped = [one.__code__ for one in [value.__wrapped__] if type(one) is types.FunctionType]
+        inside = value.__wrapped__
+        inside = inside.__func__ if type(inside) is types.MethodType else inside
+        wrapped = [one.__code__ for one in [inside] if type(one) is types.FunctionType]
         return Label(label.name, tuple(map(function_label, wrapped)), CLOSURE), value.cache_info().misses
     if kind is types.FunctionType:
         cells = objects.cell_values(value)
@@ -91,17 +95,26 @@ def _content(label: Label, value: Any, names: Namespaces, pending: list[_Member]
         label = Label(label.name, tuple(held), CLOSURE)
         inner = (*cells, *(value.__defaults__ or ()), *value.__dict__.values())
         pending += ((own, label, one) for one in inner if type(one) is not types.FunctionType)
-        return label, sum(one is None for one in cells)
+        return label, _blanks(cells)
     if issubclass(kind, _CONTAINERS) or kind is tuple:
         size = _length(value) if kind is not tuple else 0
         members = dict.values(value) if issubclass(kind, dict) else value if kind in (list, tuple) else ()
-        pending += ((own, label, one) for one in list(itertools.islice(members, _MOST_MEMBERS)))
+        first = list(itertools.islice(members, _MOST_MEMBERS))
+        pending += ((own, label, one) for one in first)
+        size = size * _MOST_OBJECTS + _blanks(first)
+        if issubclass(kind, collections.defaultdict) and type(value.default_factory) is types.FunctionType:
+            label = label._replace(owners=(*label.owners, function_label(value.default_factory.__code__)))
     if kind not in _CONTAINERS and is_watchable(value) and objects.home_of(kind) != "logging":
         owners = tuple(names.behind(value))
         attributes = {**(objects.own_namespace(value) or {}), **objects.slot_values(value)}
         pending += ((own, Label(name, owners) if owners else label, one) for name, one in attributes.items())
         size += 0 if owners else len(attributes)
+        label = label._replace(owners=(*label.owners, *owners)) if issubclass(kind, _CONTAINERS) else label
     return label, size
+
+
+def _blanks(values: list[Any]) -> int:
+    return sum(one is None or one is False for one in values)
 
 
 def _class_members(cls: type, names: Namespaces) -> Iterator[_Member]:
@@ -133,6 +146,8 @@ def function_label(code: types.CodeType) -> str:
 def may_fill(code: types.CodeType, label: Label) -> bool:
     """A container may be filled under another name. With any other object, that is seldom so."""
     name = label.name
+    if code.co_name == "__missing__":
+        return True
     if label.part == BINDING:
         return may_assign(code, name)
     if label.part == CLOSURE or name not in code.co_names:

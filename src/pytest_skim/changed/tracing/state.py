@@ -52,6 +52,8 @@ class State:
         self._by_owner[function.owner].append(function)
         self._by_owner[function_label(code)].append(function)
         assigned = bytecode.Instructions(code).assigned(bytecode.STORE_GLOBAL)
+        if code.co_qualname == "__getattr__" and not {"globals", "setattr"}.isdisjoint(code.co_names):
+            assigned |= {code.co_name}  # it stands for the names that it gives its module
         names = (*code.co_names, code.co_qualname.partition(".")[0])  # a method reaches its class
         for variable in self._within(namespace, names, {address(namespace)}, assigned):
             self._use(variable, function.number)
@@ -70,7 +72,7 @@ class State:
                 yield self._variable(namespace, name)
             elif address(inner := attributes(value)) not in seen and self._names.of_module(value):
                 seen.add(address(inner))
-                yield from self._within(inner, names, seen)
+                yield from self._within(inner, (*names, "__getattr__"), seen)
 
     def _variable(self, namespace: Mapping[str, object], name: str) -> _Variable:
         value = namespace.get(name)
@@ -123,18 +125,22 @@ class State:
             before = variable.snapshot
             variable.snapshot = Snapshot.of(variable.name, variable.namespace.get(variable.name), self._names)
             for label, within in variable.snapshot.changes(before, self._overwritten):
-                for function in self._fillers(variable, label, ran()):
+                for function in self._fillers(variable, label, within is not None, ran()):
                     unwatched = variable.fillers[within].setdefault(function, set())
                     if not function.fills_a_cache:
                         unwatched |= self._called_from(function, tests)
                         self._fills_a_cache(function)
 
-    def _fillers(self, variable: _Variable, label: Label, ran: set[int]) -> Iterator[Traced]:
+    def _fillers(self, variable: _Variable, label: Label, is_new: bool, ran: set[int]) -> Iterator[Traced]:
         users = (function for number in variable.users & ran for function in self._functions.get(number, ()))
         methods = (one for owner in label.owners for one in self._by_owner.get(owner, ()))
         for function in (*users, *methods):
             code, name = function.code, label.name
-            if function.is_called_by_pytest or function.number not in ran or code.co_name in MAKERS:
+            if (
+                function.is_called_by_pytest
+                or function.number not in ran
+                or (is_new and code.co_name in MAKERS)
+            ):
                 continue
             is_a_property = name == code.co_name and function.owner in label.owners
             is_near = name in code.co_names or function.owner in label.owners

@@ -10,6 +10,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from pytest_skim.changed.model import NAMED, RAN, UNTRACED
+from pytest_skim.changed.tracing.calls import Calls
 from pytest_skim.changed.tracing.keepers import Keepers, is_of_the_runner
 from pytest_skim.changed.tracing.reads import Reads
 from pytest_skim.changed.tracing.state import State
@@ -20,9 +21,6 @@ from pytest_skim.observe.objects import Namespaces
 from pytest_skim.records import inputs
 from pytest_skim.records.inputs import Inputs
 
-_TESTS_TO_WATCH = 3  # for a function that has the shape of a cache
-_MOST_CALLS, _MOST_RETURNS = 20, 1000  # of one function, in a test and in a watched call
-
 
 class Tracer:
     """`log` has the uses of the present test in order, each once since `again`. So a stretch of it that
@@ -30,14 +28,14 @@ class Tracer:
     """
 
     def __init__(self, names: Namespaces, values: Inputs) -> None:
-        self.fault: Exception | None = None
         self.uses = Uses()
-        self._too_deep = self.uses.number(UNTRACED + "comes near the recursion limit")
+        self.test = ""  # the name of the test's own function, which no other test calls
+        self._failure = self.uses.number(
+            UNTRACED + "comes near the recursion limit, or replaces what skim uses"
+        )
         self.functions: dict[int, Traced] = {}
         self._names = names
         self._handlers: dict[int, list[Handler]] = {}
-        self._open: dict[Traced, int] = {}  # the watched calls, each with its start in the log
-        self._watched: list[Traced] = []
         self._noted: set[int] = set()
         self._stack = contextlib.ExitStack()
         self._is_on = False
@@ -48,6 +46,7 @@ class Tracer:
     def start(self) -> None:
         self._starts = starts_for(self._safely(self._discovered))
         self.log = self._starts.log
+        self._calls = Calls(self.uses, self._starts, self.again, self._safely)
         self._stack.callback(self._starts.close)
         self.reads.start(self._stack, {"exec": self._safely(self._executed)})
         self._is_on = True
@@ -57,13 +56,13 @@ class Tracer:
         self._stack.close()
 
     def _safely(self, handler: Callable[..., Any]) -> Callable[..., Any]:
+        failure = self._failure
+
         def handle(*arguments: object) -> object:
             try:
                 return self._is_on and handler(*arguments)
-            except RecursionError:  # the test's own, a few frames early
-                self.log.append(self._too_deep)
-            except Exception as error:  # it would surface in the project's own call
-                self.fault = self.fault or error
+            except Exception:  # it would surface in the project's own call
+                self.log.append(failure)
             return False
 
         return handle
@@ -82,13 +81,7 @@ class Tracer:
     def end_test(self) -> set[int]:
         """Its uses. What runs between two tests counts for the later one."""
         log = self.log
-        for function, start in list(self._open.items()):
-            function.beneath.update(log[start:])
-        self._open.clear()
-        for function in self._watched:
-            function.calls = 0
-            function.tests_to_watch -= 1
-        self._watched.clear()
+        self._calls.end_test()
         used = set(log)
         log.clear()
         if not self._starts.has_seen_everything():
@@ -98,10 +91,10 @@ class Tracer:
         self.again()
         return used
 
-    def _discovered(self, frame: FrameType, code: CodeType) -> None:
+    def _discovered(self, frame: FrameType, code: CodeType) -> bool:
         file, namespace = code.co_filename, frame.f_globals
         if address(code) in self.functions or is_of_the_runner(namespace):
-            return
+            return True
         path = "" if self.reads.is_temporary(file) else self._names.of_file(file)
         home = str(namespace.get("__name__"))
         if path.endswith(".py"):
@@ -115,6 +108,7 @@ class Tracer:
             looks_up = "__import__" in code.co_names or {"sys", "modules"} <= {*code.co_names}
             if looks_up and code.co_argcount and home.partition(".")[0] not in sys.stdlib_module_names:
                 self._on_start(code, functools.partial(self._module_by_name, code))
+        return True
 
     def _add_function(self, frame: FrameType, code: CodeType, path: str) -> None:
         number = self.uses.number(f"{RAN}{path}::{code.co_qualname}")
@@ -123,12 +117,9 @@ class Tracer:
         caller = frame.f_back
         function.is_called_by_pytest = caller is not None and is_of_the_runner(caller.f_globals)
         self.state.add(function)
-        if function.is_called_by_pytest and bytecode.is_function(code):
-            return
-        if function.may_fill_a_cache:
-            function.tests_to_watch = _TESTS_TO_WATCH
-        self._on_start(code, functools.partial(self._watch, function))
-        self.keepers.note(caller, function)
+        if code.co_name != self.test:
+            self._on_start(code, functools.partial(self._calls.started, function))
+            self.keepers.note(caller, function)
 
     def _on_start(self, code: CodeType, handler: Handler) -> None:
         """Handlers get each start until they have all had enough for this test. None takes one off."""
@@ -146,31 +137,9 @@ class Tracer:
         self._starts.on_start(code, self._safely(handle))
 
     def _fills_a_cache(self, function: Traced) -> None:
-        if self._is_on and not function.fills_a_cache:
-            function.fills_a_cache = True
-            self._on_start(function.code, functools.partial(self._watch, function))
-
-    def _watch(self, function: Traced, frame: FrameType) -> Any:
-        """Find out what this call uses. Should it keep its result, later tests will use that unseen."""
-        if function.tests_to_watch <= 0 and not function.fills_a_cache:
-            return None
-        if function in self._open or function.calls >= (_MOST_CALLS if function.fills_a_cache else 1):
-            return False
-        self._watched += [] if function.calls else [function]
-        function.calls += 1
-        own, returns = address(frame), iter(range(_MOST_RETURNS))
-
-        def end(frame: FrameType) -> bool:
-            if address(frame) != own:
-                return next(returns, None) is not None
-            function.beneath.update(self.log[self._open.pop(function, 0) :])
-            if function.fills_a_cache:
-                self.again()
-            return False
-
-        self._open[function] = self.again()
-        self._starts.on_end(function.code, self._safely(end))
-        return False
+        was_known, function.fills_a_cache = function.fills_a_cache, True
+        if self._is_on and not was_known and not self._calls.is_watching(function):
+            self._on_start(function.code, functools.partial(self._calls.started, function))
 
     def _read(self, frame: FrameType, key: str, may_be_kept: bool) -> None:
         self.note(number := self.uses.number(key))
@@ -185,17 +154,17 @@ class Tracer:
         return True
 
     def _executed(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
-        """Code without a file: a doctest, or what the project generates."""
+        """Code without a file: a doctest, an annotation, or what the project generates."""
         code = arguments[0]
         if type(code) is not CodeType or not code.co_filename.startswith("<"):
             return
-        makers = list(self._makers(frame))
-        if makers or frame.f_globals.get("__name__") == "doctest":
-            _, *inner = nested = bytecode.with_nested(code)
-            for name in {name for one in nested for name in one.co_names}:
-                self.note(self.uses.number(NAMED + name))
-            for one in inner if makers else ():
-                self._starts.follow(one, self.state.made_by(makers))
+        makers, (_, *inner) = list(self._makers(frame)), bytecode.with_nested(code)
+        # A library may evaluate an annotation. The functions that it generates get their values from it.
+        nested = [code, *inner] if makers or not inner or frame.f_globals.get("__name__") == "doctest" else []
+        for name in {name for one in nested for name in one.co_names}:
+            self.reads.add(frame, NAMED + name)
+        for one in inner if makers else ():
+            self._starts.follow(one, self.state.made_by(makers))
 
     def _makers(self, frame: FrameType | None) -> Iterable[Traced]:
         home = frame and frame.f_globals

@@ -43,9 +43,7 @@ class Traced(Function):
         self.number = number
         self.is_called_by_pytest = False
         self.beneath = {number}  # the uses within those of its calls that were watched
-        self.tests_to_watch = 1  # how many more, in which its first call is
-        self.fills_a_cache = False  # then they all are
-        self.calls = 0  # that were watched in this test
+        self.fills_a_cache = False  # so that its calls are watched in every test
 
     @functools.cached_property
     def owner(self) -> str:
