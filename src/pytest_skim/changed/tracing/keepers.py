@@ -17,7 +17,7 @@ from typing import Any
 from pytest_skim.changed.tracing.snapshot import MAKERS, may_assign, size_of
 from pytest_skim.changed.tracing.uses import Traced, Uses
 from pytest_skim.compat import bytecode
-from pytest_skim.compat.starts import Handler, address, arguments_of
+from pytest_skim.compat.starts import address, arguments_of
 from pytest_skim.observe import objects
 from pytest_skim.observe.watch import IMPORT_MACHINERY
 from pytest_skim.records import inputs
@@ -79,6 +79,17 @@ class _Cache:
         self.lookups: dict[tuple[str, ...], int] = {}
 
 
+class _User:
+    """Code that names caches."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.code = code
+        self.names: set[str] = set()
+        self.caches: list[_Cache] = []  # those that no object has
+        self.test = self.calls = -1
+        self.has_receivers = False
+
+
 class Keepers:
     def __init__(self, uses: Uses, note: Callable[[int], None], on_start: Callable[..., None]) -> None:
         self._uses, self._note, self._on_start = uses, note, on_start
@@ -91,9 +102,9 @@ class Keepers:
         self._of_modules: dict[tuple[str, str], _Cache] = {}
         self._wanted: dict[str, set[str]] = collections.defaultdict(set)  # a name's classes and modules
         self._alive: dict[str, set[int]] = collections.defaultdict(set)  # the receivers with each name
-        self._watched: dict[int, set[str]] = {}
+        self._users: dict[int, _User] = {}
         self._hits: set[tuple[int, int]] = set()
-        self._counts = collections.Counter[int]()
+        self._test = 0
 
     def add(self, code: CodeType, module: str) -> None:
         """Call when any code first runs."""
@@ -133,7 +144,7 @@ class Keepers:
 
     def end_test(self) -> None:
         calls, self._calls = self._calls, {}
-        self._counts.clear()
+        self._test += 1
         for call in list(calls.values()):
             code, receiver = call.code, call.receiver()
             module = str(call.namespace.get("__name__"))
@@ -158,7 +169,9 @@ class Keepers:
 
     def _of(self, module: str, name: str) -> _Cache:
         if (module, name) not in self._of_modules:
-            self._of_modules[module, name] = self._new(name, [module])
+            self._caches.append(cache := _Cache(self._uses, name))
+            self._of_modules[module, name] = cache
+            self._want(name, [module])
         return self._of_modules[module, name]
 
     def _of_receiver(self, receiver: object, name: str) -> _Cache:
@@ -169,50 +182,51 @@ class Keepers:
         if name not in caches:
             classes = objects.ancestry(receiver if objects.is_class(receiver) else type(receiver))
             self._alive[name].add(key)
-            caches[name] = self._new(name, map(objects.qualified_name, classes))
+            self._caches.append(cache := _Cache(self._uses, name))
+            caches[name] = cache
+            self._want(name, map(objects.qualified_name, classes))
         return caches[name]
 
     def _forget(self, key: int, _: object) -> None:
         for name in self._of_receivers.pop(key)[1]:
             self._alive[name].discard(key)
 
-    def _new(self, name: str, scopes: Iterable[str]) -> _Cache:
-        self._caches.append(cache := _Cache(self._uses, name))
+    def _want(self, name: str, scopes: Iterable[str]) -> None:
         if new := set(scopes) - self._wanted[name]:
             self._wanted[name] |= new
             for code, module in [entry for scope in new for entry in self._in_scope.get(scope, ())]:
                 if name in code.co_names or name == code.co_name:
                     self._watch(code, module, name)
-        return cache
 
     def _watch(self, code: CodeType, module: str, name: str) -> None:
         owner = "" if code.co_name in MAKERS else code.co_qualname.rpartition(".")[0]
         if self._wanted[name].isdisjoint([_ANYWHERE, module, owner]):
             return
-        if address(code) not in self._watched:
-            names = self._watched[address(code)] = set()
-            handler: Handler = functools.partial(self._called, code, module, names)
-            self._on_start(code, handler)
-        self._watched[address(code)].add(name)
+        if (user := self._users.get(address(code))) is None:
+            user = self._users[address(code)] = _User(code)
+            self._on_start(code, functools.partial(self._called, user))
+        user.names.add(name)
+        places = ((scope, one) for one in user.names for scope in (module, _ANYWHERE))
+        user.caches = [self._of_modules[place] for place in places if place in self._of_modules]
 
-    def _called(self, code: CodeType, module: str, names: set[str], frame: FrameType) -> bool:
+    def _called(self, user: _User, frame: FrameType) -> bool:
         """Code that names a cache has started."""
-        places = ((scope, name) for name in names for scope in (module, _ANYWHERE))
-        caches = [self._of_modules[place] for place in places if place in self._of_modules]
-        alive = set[int]().union(*map(self._alive.__getitem__, names))
-        if not alive and not any(cache.by_key for cache in caches):
-            for cache in caches:
-                self._hit(frame, cache.number)
-            return False
-        self._counts[address(code)] += 1
-        is_last = self._counts[address(code)] > _MOST_CALLS
-        arguments = [] if is_last else arguments_of(frame, code)
-        receivers = alive.intersection(map(address, arguments[:1]))
-        own = self._caches_of(receivers, names)
+        if user.test != self._test:
+            user.test, user.calls = self._test, 0
+            user.has_receivers = any(map(self._alive.get, user.names))
+        user.calls += 1
+        is_keyed = bool(user.caches) and any(cache.by_key for cache in user.caches)
+        is_last = user.calls > _MOST_CALLS or not (user.has_receivers or is_keyed)
+        arguments = [] if is_last else arguments_of(frame, user.code)
+        own = [address(arguments[0])] if arguments and address(arguments[0]) in self._of_receivers else []
+        if not (own or is_last or user.caches):
+            return True
+        caches = [*user.caches, *self._caches_of(own, user.names)]
+        alive = set[int]().union(*map(self._alive.__getitem__, user.names))
         # To tell a few objects apart is not worth a look at every call.
-        is_last |= bool(own) and len(alive) <= _FEW and not any(one.by_key for one in (*own, *caches))
-        for cache in (*caches, *(self._caches_of(alive, names) if is_last else own)):
-            texts = tuple(one for one in arguments if type(one) is str)
+        is_last |= not alive.isdisjoint(own) and len(alive) <= _FEW and not any(one.by_key for one in caches)
+        for cache in (*caches, *self._caches_of(alive if is_last else (), user.names)):
+            texts = tuple(one for one in arguments if type(one) is str) if cache.by_key else ()
             if cache.by_key and texts not in cache.lookups:
                 cache.lookups[texts] = self._uses.shared(f"the cached value of {cache.name}")
             self._hit(frame, cache.lookups[texts] if cache.by_key else cache.number)
