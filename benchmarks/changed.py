@@ -13,7 +13,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ class Trial:
         self._kept_in = suite.home / "breaks.json"
         self._kept = json.loads(self._kept_in.read_text()) if self._kept_in.exists() else {}
 
-    def _run(self, *arguments: str, env: dict[str, str] | None = None) -> Run:
+    def _run(self, *arguments: str, env: dict[str, str] | None = None, paths: Sequence[str] = ()) -> Run:
         suite, file = self._suite, self._folder / "outcomes.json"
         file.write_text('{"ran": [], "failed": []}')
         environment = {
@@ -46,11 +47,11 @@ class Trial:
             **(env or {}),
         }
         shutil.rmtree(suite.repo / ".pytest_cache", ignore_errors=True)
-        words = *(suite.run or suite.paths), "-q", "--tb=no", "-p", "outcomes", *arguments
+        words = *(paths or suite.run or suite.paths), "-q", "--tb=no", "-p", "outcomes", *arguments
         return run(suite, *words, env=environment)
 
-    def _outcomes(self, *arguments: str, env: dict[str, str] | None = None) -> Outcomes:
-        done = self._run(*arguments, env=env)
+    def _outcomes(self, *arguments: str, **options: Any) -> Outcomes:
+        done = self._run(*arguments, **options)
         found = json.loads((self._folder / "outcomes.json").read_text())
         return found | {"seconds": done.seconds, "exit_code": done.exit_code, "output": done.output[-600:]}
 
@@ -92,7 +93,15 @@ class Trial:
                 found["testmon"] = self._once(f"testmon {kind} {place}", self._with_testmon)
                 self._cache.restore()
                 found["skim"] = self._outcomes("--skim-changed=HEAD", env=self._cache.env)
+                for tool in TOOLS:
+                    found[tool]["missed"] = self._fail_alone(_left_out(found, tool, self.before), place)
             yield kind, place, found
+
+    def _fail_alone(self, tests: list[str], place: str) -> list[str]:
+        """Any other has failed only because an earlier failure left something behind."""
+        options = [word for word in self._suite.run if word.startswith("-")]
+        key = f"alone {place} {zlib.crc32(repr(tests).encode())}"
+        return tests and self._once(key, lambda: self._outcomes(paths=[*tests, *options]))["failed"]
 
     def _with_testmon(self) -> Outcomes:
         shutil.rmtree(self._data)
@@ -120,7 +129,10 @@ def _row(results: list[tuple[str, str, dict[str, Outcomes]]], before: Outcomes) 
     row = {"tests": f"{total:,}", "breaks": str(len(breaks))}
     row["with new failures"] = str(sum(bool(_newly_failing(found, before)) for found in breaks))
     for title, cell in {
-        "breaks with a miss": lambda tool: str(sum(bool(_missed(found, tool, before)) for found in breaks)),
+        "breaks with a miss": lambda tool: str(sum(bool(found[tool]["missed"]) for found in breaks)),
+        "with a knock-on failure left out": lambda tool: str(
+            sum(len(_left_out(found, tool, before)) > len(found[tool]["missed"]) for found in breaks)
+        ),
         "chosen after a body, median": lambda tool: _share(results, tool, [BODY], total),
         "after the others": lambda tool: _share(results, tool, set(KINDS) - {BODY}, total),
         "after a comment": lambda tool: _share(results, tool, [COMMENT], total),
@@ -141,7 +153,7 @@ def _newly_failing(found: dict[str, Outcomes], before: Outcomes) -> set[str]:
     return set(found["pytest"]["failed"]) - set(before["failed"])
 
 
-def _missed(found: dict[str, Outcomes], tool: str, before: Outcomes) -> list[str]:
+def _left_out(found: dict[str, Outcomes], tool: str, before: Outcomes) -> list[str]:
     return sorted(_newly_failing(found, before) - set(found[tool]["ran"]))
 
 
@@ -171,7 +183,7 @@ def main() -> int:
                 continue
             for kind, place, found in trial.results(options.breaks, f"{options.seed} {suite.name}"):
                 results.append((kind, place, found))
-                missed = _missed(found, "skim", trial.before)
+                missed = found["skim"]["missed"]
                 counts = ", ".join(f"{tool} {len(found[tool]['ran'])}" for tool in TOOLS)
                 failing = len(_newly_failing(found, trial.before))
                 print(f"{suite.name} {kind} {place}: {failing} fail, {counts}", file=sys.stderr, flush=True)

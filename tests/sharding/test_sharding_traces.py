@@ -461,3 +461,12 @@ def test_tracing_calls_no_mock_and_keeps_no_object_alive(project):
     )
 
     assert project.skim("--skim-trace").answer == project.plain().answer and project.plain().exit_code == 0
+
+
+def test_a_wider_fixture_that_skips_counts_for_all_its_tests(project):
+    tests = "import pytest, shop\n@pytest.fixture(scope='module')\ndef it(): shop.probe() or pytest.skip()\n"
+    tests += "def test_a(it): assert 0\ndef test_b(it): assert 0\ndef test_idle(): pass"
+    start(project, {"shop.py": "def probe(): return 0", "test_it.py": tests})
+    edit(project, "shop.py", "0", "1")
+
+    assert names(changed(project).ran) == {"a", "b"}

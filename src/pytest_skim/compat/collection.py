@@ -99,9 +99,10 @@ def fixture_names(item: pytest.Item) -> Iterable[str]:
 
 
 def fixtures_in_use(holder: Any) -> list[object]:
-    """The definitions that a request, or a test's, has resolved so far, by any way of asking."""
+    """The definitions that a request or a test has resolved, and those that may have skipped it."""
     request = getattr(holder, "_request", holder)
-    return list(getattr(request, "_fixture_defs", {}).values())
+    asked_for = getattr(getattr(holder, "_fixtureinfo", None), "name2fixturedefs", {}).values()
+    return [*getattr(request, "_fixture_defs", {}).values(), *(one for all_ in asked_for for one in all_)]
 
 
 def fixture_of(name: str, value: Any) -> tuple[str, bool] | None:

@@ -71,7 +71,7 @@ class Starts:
             self.listen(code)
 
     def on_end(self, code: CodeType, handler: Handler) -> None:
-        """When it returns or yields. An exception may go unreported."""
+        """When it returns, yields or raises."""
         self._ends[address(code)] = handler
 
     def listen(self, code: CodeType) -> None:
@@ -120,7 +120,8 @@ class _Monitoring(Starts):
         api.use_tool_id(self._of_all, "skim")
         api.use_tool_id(self._tool, "skim tests")
         self._register(self._first, self._start, self._end)
-        api.set_events(self._of_all, self._starting)
+        api.register_callback(self._of_all, api.events.PY_UNWIND, self._unwind)
+        api.set_events(self._of_all, self._starting | api.events.PY_UNWIND)
         api.restart_events()  # the observer has used one of these tools
 
     def _register(self, first: object, start: object, end: object) -> None:
@@ -152,6 +153,12 @@ class _Monitoring(Starts):
         self._ends.pop(key, None)
         return self._disable
 
+    def _unwind(self, code: CodeType, offset: int, error: object) -> None:
+        """This event is for all code or none."""
+        handler = self._ends.get(address(code)) if self._ends else None
+        if handler and not handler(sys._getframe(1)):
+            self._ends.pop(address(code), None)
+
     def on_end(self, code: CodeType, handler: Handler) -> None:
         super().on_end(code, handler)
         self.listen(code)
@@ -177,6 +184,7 @@ class _Monitoring(Starts):
             for code in self._followed.values():
                 self._set(self._tool, code, 0)
             self._register(None, None, None)
+            self._api.register_callback(self._of_all, self._api.events.PY_UNWIND, None)
             for tool in _TOOLS:
                 self._api.free_tool_id(tool)
         super().close()

@@ -10,12 +10,18 @@ from typing import Any
 
 from pytest_skim.changed.tracing.uses import Traced, Uses
 from pytest_skim.compat.starts import Handler, Starts, address, inputs_of
-from pytest_skim.observe.objects import ATOMS, home_of
+from pytest_skim.observe.objects import ATOMS, home_of, is_class, is_module, qualified_name
 
 _TESTS_FOR_A_SHAPE = 3  # of a cache
 _MOST_TESTS, _ENOUGH_REPEATS = 8, 2  # in which to wait for the same arguments again
 _MOST_CALLS, _MOST_RETURNS = 20, 1000  # of one function, in a test and in a watched call
-_LASTING = (type, types.FunctionType, types.ModuleType)
+
+
+def _lasts(value: Any) -> bool:
+    """Then no other object will get its address."""
+    if type(value) is types.FunctionType:
+        return "<locals>" not in value.__code__.co_qualname
+    return is_module(value) or (is_class(value) and "<locals>" not in qualified_name(value))
 
 
 class _Watch:
@@ -41,7 +47,7 @@ class _Watch:
                 key.append((kind, value))
             elif home_of(kind).startswith("pathlib") and not function.is_called_by_pytest:
                 key.append((kind, str(value)))
-            elif issubclass(kind, _LASTING):
+            elif _lasts(value):
                 key.append(address(value))
             elif not function.is_called_by_pytest:
                 subjects.append(value)
@@ -94,11 +100,11 @@ class Calls:
         self._starts.on_end(function.code, self._safely(end))
         return False
 
-    def _close(self, watch: _Watch, has_returned: bool = True) -> None:
+    def _close(self, watch: _Watch, has_ended: bool = True) -> None:
         start, arguments = self._open.pop(watch, (0, None))
         function, used = watch.function, set(self._starts.log[start:])
         function.beneath |= used
-        if arguments is None or not has_returned:
+        if arguments is None or not has_ended:
             return
         if arguments not in watch.first_uses:
             watch.first_uses[arguments] = used
@@ -111,8 +117,8 @@ class Calls:
             watch.repeats += 1
 
     def end_test(self) -> None:
-        for watch in list(self._open):  # it has raised
-            self._close(watch, has_returned=False)
+        for watch in list(self._open):  # its end was not seen
+            self._close(watch, has_ended=False)
         for watch in self._in_this_test:
             watch.calls, watch.tests = 0, watch.tests + 1
         self._in_this_test.clear()

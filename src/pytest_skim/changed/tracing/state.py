@@ -103,8 +103,7 @@ class State:
         """The use that stands for generated code."""
         if (key := tuple(makers)) not in self._generated:
             self._generated[key] = self._uses.shared(f"code that {makers[0].code.co_qualname} made")
-            for function in makers:
-                self._fills_a_cache(function)
+            self._fills_a_cache(makers[0])
         return self._generated[key]
 
     def end_test(self, used: set[int]) -> None:
@@ -177,8 +176,8 @@ class State:
                 number = uses.shared(f"the cached value of {variable.name}", used)
                 for user in variable.users:
                     inherits[user].add(number)
-        for makers, number in self._generated.items():
-            inherits[number].update(*(function.beneath for function in makers))
+        for (maker, *callers), number in self._generated.items():  # a caller may go on to run the code
+            inherits[number].update(maker.beneath, (function.number for function in callers))
         for function in self._cached:
             name = function.code.co_name
             by_name[name].add(uses.shared(f"the cached value of {name}", function.beneath))
