@@ -470,3 +470,10 @@ def test_a_wider_fixture_that_skips_counts_for_all_its_tests(project):
     edit(project, "shop.py", "0", "1")
 
     assert names(changed(project).ran) == {"a", "b"}
+
+
+def test_ignored_and_mapped_files_keep_their_meaning(shop):
+    shop.write({"notes.md": "", "shop/fast.c": ""})
+    settings = "-o", "skim_changed_ignore=*.md", "-o", "skim_changed_map=*.c -> shop/caches.py"
+
+    assert names(shop.skim("--skim-changed", *settings).ran) == {"first", *both(*CACHED)}

@@ -124,6 +124,10 @@ class Choice:
     def _of_whole_file(self, file: File, record: Record, differences: Iterable[Differences]) -> str:
         if problem := self._skipper.judge.problem(file, record, self._hooks):
             return f"is in a file that {problem.why}"
+        mapped = self._reach.mapped
+        for path, _ in self._validity.closure(record.imported.imports) if mapped else ():
+            if path in mapped:
+                return f"is in a file that imports {path}, which is mapped from {mapped[path]}, which changed"
         for one in differences:
             if one.everything:
                 return f"may use {one.everything}, through a library"

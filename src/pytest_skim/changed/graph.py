@@ -38,14 +38,16 @@ class GraphRule:
         seeds = dict.fromkeys(before, "it changed")
         chains = self._spread({**mapped, **seeds})
         for file in before:
-            shown = self._shown[file]
-            others = dict.fromkeys(self._graph.naming(file), f"it names {shown}, which changed")
             if not self._is_pytests(file):
+                shown, open_ended = self._shown[file], self._graph.open_ended.items()
                 if not any(map(self._is_pytests, self._spread({file: "it"}))):
                     raise Everything(f"{shown} changed, and no test is seen to import it; {ADVICE}")
-                open_ended = self._graph.open_ended.items()
-                others = {o: f"it uses {way}, which may load {shown}" for o, way in open_ended} | others
-            chains = self._spread(others) | chains
+                loaders = {other: f"it uses {way}, which may load {shown}" for other, way in open_ended}
+                chains = self._spread(loaders) | chains
+        while naming := self._graph.naming([file for file in chains if file not in mapped], but_for=chains):
+            chains = (
+                self._spread({o: self._longer(chains, file, "names") for o, file in naming.items()}) | chains
+            )
         for file, chain in chains.items():
             texts = [self._graph.text(file), before.get(file, "")]
             if concern := self._concern(file, texts):

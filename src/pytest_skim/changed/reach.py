@@ -151,7 +151,7 @@ class _Change:
         is_named = path_matcher([pattern for pattern in config.getini("python_files") if pattern != "*.py"])
         modules = [file for file in self._unmapped if file.endswith(".py")]
         product = next((file for file in modules if not is_named(file) and not is_conftest(file)), None)
-        if product and (workspace is None or workspace.observer.watcher.asked_by_libraries):
+        if product and (workspace is None or workspace.observer.asked_for):
             raise Everything(f"{shown[product]} changed, and a library loads the project's modules by name")
         plugins = config.pluginmanager.get_plugins()
         graph = Graph(self._diff.top, self._diff.files, {*_LOADERS, *self._installed_fixtures(plugins)})

@@ -118,6 +118,12 @@ class Observer:
         return len(self.begun)
 
     @property
+    def asked_for(self) -> list[str]:
+        """The project's modules that a library has imported."""
+        modules = map(sys.modules.get, self.watcher.asked_by_libraries)
+        return sorted(set(map(self.names.of_module, modules)) - {""})
+
+    @property
     def in_progress(self) -> list[Observation]:
         return [seen for seen in self._stack if seen.scope is Scope.MODULE]
 

@@ -98,7 +98,7 @@ class Watcher:
         self.is_recording = True  # if not, it spares itself the commonest inputs
         self.writes = 0  # to files and variables
         self.opened_to_write = 0  # any file, also in a tool's folder
-        self.asked_by_libraries: set[str] = set()  # the names of modules of the project
+        self.asked_by_libraries: set[str] = set()  # the names of modules
         self._refuses_writes = False
         self._observations = observations
         self._inputs = values
@@ -347,8 +347,8 @@ class Watcher:
         if askers and (askers.project or (askers.libraries and self._is_in_project(name))):
             self._observations.imported(name)
             self._keep(askers, IMPORTED + name)
-            if askers.libraries and self._is_in_project(name) and self._is_from_a_library(askers):
-                self.asked_by_libraries.add(name)
+        if askers and askers.libraries and self._is_from_a_library(askers):
+            self.asked_by_libraries.add(name)
 
     def _is_from_a_library(self, askers: Askers) -> bool:
         files = (frame.f_globals.get("__file__") for frame in askers.frames)

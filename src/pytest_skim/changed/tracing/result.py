@@ -156,15 +156,12 @@ class ResultWriter:
             path: [self._value(inputs.MODULE + path), values.get(path, "") if path in self._loaded else ""]
             for path in [*self._loaded, *sorted(ran - self._loaded.keys())]
         }
-        asked_for = (
-            self._names.of_module(sys.modules.get(name)) for name in observer.watcher.asked_by_libraries
-        )
         files = {key.partition("::")[0] for key in self._records}
         return Project(
             modules,
             dict(self._records),
             [path for path in self._loaded if not modules[path][1] and path not in files],
-            sorted(set(asked_for) - {""}),
+            observer.asked_for,
             sorted(set(self._by_string(files))),
         )
 

@@ -7,7 +7,7 @@ import collections
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from pathlib import Path
 
 from pytest_skim.cache.source import read_text
@@ -56,12 +56,15 @@ class Graph:
                 self.open_ended[file] = submodule if is_unlisted else module
             yield from (*found, *inner)
 
-    def naming(self, file: str) -> Iterator[str]:
-        """The files with the module's name in a string, as a patch and `__all__` have it."""
-        name = posixpath.basename(file.removesuffix("/__init__.py")).removesuffix(".py")
+    def naming(self, files: Iterable[str], but_for: Container[str]) -> dict[str, str]:
+        """Each other file with one of these modules' names in a string, as a patch and `__all__` have it."""
+        names = {posixpath.basename(f.removesuffix("/__init__.py")).removesuffix(".py"): f for f in files}
+        found = {}
         for other, text in self._texts.items():
-            if other != file and name in text and any(name in _WORD.findall(one) for one in _strings(text)):
-                yield other
+            if other not in but_for and not names.keys().isdisjoint(_WORD.findall(text)):
+                for name in sorted(names.keys() & _WORD.findall(" ".join(_strings(text))))[:1]:
+                    found[other] = names[name]
+        return found
 
 
 def _has_module(folder: Path, name: str) -> bool:
