@@ -11,7 +11,7 @@ nox.options.sessions = ["lint", "types", "tests"]
 
 PYTHONS = ["3.11", "3.12", "3.13", "3.14", "3.15"]
 PYTESTS = ["8.1", "8.4", "9.2"]
-# Another interpreter, with which `check` then shares the tests that start pytest.
+# Another interpreter, with which `check` then shares the tests.
 SECOND_PYTHON = os.environ.get("SECOND_PYTHON")
 _GENERATE = "import pathlib, sys, benchmarks.monorepo as m; m.generate(pathlib.Path(sys.argv[1]), 2000)"
 

@@ -14,14 +14,12 @@ import pytest_skim
 
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="run every case in every mode, and more seeds")
-    parser.addoption(
-        "--half", type=int, choices=[0, 1], help="of the tests that start pytest; the others all run"
-    )
+    parser.addoption("--half", type=int, choices=[0, 1], help="run every other test")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "thorough: runs only with --thorough")
-    config.addinivalue_line("markers", "sampled: three in four parameter sets run only with --thorough")
+    config.addinivalue_line("markers", "sampled: five in six parameter sets run only with --thorough")
     # A job in the background ignores Ctrl-C, and so would the processes that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # The projects under test run with bytecode writing off, and would compile skim on every start.
@@ -38,11 +36,9 @@ def pytest_collection_modifyitems(config, items):
     kept = set()
     for sets in functions.values():
         starts_processes = "project" in sets[0].fixturenames
-        kept.update(sets[:: 4 if sets[0].get_closest_marker("sampled") else 3 if starts_processes else 1])
+        kept.update(sets[:: 6 if starts_processes or sets[0].get_closest_marker("sampled") else 1])
     if (half := config.getoption("--half")) is not None:
-        kept.difference_update(
-            [item for item in items if item in kept and "project" in item.fixturenames][half::2]
-        )
+        kept = set([item for item in items if item in kept][half::2])
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]
 

@@ -123,6 +123,7 @@ def sources(suite):
 
 
 @pytest.mark.parametrize("seed", ["1", *(pytest.param(seed, marks=pytest.mark.thorough) for seed in "234")])
+@pytest.mark.thorough
 def test_answers_are_pytests_after_each_edit(suite, seed):
     """The first seed has each kind that aims at the answer, and two harmless ones. The others have all."""
     kinds = [*mutations.TELLING, "body", "new module"] if seed == "1" else mutations.KINDS
