@@ -477,3 +477,26 @@ def test_ignored_and_mapped_files_keep_their_meaning(shop):
     settings = "-o", "skim_changed_ignore=*.md", "-o", "skim_changed_map=*.c -> shop/caches.py"
 
     assert names(shop.skim("--skim-changed", *settings).ran) == {"first", *both(*CACHED)}
+
+
+def test_a_hook_that_is_registered_with_its_order_is_no_cache(project):
+    hooks = """
+        TABLE = {}
+        def register(name, function=None):
+            if function is None:
+                return lambda function: register(name, function) or function
+            if name not in TABLE:
+                TABLE[name] = []
+            TABLE[name].append((function, 0))
+        def count(name): return len(TABLE[name])
+    """
+    own = "import hooks\n@hooks.register('menu')\ndef {}(): pass\n"
+    tests = {
+        "test_a.py": own.format("extra"),
+        "test_b.py": "import hooks, menu\ndef test_b(): assert hooks.count('menu') == 2",
+    }
+    start(project, {"hooks.py": hooks, "menu.py": own.format("item"), **tests})
+    assert project.agree("-k", "test_b").exit_code == 0
+    edit(project, "menu.py", "@hooks.register('menu')", "")
+
+    assert names(changed(project).ran) == {"b"}

@@ -29,7 +29,7 @@ from pytest_skim.records.places import Places
 _KEPT_BY_PYTHON = frozenset(
     {"__builtins__", "__warningregistry__", "__slotnames__", "__annotations__", "__annotations_cache__"}
 )
-_MOST_STATEMENTS = 1000
+_MOST_STATEMENTS = _MOST_MEMBERS = 1000
 _OF_PYTEST = ("pytest", "_pytest")
 # Their tables only keep track of live threads, processes and objects, by numbers that differ on every run.
 _BOOKKEEPERS = frozenset({"threading", "weakref", "multiprocessing", "subprocess"})
@@ -291,24 +291,26 @@ class Effects:
 
     def _is_cache(self, difference: Difference, seen: Observation) -> bool:
         """It is one if the code that keeps it gave a value to its caller, and would do so without it."""
-        root, name, host, _, new, _ = difference
+        root, name, host, _, new, changed = difference
         is_lazy = (
             is_cached_attribute(type(host), name) or objects.attribute(host, "__getattr__") is not UNKNOWN
         )
         if is_lazy and any(f.code.co_name in (name, "__getattr__", "__get__") for f in seen.functions):
             return True
-        if self._is_own_definition(new, seen):
+        has_keys = host is UNKNOWN and issubclass(type(changed), dict)  # a cache may have one as its key
+        pairs = (one[-1] if type(one) is tuple and one else one for one in new) if has_keys else ()  # type: ignore[attr-defined]
+        if self._has_own_definition(list(pairs) if has_keys else new, seen):
             return False
         users = [f for f in seen.functions if name in f.names or (host is None and name == root.name)]
         if root.owner and any(f.namespace is seen.namespace and name in f.code.co_names for f in users):
             return _is_cached_function(root.value)
         return any(function.may_fill_a_cache and function not in seen.for_effect for function in users)
 
-    def _is_own_definition(self, value: Any, seen: Observation) -> bool:
-        """Whether a class or function of this import is what was stored. A cache may have one as its key."""
-        if type(value) is tuple:
-            entries = (one[-1] if type(one) is tuple and one else one for one in value)
-            return any(self._is_own_definition(one, seen) for one in entries if type(one) is not tuple)
+    def _has_own_definition(self, value: Any, seen: Observation, depth: int = 3) -> bool:
+        """Whether a class or function of this import is what was stored, as in `[(function, order)]`."""
+        if type(value) in (tuple, list, set):
+            members = list(value)[:_MOST_MEMBERS] if depth else []
+            return any(self._has_own_definition(one, seen, depth - 1) for one in members)
         return (objects.is_class(value) or _is_routine(value)) and self._home(value) == seen.name
 
     def _add(self, seen: Observation, holder: Holder, *change: object) -> None:
