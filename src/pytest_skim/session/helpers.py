@@ -10,6 +10,7 @@ import os
 import signal
 import stat
 import sys
+import tempfile
 import threading
 import time
 import warnings
@@ -44,6 +45,12 @@ def _descriptors() -> dict[int, int]:
     return modes
 
 
+def _blank_file() -> int:
+    """Not `os.memfd_create`, which conda's Python lacks."""
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
 class Helpers:
     def __init__(self, expected_files: int) -> None:
         self.number: int | None = None  # in a helper
@@ -72,7 +79,7 @@ class Helpers:
         self._is_done = True
         if not can_fork():
             return
-        self._lock, children = os.memfd_create("skim"), list[int]()
+        self._lock, children = _blank_file(), list[int]()
         try:
             for number in range(self._count):
                 # Python warns of the threads of C libraries. A helper that hangs on one is given up.
@@ -101,7 +108,7 @@ class Helpers:
     def _detach(self) -> None:
         """Nothing that a helper writes may reach the terminal, a report or a log."""
         for number in _descriptors().keys() - {self._lock}:
-            os.dup2(blank := os.memfd_create("skim"), number)
+            os.dup2(blank := _blank_file(), number)
             os.close(blank)
 
     def finish(self, write_records: Callable[[], None]) -> NoReturn:
