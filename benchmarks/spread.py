@@ -85,6 +85,7 @@ def _dry_run(suite: Suite, cache: dict[str, str], *arguments: str) -> tuple[Run,
         peak, modules = (sum(worker[moment][key] for worker in workers) for key in ("peak", "modules"))
         return Run(seconds, megabytes(peak), whole.exit_code, f"{ids}\n\n{whole.output}", modules)
 
+    workers = [worker for worker in workers if worker["ids"]]  # not those of a run that started again
     first = min(worker["first"]["at"] for worker in workers)
     return until("first", first - started), until("last", whole.seconds)
 
