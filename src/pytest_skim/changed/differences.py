@@ -113,7 +113,9 @@ class Differences:
         self.names[path].setdefault(name, why)
         if is_indirect:
             self._indirect.setdefault(name, why)
-        is_asked_for = path in project.asked_for and (is_indirect or name in (ANY_NAME, *self._library_names))
+        is_asked_for = path in project.asked_for and (
+            is_indirect or name == ANY_NAME or name in self._library_names
+        )
         if is_asked_for or f"{path}::{name}" in project.by_string:
             self.everything = self.everything or why
         self._follow(path, why)

@@ -12,7 +12,7 @@ from pytest_skim import userfiles
 from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
 from pytest_skim.guard import output, vetting
-from pytest_skim.guard.allowance import Allowance
+from pytest_skim.guard.allowance import add_max_skipped
 from pytest_skim.guard.findings import Finding
 from pytest_skim.guard.measured import save_durations
 from pytest_skim.guard.receipt import Receipt
@@ -33,12 +33,7 @@ def _parser() -> Parser:
     add(
         "--floor", type=int, metavar="N", help="the least number of tests in all (default: the shards' floor)"
     )
-    add(
-        "--max-skipped",
-        type=Allowance,
-        metavar="N[%]",
-        help="how many tests may skip or xfail (default: not all)",
-    )
+    add_max_skipped(parser)
     add("--allow-mixed", action="store_true", help="accept shards of different Pythons, systems or packages")
     add("--save-durations", type=Path, metavar="FILE", help="merge the measured times into this file")
     add("--json", action="store_true", help="print JSON")

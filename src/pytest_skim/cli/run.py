@@ -15,7 +15,7 @@ from pytest_skim import split_at_dashes
 from pytest_skim.cli import CHECK_FAILED, OK, USAGE_ERROR
 from pytest_skim.cli.parsing import Parser
 from pytest_skim.guard import output, scopes, vetting
-from pytest_skim.guard.allowance import Allowance
+from pytest_skim.guard.allowance import Allowance, add_max_skipped
 from pytest_skim.guard.findings import Code
 from pytest_skim.guard.receipt import NONCE_VARIABLE, Ending, Receipt, new_nonce
 from pytest_skim.guard.runner import Runner, find_runner
@@ -32,12 +32,7 @@ def _parser() -> Parser:
     add("targets", nargs="*", metavar="TARGET", help="files, test ids or mutants, as the scope needs")
     add("--scope", choices=scopes.SCOPES, default="suite", help="what to run (default: suite)")
     add("--nonce", help=f"the name of this run (default: {NONCE_VARIABLE}, or a new one)")
-    add(
-        "--max-skipped",
-        type=Allowance,
-        metavar="N[%]",
-        help="how many tests may skip or xfail (default: not all)",
-    )
+    add_max_skipped(parser)
     add("--dry-run", action="store_true", help="show the command, and run and write nothing")
     add("--json", action="store_true", help="print JSON; the command's own output goes to stderr")
     return parser

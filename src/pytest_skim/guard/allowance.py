@@ -14,3 +14,12 @@ class Allowance:
 
     def of(self, total: int) -> float:
         return float(self._text[:-1]) * total / 100 if self._text.endswith("%") else int(self._text)
+
+
+def add_max_skipped(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-skipped",
+        type=Allowance,
+        metavar="N[%]",
+        help="how many tests may skip or xfail (default: not all)",
+    )

@@ -44,7 +44,6 @@ class Reads:
         self._names: dict[str, str] = {}
         self._looks = collections.Counter[str]()
         self._bound: list[Callable[[], Any]] = []
-        self._is_busy = False
 
     def start(self, stack: contextlib.ExitStack, others: Mapping[str, Handler]) -> None:
         handlers: dict[str, Handler] = {
