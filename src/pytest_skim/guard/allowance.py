@@ -20,6 +20,6 @@ def add_max_skipped(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-skipped",
         type=Allowance,
-        metavar="N[%]",
-        help="how many tests may skip or xfail (default: not all)",
+        metavar="N",  # argparse takes a % here for a format when it parses intermixed arguments
+        help="how many tests may skip or xfail: N, or N%% of them (default: not all)",
     )
