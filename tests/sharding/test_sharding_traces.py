@@ -253,6 +253,8 @@ def test_what_cannot_be_traced_runs(project):
                 import concurrent.futures, socket, subprocess, sys, pytest
                 def test_plain(): pass
                 def test_program(): subprocess.run([sys.executable, "-S", "-c", ""])
+                def test_known_command(): subprocess.run(["git", "rev-parse", "--git-dir"])
+                def test_other_git(): subprocess.run(["git", "rev-parse", "--git-dir"], env={"GIT_DIR": "x"})
                 @pytest.fixture(scope="module")
                 def pool():
                     with concurrent.futures.ProcessPoolExecutor(1) as pool: yield pool
@@ -268,7 +270,7 @@ def test_what_cannot_be_traced_runs(project):
         },
     )
 
-    assert names(project.skim("--skim-changed").ran) == {"program", *both("pool")}
+    assert names(project.skim("--skim-changed").ran) == {"program", "other_git", *both("pool")}
 
 
 DJANGO = {

@@ -138,9 +138,9 @@ class Reads:
         self.add(frame, IMPORTED + LISTED + name)
 
     def _ran(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
-        _, words, folder, _ = arguments
+        _, words, folder, environment = arguments
         argv = words.split() if isinstance(words, str) else [os.fsdecode(word) for word in words]
-        name = self._inputs.commands.name(argv, absolute(os.fsdecode(folder or ".")))
+        name = self._inputs.commands.name(argv, absolute(os.fsdecode(folder or ".")), environment)
         if name is not None:
             self.add(frame, inputs.COMMAND + name)
         elif argv and not self._inputs.is_ignored(program := os.path.basename(argv[0])):
