@@ -162,6 +162,21 @@ def test_the_clock_is_read_again_and_a_date_is_compared(project):
     }
 
 
+@pytest.mark.parametrize(
+    "loading",
+    ["import outside", "threading.Thread(target=__import__, args=['outside']).start(); time.sleep(0.3)"],
+)
+def test_what_a_module_makes_of_an_unwatchable_one(project, loading):
+    project.write(
+        outside="import subprocess\nKIND = subprocess.check_output('cat ki*d', shell=True, text=True)",
+        library=f"import threading, time\n{loading}\nfrom outside import KIND\nKINDS = [KIND + 'er']",
+        **readers(a_first="['a']", kinds="library.KINDS"),
+    )
+    for kind in ("old", "old", "new", "small", "tall"):
+        project.write({"kind": kind})
+        assert len(project.agree("-k", f"{kind}er").ran) == 1
+
+
 def test_a_hook_that_looks_at_parameters(project):
     hook = "def pytest_collection_modifyitems(items):\n  for item in items: item.add_marker(item.callspec.params['x'].speed)"
     project.configure("markers =", "  old", "  new")

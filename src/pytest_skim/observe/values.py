@@ -109,6 +109,7 @@ class Fingerprint:
         self._class_words: dict[int, tuple[type, str, list[str], bool]] = {}
         self.namespaces: set[str] = set()  # those that the last value leads to
         self.classes: list[type] = []  # the named ones that it came upon
+        self.cost = 0  # in objects, with those of the classes that libraries have made
 
     def forget(self) -> None:
         """Call whenever code has run."""
@@ -127,6 +128,7 @@ class Fingerprint:
         """A digest of the value, and after a space one of its docstrings. Unique if it cannot be read."""
         self._words, self._docstrings, self._seen = [], [], {}
         self.namespaces, self.classes, self._depth, self._is_unreadable = set(), [], 0, False
+        self.cost = 0
         try:
             (add or self._add)(value)
             text = "\0".join(self._words).replace(self._root, "")
@@ -134,6 +136,7 @@ class Fingerprint:
         except Exception:
             whole = _unique()
         whole = _unique() if self._is_unreadable else whole
+        self.cost += len(self._seen)
         if len(self._seen) > _WORTH_SHARING and add is None:
             self._shared.update(dict.fromkeys(self._seen, _Large(whole, self.namespaces, self._seen)))
         self._seen = {}
@@ -230,6 +233,7 @@ class Fingerprint:
             inner._shared = {}
             digest = inner.of(cls, functools.partial(inner._add_members, is_brief=True)).partition(" ")[0]
             self._library_classes[id(cls)] = _Large(digest, inner.namespaces, cls)
+            self.cost += inner.cost
         self._words.append(self._library_classes[id(cls)].digest)
         self.namespaces |= self._library_classes[id(cls)].namespaces
 
@@ -412,11 +416,13 @@ def module_values(
     imported: Iterable[tuple[str, Mapping[str, object], Values]],
     libraries: Iterable[Mapping[str, object]],
     earlier: Values,
+    may_vary: Callable[[], bool],
 ) -> Values:
     """Name by name, for the module and for the classes that it defines.
 
     What it has from a module in `imported` keeps the fingerprint that it had there, and what it has from
     one of the `libraries` goes by its name. What could not be read in `earlier` is not tried again.
+    Nor will a costly value be that differs from it, if the module `may_vary` from run to run.
     """
     values = Values({}, collections.defaultdict(list))
     namespace = attributes(module)
@@ -450,6 +456,9 @@ def module_values(
                 classes = []
             else:
                 found, leads_to, classes = fingerprint.of(member), fingerprint.namespaces, fingerprint.classes
+                is_new = found != earlier.namespaces.get(key, {}).get(name, found)
+                if is_new and key == path and fingerprint.cost > _MOST_OBJECTS and may_vary():
+                    found = _unique()
             for cls in [member] if objects.is_class(member) else classes:
                 if (inner := names.of_class(cls)).startswith(path + "::") and inner not in pending:
                     pending[inner] = cls

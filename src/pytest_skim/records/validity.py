@@ -131,9 +131,9 @@ class Validity:
         return self._alone[path]
 
     def may_have_changed(self, path: str, in_progress: Container[str]) -> bool:
-        """Whether anything is known to differ in the module or in those that it imports.
+        """Whether anything may differ in the module or in those that it imports.
 
-        One that is unwatchable is traced on every run. Its importers are only if they use what differs.
+        One that is unwatchable is traced on every run, and so are those whose import is about to load it.
         In a cycle, a module that is still being imported counts without those that it has yet to import.
         """
         record = self.module(path)
@@ -146,7 +146,7 @@ class Validity:
             if other != path and other in in_progress:
                 if self.uses_a_change(other, one):
                     return True
-            elif self._problem_of(other, one):
+            elif self._problem_of(other, one) or (one.unwatchable and other not in self.loaded):
                 return True
             else:
                 new = [p for p in one.imports if p not in seen and p not in self._unchanged]

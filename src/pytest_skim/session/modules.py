@@ -87,6 +87,7 @@ class Modules:
         outer = {one.path for one in self._observer.in_progress}
         record = record._replace(within=[other for other in record.imports if other in outer])
         self.note_fills(record)
+        self.add_missing([other for other in record.imports if other in self._observer.unwatched])
         if (
             earlier is not None
             and not self.distrusts_records
@@ -217,8 +218,20 @@ class Modules:
         libraries = [attributes(one) for one in modules if not observer.names.of_module(one)]
         stored = validity.stored(path)
         earlier = validity.values(stored.values if stored and stored.source == record.source else "")
+
+        def may_vary() -> bool:
+            return any(one.unwatchable for _, one in validity.closure([path]))
+
         values = module_values(
-            path, module, observer.fingerprint, observer.names, fixture_of, known, libraries, earlier
+            path,
+            module,
+            observer.fingerprint,
+            observer.names,
+            fixture_of,
+            known,
+            libraries,
+            earlier,
+            may_vary,
         )
         values.namespaces.update({EFFECTS: record.effects, IMPORTS: dict.fromkeys(record.imports, "+")})
         for namespace, holder in sorted(seen.aliases) if seen else ():
