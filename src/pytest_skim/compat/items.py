@@ -16,6 +16,7 @@ import pluggy
 import pytest
 
 from pytest_skim.compat.collection import Callback, Items, captured_output
+from pytest_skim.compat.identity import address
 
 _CONTAINERS = (list, dict, set)
 _ATOMS = (str, int, float, bool, bytes, type(None))
@@ -29,9 +30,9 @@ def copies(items: Iterable[pytest.Item]) -> Items:
     def twin(node: Any) -> Any:
         new = _with_own_containers(node)
         if node.parent is not node.session:
-            if id(node.parent) not in parents:
-                parents[id(node.parent)] = twin(node.parent)
-            new.parent = parents[id(node.parent)]
+            if address(node.parent) not in parents:
+                parents[address(node.parent)] = twin(node.parent)
+            new.parent = parents[address(node.parent)]
         new.keywords, new.stash = copy.copy(node.keywords), pytest.Stash()
         new.keywords.node, new.keywords.parent = new, new.parent
         new.keywords._markers = dict(node.keywords._markers)

@@ -9,9 +9,8 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from pytest_skim.compat.bytecode import is_function
+from pytest_skim.compat.identity import address
 
-# `id` would raise an audit event, and a code object's own hash reads all of it.
-address: Callable[[object], int] = object.__hash__
 # Where multiprocessing hands work to another process. Not every way to start one raises an audit event.
 HAND_OVERS = {
     ("multiprocessing.process", "BaseProcess.start"),

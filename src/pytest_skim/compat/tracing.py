@@ -9,6 +9,8 @@ from collections.abc import Callable, Collection, Iterator
 from types import CodeType, FrameType
 from typing import Any, Protocol
 
+from pytest_skim.compat.identity import address
+
 # Debuggers, coverage and profilers have 0 to 2, and optimizers 5.
 _SPARE_TOOLS = (4, 3)
 _UNTRACED = ("_pytest.", "pluggy.", "pytest_skim.", "importlib._bootstrap", "_frozen_importlib")
@@ -78,8 +80,8 @@ def function_starts(report: Callable[[FrameType, CodeType], bool]) -> Iterator[N
     known: dict[int, CodeType] = {}
 
     def profile(frame: FrameType, event: str, _: object) -> None:
-        if event == "call" and id(code := frame.f_code) not in known and not report(frame, code):
-            known[id(code)] = code
+        if event == "call" and address(code := frame.f_code) not in known and not report(frame, code):
+            known[address(code)] = code
 
     threading.setprofile(profile)
     sys.setprofile(profile)
@@ -109,12 +111,12 @@ class _Monitoring(Tracer):
             frame = sys._getframe(1)
             is_traced = not str(frame.f_globals.get("__name__")).startswith(_UNTRACED)
             if is_traced and (offsets := self._listener.started(frame, code)):
-                self._instrumented[id(code)] = code, offsets
+                self._instrumented[address(code)] = code, offsets
                 self._api.set_local_events(self._tool, code, self._api.events.INSTRUCTION)
         return self._disable
 
     def _instruction(self, code: CodeType, offset: int) -> object:
-        if self._is_on and offset in self._instrumented[id(code)][1]:
+        if self._is_on and offset in self._instrumented[address(code)][1]:
             return None if self._listener.reached(sys._getframe(1), code, offset) else self._disable
         return self._disable
 
@@ -190,7 +192,7 @@ class _Tracing(Tracer):
         if is_untraced or not self._is_on:
             return None
         code = frame.f_code
-        if (offsets := self._offsets.get(key := id(code))) is None:
+        if (offsets := self._offsets.get(key := address(code))) is None:
             offsets = self._offsets[key] = set(self._listener.started(frame, code))
         return offsets
 

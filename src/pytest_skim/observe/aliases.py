@@ -6,6 +6,7 @@ import collections
 import sys
 from collections.abc import Iterable
 
+from pytest_skim.compat.identity import address
 from pytest_skim.compat.importing import is_being_imported
 from pytest_skim.records.locate import attributes
 
@@ -22,7 +23,9 @@ class FirstNames:
             namespace = attributes(sys.modules.get(module))
             if not is_being_imported(namespace):
                 members = self._kept[module] = dict(namespace)
-                collections.deque(map(self._names.setdefault, map(id, members.values()), members), maxlen=0)
+                collections.deque(
+                    map(self._names.setdefault, map(address, members.values()), members), maxlen=0
+                )
 
     def of(self, ids: Iterable[int]) -> set[str]:
         names = filter(None, map(self._names.get, ids))

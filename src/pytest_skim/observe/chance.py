@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from pytest_skim.compat.identity import address
 from pytest_skim.compat.patching import replaced
 
 _by_chance: weakref.WeakValueDictionary[int, random.Random] = weakref.WeakValueDictionary()
@@ -22,7 +23,7 @@ _drawn: dict[int, str] = {}
 
 
 def is_seeded_by_chance(value: object) -> bool:
-    return id(value) in _by_chance
+    return address(value) in _by_chance
 
 
 def draw_of(number: int) -> str:
@@ -50,9 +51,9 @@ def _noting(stock: Callable[..., None]) -> Callable[..., None]:
     def noted(generator: random.Random, *arguments: Any, **options: Any) -> None:
         __tracebackhide__ = True
         if [*arguments, options.get("a", options.get("state"))][0] is not None:
-            _by_chance.pop(id(generator), None)
+            _by_chance.pop(address(generator), None)
         elif "gauss_next" not in vars(generator):  # it is being made
-            _by_chance[id(generator)] = generator
+            _by_chance[address(generator)] = generator
         stock(generator, *arguments, **options)
 
     return noted

@@ -13,6 +13,7 @@ from typing import Any
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat import bytecode
 from pytest_skim.compat.bytecode import Dotted, Instructions
+from pytest_skim.compat.identity import address
 from pytest_skim.compat.importing import is_being_imported
 from pytest_skim.observe import objects
 from pytest_skim.observe.aliases import FirstNames
@@ -91,7 +92,7 @@ class Effects:
         module = sys.modules.get(namespace.get("__name__"))  # type: ignore[arg-type]
         if is_own:  # what it has from other modules by name is watched from the import statement on
             for other in filter(objects.is_module, map(namespace.get, code.co_names)):
-                yield from self._within(other, code.co_names, {id(module)})
+                yield from self._within(other, code.co_names, {address(module)})
             return
         owner = self._names.of_file(namespace.get("__file__"))
         if attributes(module) is namespace and (
@@ -110,11 +111,11 @@ class Effects:
         self, module: Any, names: Iterable[str], seen: set[int], is_stored: bool = True
     ) -> Iterator[Root]:
         namespace, owner = attributes(module), self._names.of_module(module)
-        if id(module) in seen or str(namespace.get("__name__")).partition(".")[0] in _OF_PYTEST:
+        if address(module) in seen or str(namespace.get("__name__")).partition(".")[0] in _OF_PYTEST:
             return
         if is_being_imported(namespace) and not str(namespace.get("__file__")).endswith(".py"):
             return  # compiled code is about to fill it
-        seen.add(id(module))
+        seen.add(address(module))
         if is_stored:
             yield self._state.root(module, owner, "")
         for name in namespace.keys() & names:
@@ -124,7 +125,7 @@ class Effects:
                 yield from self._of_value(value, owner, name)
 
     def _of_value(self, value: Any, owner: str, name: str) -> list[Root]:
-        if (known := self._behind.get(key := (id(value), name))) is None:
+        if (known := self._behind.get(key := (address(value), name))) is None:
             known = self._behind[key] = value, list(filter(None, self._new_roots(value, owner, name)))
         return known[1]
 
@@ -268,7 +269,7 @@ class Effects:
         self._add_to_all(seen, [Holder(kind, root.owner, held) for held in names], (name, new))
 
     def _first_names_in(self, root: Root, *values: object) -> set[str]:
-        return self._first_names.of(id(value) for value in values if id(value) in root.held)
+        return self._first_names.of(address(value) for value in values if address(value) in root.held)
 
     def _is_a_side_table(self, entries: Any) -> bool:
         """Notes under weak keys: on a library's classes, or on functions that a decorator has just made."""
@@ -369,7 +370,7 @@ def _is_remade(old: Any, new: Any) -> bool:
     def parts(function: types.FunctionType) -> list[int]:
         cells, defaults = gc.get_referents(*function.__closure__ or ()), function.__defaults__ or ()
         named = [*(function.__kwdefaults__ or {}).values(), *vars(function).values()]
-        return list(map(id, [function.__code__, function.__globals__, *cells, *defaults, *named]))
+        return list(map(address, [function.__code__, function.__globals__, *cells, *defaults, *named]))
 
     return type(old) is type(new) is types.FunctionType and parts(old) == parts(new)
 
@@ -378,8 +379,8 @@ def _is_copy_with_more(old: Any, new: Any) -> bool:
     """As an object makes of a shared table, before it adds to it."""
     if type(old) is not type(new) or not issubclass(type(old), dict):
         return False
-    entries = {(id(key), id(value)) for key, value in dict.items(new)}
-    return all((id(key), id(value)) in entries for key, value in dict.items(old))
+    entries = {(address(key), address(value)) for key, value in dict.items(new)}
+    return all((address(key), address(value)) in entries for key, value in dict.items(old))
 
 
 def _classes_in(namespace: dict[str, Any], module: str) -> Iterator[type]:
@@ -392,7 +393,7 @@ def _classes_in(namespace: dict[str, Any], module: str) -> Iterator[type]:
     for cls in found:
         home = objects.origin_of(cls)
         is_made_here = home == module or objects.by_name(home, objects.qualified_name(cls)) is not cls
-        if is_made_here and objects.is_changeable(cls) and id(cls) not in seen:
-            seen.add(id(cls))
+        if is_made_here and objects.is_changeable(cls) and address(cls) not in seen:
+            seen.add(address(cls))
             yield cls
             found += filter(objects.is_class, list((objects.own_namespace(cls) or {}).values()))

@@ -9,6 +9,7 @@ import types
 import weakref
 from typing import Any
 
+from pytest_skim.compat.identity import address
 from pytest_skim.records.locate import attributes
 from pytest_skim.records.places import Places
 
@@ -92,11 +93,11 @@ def keeps_all_in_attributes(cls: type) -> bool:
 
 
 def slot_values(value: object) -> dict[str, Any]:
-    if id(kind := type(value)) not in _slots:
+    if address(kind := type(value)) not in _slots:
         members = (pair for base in _mro(kind)[:-1] for pair in _class_dict(base).items())
-        _slots[id(kind)] = [name for name, one in members if type(one) is types.MemberDescriptorType]
-        weakref.finalize(kind, _slots.pop, id(kind)).atexit = False
-    return {name: one for name in _slots[id(kind)] if (one := _slot_value(value, name)) is not UNKNOWN}
+        _slots[address(kind)] = [name for name, one in members if type(one) is types.MemberDescriptorType]
+        weakref.finalize(kind, _slots.pop, address(kind)).atexit = False
+    return {name: one for name in _slots[address(kind)] if (one := _slot_value(value, name)) is not UNKNOWN}
 
 
 def _slot_value(value: object, name: str) -> Any:
@@ -201,7 +202,7 @@ class Namespaces:
 
     def _lineage(self, cls: Any) -> list[str]:
         # A reference would keep a discarded class in its base's `__subclasses__()`.
-        if (known := self._lineages.get(id(cls))) is None or known[0]() is not cls:
+        if (known := self._lineages.get(address(cls))) is None or known[0]() is not cls:
             lineage = list(filter(None, map(self.of_class, ancestry(cls))))
-            known = self._lineages[id(cls)] = weakref.ref(cls), lineage
+            known = self._lineages[address(cls)] = weakref.ref(cls), lineage
         return known[1]

@@ -11,6 +11,7 @@ from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from pytest_skim.compat.bytecode import STORE_GLOBAL, Instructions, is_function
+from pytest_skim.compat.identity import address
 from pytest_skim.observe.objects import Namespaces, is_cached_function
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class Function:
 
     def __init__(self, code: CodeType, namespace: dict[str, Any], path: str, library: str) -> None:
         self.code = code
-        self.key = id(code)
+        self.key = address(code)
         self.namespace = namespace
         self.path = path  # empty unless it is the project's
         self.library = library

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from pytest_skim.compat import importing
 from pytest_skim.compat.bytecode import Instructions, is_function
+from pytest_skim.compat.identity import address
 from pytest_skim.compat.plugins import KNOWN
 from pytest_skim.compat.tracing import tracer_for
 from pytest_skim.observe import chance, objects, sites
@@ -288,10 +289,10 @@ class Observer:
     # What the tracer reports.
 
     def function(self, code: CodeType, namespace: dict[str, Any]) -> Function:
-        if (function := self._functions.get(id(code))) is None:
+        if (function := self._functions.get(address(code))) is None:
             path = self.names.of_file(code.co_filename)
             library = "" if path else str(namespace.get("__name__")).partition(".")[0]
-            function = self._functions[id(code)] = Function(code, namespace, path, library)
+            function = self._functions[address(code)] = Function(code, namespace, path, library)
             function.sites.update(sites.sites_of(code, bool(path), library))
         return function
 
@@ -324,7 +325,7 @@ class Observer:
 
     def reached(self, frame: FrameType, code: CodeType, offset: int) -> bool:
         try:
-            function = self._functions[id(code)]
+            function = self._functions[address(code)]
             return self._at(function.sites[offset], frame, function)
         except Exception as error:
             self.contain(error)
@@ -332,7 +333,7 @@ class Observer:
 
     def returned(self, frame: FrameType, code: CodeType) -> None:
         try:
-            function = self._functions[id(code)]
+            function = self._functions[address(code)]
             for site in list(function.sites.values()):
                 self._at(site, frame, function)
                 self._reflection.blindly(site, frame, function, self._stack[-1])

@@ -19,6 +19,7 @@ import warnings
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
+from pytest_skim.compat.identity import address
 from pytest_skim.observe import objects
 from pytest_skim.observe.chance import is_seeded_by_chance
 from pytest_skim.observe.objects import ATOMS, UNKNOWN
@@ -115,10 +116,10 @@ class Root:
                 not is_watchable(value)
                 or (name in _BETWEEN_LOGGERS and objects.home_of(kind) == "logging")
                 or issubclass(kind, type | types.ModuleType)
-                or id(value) in self._seen
+                or address(value) in self._seen
             ):
                 continue
-            self._seen[id(value)] = value
+            self._seen[address(value)] = value
             if kind is objects.CACHED:
                 self._caches.append((value, name))
                 pending += _results_in(value, name)
@@ -165,7 +166,7 @@ class Root:
         return self._seen
 
     def holds(self, value: object) -> bool:
-        return value is self.value or id(value) in self._seen
+        return value is self.value or address(value) in self._seen
 
     def differences(self) -> list[Difference]:
         """Since the last call."""
@@ -202,11 +203,11 @@ class Root:
             return
         added = part.referents[len(referents) :]
         if not _are_same(referents, part.referents[: len(referents)]):
-            before = set(map(id, referents))
-            added = [one for one in part.referents if id(one) not in before]
+            before = set(map(address, referents))
+            added = [one for one in part.referents if address(one) not in before]
         if isinstance(part.container, dict):  # its referents may lack the keys
-            fresh = set(map(id, added))
-            entries = (pair for pair in reversed(dict.items(part.container)) if id(pair[1]) in fresh)
+            fresh = set(map(address, added))
+            entries = (pair for pair in reversed(dict.items(part.container)) if address(pair[1]) in fresh)
             added = list(itertools.islice(entries, len(added))) or added
         elif isinstance(part.container, set):
             yield from (Difference(self, part.name, UNKNOWN, UNKNOWN, (one,)) for one in added or [None])
@@ -249,13 +250,13 @@ class State:
 
     def root(self, value: object, owner: str, name: str) -> Root:
         """One for each name of the value, or an effect's name would depend on what was traced before it."""
-        if (root := self._roots[id(value)].get(name)) is None:
-            root = self._roots[id(value)][name] = Root(value, owner, name)
+        if (root := self._roots[address(value)].get(name)) is None:
+            root = self._roots[address(value)][name] = Root(value, owner, name)
             root.compared_at = self._moment
         return root
 
     def known(self, value: object) -> list[Root]:
-        return list(self._roots.get(id(value), {}).values())
+        return list(self._roots.get(address(value), {}).values())
 
     def watch(self, root: Root) -> None:
         if root not in self.named:
@@ -278,11 +279,11 @@ class State:
             root.compared_at = self._moment
         # pytest puts the streams and the warning filters back itself.
         own = {
-            id(sys): _WATCHED_ELSEWHERE,
-            id(warnings): vars(warnings).keys(),
-            id(threading): _OF_THE_TRACER,
+            address(sys): _WATCHED_ELSEWHERE,
+            address(warnings): vars(warnings).keys(),
+            address(threading): _OF_THE_TRACER,
         }
-        return [one for one in found if one.name not in own.get(id(one.host), ())], filled
+        return [one for one in found if one.name not in own.get(address(one.host), ())], filled
 
     def time_passes(self) -> None:
         """Code has run unwatched."""

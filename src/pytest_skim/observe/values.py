@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat.bytecode import Instructions, with_nested
+from pytest_skim.compat.identity import address
 from pytest_skim.observe import objects
 from pytest_skim.observe.chance import draw_of, is_seeded_by_chance
 from pytest_skim.observe.objects import ATOMS, UNKNOWN, Namespaces
@@ -169,7 +170,7 @@ class Fingerprint:
             self._depth -= 1
 
     def _is_new(self, value: object) -> bool:
-        key = id(value)
+        key = address(value)
         if key in self._seen:
             self._words.append(f"again {self._seen[key][0]}")
         elif type(value) is not types.FunctionType and (large := self._shared.get(key)):
@@ -201,13 +202,13 @@ class Fingerprint:
         words += "set", *sorted(parts), "end"
 
     def _add_class(self, cls: type) -> None:
-        if (known := self._class_words.get(id(cls))) is None:
+        if (known := self._class_words.get(address(cls))) is None:
             home, name = objects.home_of(cls), objects.qualified_name(cls)
             origin = self._names.module_name_of(cls)
             is_named = not objects.is_changeable(cls) or objects.by_name(origin, name) is cls
             known = cls, f"class {home} {name}", self._names.behind(cls), is_named
             if is_named:  # any other may yet get its name
-                self._class_words[id(cls)] = known
+                self._class_words[address(cls)] = known
         self._words.append(known[1])
         self.namespaces.update(known[2])
         if known[3]:
@@ -227,15 +228,15 @@ class Fingerprint:
 
     def _add_made_by_a_library(self, cls: type) -> None:
         """Once in a run: every lazy string of Django's, for one, has a class with a hundred methods."""
-        if id(cls) not in self._library_classes:
-            self._library_classes[id(cls)] = _Large("", set(), cls)
+        if address(cls) not in self._library_classes:
+            self._library_classes[address(cls)] = _Large("", set(), cls)
             inner = copy.copy(self)
             inner._shared = {}
             digest = inner.of(cls, functools.partial(inner._add_members, is_brief=True)).partition(" ")[0]
-            self._library_classes[id(cls)] = _Large(digest, inner.namespaces, cls)
+            self._library_classes[address(cls)] = _Large(digest, inner.namespaces, cls)
             self.cost += inner.cost
-        self._words.append(self._library_classes[id(cls)].digest)
-        self.namespaces |= self._library_classes[id(cls)].namespaces
+        self._words.append(self._library_classes[address(cls)].digest)
+        self.namespaces |= self._library_classes[address(cls)].namespaces
 
     def _add_function(self, function: types.FunctionType) -> None:
         code, module = function.__code__, function.__module__
@@ -286,20 +287,20 @@ class Fingerprint:
 
     def _is_counter(self, kind: type, name: str) -> bool:
         """Whether the class numbers its instances by it. One more instance anywhere shifts all later ones."""
-        if (id(kind), name) not in self._counters:
+        if (address(kind), name) not in self._counters:
             homes = (objects.own_namespace(base) or {} for base in objects.ancestry(kind))
             methods = (one for home in homes if type(home.get(name)) is int for one in home.values())
             codes = (one.__code__ for one in methods if type(one) is types.FunctionType)
-            self._counters[id(kind), name] = kind, any(Instructions(code).counts(name) for code in codes)
-        return self._counters[id(kind), name][1]
+            self._counters[address(kind), name] = kind, any(Instructions(code).counts(name) for code in codes)
+        return self._counters[address(kind), name][1]
 
     def _cached_attributes(self, kind: type) -> set[str]:
-        if id(kind) not in self._cached:
+        if address(kind) not in self._cached:
             names = {
                 name for base in objects.ancestry(kind)[:-1] for name in objects.own_namespace(base) or ()
             }
-            self._cached[id(kind)] = kind, {name for name in names if is_cached_attribute(kind, name)}
-        return self._cached[id(kind)][1]
+            self._cached[address(kind)] = kind, {name for name in names if is_cached_attribute(kind, name)}
+        return self._cached[address(kind)][1]
 
     def _library_name(self, value: object) -> str:
         """For an object that belongs to a library. What imports do to it counts as their effect."""
@@ -312,14 +313,14 @@ class Fingerprint:
         if home not in self._singletons:
             module = sys.modules.get(home)
             own = () if self._names.of_module(module) else attributes(module).items()
-            self._singletons[home] = {id(member): key for key, member in list(own)}
-        return self._singletons[home].get(id(value), "")
+            self._singletons[home] = {address(member): key for key, member in list(own)}
+        return self._singletons[home].get(address(value), "")
 
     def _add_content(self, value: Any, namespace: object) -> None:
         """What the object has besides its dictionary."""
-        if id(kind := type(value)) not in self._layouts:
-            self._layouts[id(kind)] = kind, *_layout(kind)
-        _, slots, base = self._layouts[id(kind)]
+        if address(kind := type(value)) not in self._layouts:
+            self._layouts[address(kind)] = kind, *_layout(kind)
+        _, slots, base = self._layouts[address(kind)]
         if issubclass(kind, collections.defaultdict):
             slots = [*slots, "default_factory"]
         if slots:
@@ -490,17 +491,15 @@ def _re_exported(
 ) -> Iterator[tuple[str, tuple[str, list[str]]]]:
     # An instance may lead far, so it is looked for under other names too, as after `import ... as`.
     instances = {
-        object.__hash__(value): name
+        address(value): name
         for name, value in namespace.items()
         if not issubclass(type(value), _NO_INSTANCES) and name not in _NO_VALUES
     }
     for path, theirs, values in imported:
         prints = values.namespaces.get(path, {})
         pairs = [(name, name) for name in namespace.keys() & prints.keys()]
-        found = instances.keys() & map(object.__hash__, list(theirs.values())) if instances else ()
-        pairs += (
-            (instances[key], n) for n in prints if found and (key := object.__hash__(theirs.get(n))) in found
-        )
+        found = instances.keys() & map(address, list(theirs.values())) if instances else ()
+        pairs += ((instances[key], n) for n in prints if found and (key := address(theirs.get(n))) in found)
         shared = {
             name: f"{path}::{there}"
             for name, there in reversed(pairs)

@@ -12,6 +12,7 @@ from types import FrameType
 from typing import Any, NamedTuple, Protocol
 
 from pytest_skim.compat.bytecode import with_nested
+from pytest_skim.compat.identity import address
 from pytest_skim.compat.importing import import_attempts
 from pytest_skim.observe import interceptors, objects
 from pytest_skim.observe.observation import Kept, Observation
@@ -193,9 +194,9 @@ class Watcher:
     def _keep(self, askers: Askers, key: str) -> None:
         for frame, caller in zip(askers.frames, askers.frames[1:], strict=False) if askers.project else ():
             code = frame.f_code
-            if id(code) not in self.kept:
-                self.kept[id(code)] = code, _is_behind_a_cache(frame, caller), set()
-            self.kept[id(code)][2].add(key)
+            if address(code) not in self.kept:
+                self.kept[address(code)] = code, _is_behind_a_cache(frame, caller), set()
+            self.kept[address(code)][2].add(key)
 
     def _follow_writer(self, askers: Askers, name: str) -> None:
         """A file that is written counts as an effect once another import looks at it."""

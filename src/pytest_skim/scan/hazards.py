@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from pytest_skim.compat.identity import address
 from pytest_skim.scan import facts, traits
 from pytest_skim.scan.facts import Binding
 from pytest_skim.scan.imports import imports_in
@@ -55,7 +56,7 @@ class Hazards:
         self._known: dict[tuple[int, tuple[str, ...], bool, int], tuple[Binding, int]] = {}
 
     def lineage(self, cls: Definition, depth: int = 0) -> Lineage:
-        known = self._lineages.get(id(cls.binding))
+        known = self._lineages.get(address(cls.binding))
         if known is not None:
             return known
         classes, opaque = [cls], []
@@ -67,11 +68,13 @@ class Hazards:
                 computed.append(base)
             elif isinstance(base, Definition) and base.binding is not cls.binding:
                 inherited = self.lineage(base, depth + 1)
-                seen = {id(ancestor.binding) for ancestor in classes}
-                classes += [ancestor for ancestor in inherited.classes if id(ancestor.binding) not in seen]
+                seen = {address(ancestor.binding) for ancestor in classes}
+                classes += [
+                    ancestor for ancestor in inherited.classes if address(ancestor.binding) not in seen
+                ]
                 opaque += inherited.opaque
                 computed += inherited.computed
-        lineage = self._lineages[id(cls.binding)] = Lineage(classes, list(set(opaque)), computed)
+        lineage = self._lineages[address(cls.binding)] = Lineage(classes, list(set(opaque)), computed)
         return lineage
 
     def of_names(self, module: Module, names: Iterable[str], called: bool, depth: int = CALL_DEPTH) -> int:
@@ -87,7 +90,7 @@ class Hazards:
             return traits.MAKES_TESTS if is_test_case(target) else 0
         if not isinstance(target, Definition) or depth < 0:
             return 0
-        key = (id(target.binding), target.attributes, called, depth)
+        key = (address(target.binding), target.attributes, called, depth)
         if key not in self._known:
             self._known[key] = (target.binding, 0)
             self._known[key] = (target.binding, self._of_definition(target, called, depth))
@@ -141,14 +144,14 @@ class Hazards:
                 found |= member if owner.module is target.module else member & ~traits.WRITES_GLOBALS
         for owner in lineage.classes if called else ():
             # Any method of an instance may be called later, through a name that is not followed.
-            if id(owner.binding) not in self._class_traits:
-                self._class_traits[id(owner.binding)] = _class_traits(owner)
-            found |= self._class_traits[id(owner.binding)]
+            if address(owner.binding) not in self._class_traits:
+                self._class_traits[address(owner.binding)] = _class_traits(owner)
+            found |= self._class_traits[address(owner.binding)]
         return found
 
     def _of_member(self, owner: Definition, binding: Binding, depth: int) -> int:
         if binding.kind == facts.FUNCTION:
-            key = (id(binding), (), True, depth)
+            key = (address(binding), (), True, depth)
             if key not in self._known:
                 self._known[key] = (binding, self._of_function(owner.module, binding, owner, depth))
             return self._known[key][1]
@@ -158,15 +161,15 @@ class Hazards:
         return found
 
     def _of_function(self, module: Module, function: Binding, owner: Definition | None, depth: int) -> int:
-        if id(function) not in self._summaries:
+        if address(function) not in self._summaries:
             code = module.code(function)
             own = traits.traits_of(code)
             if own & _INJECTING and not module.may_add_tests:
                 own &= ~_INJECTING
             if any(map(self._is_test_name, traits.attribute_stores(code))):
                 own |= traits.EXTENDS
-            self._summaries[id(function)] = (function, own, [])
-        _, found, reached = self._summaries[id(function)]
+            self._summaries[address(function)] = (function, own, [])
+        _, found, reached = self._summaries[address(function)]
         if depth <= 0 or not module.may_add_tests:
             return found
         if not reached:

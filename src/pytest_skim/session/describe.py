@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from pytest_skim.compat.collection import keywords_of, may_join_other_files
+from pytest_skim.compat.identity import address
 from pytest_skim.records.model import REMOVED, Group, Tests
 from pytest_skim.session.selecting import plain_names
 
@@ -29,7 +30,7 @@ def describe(
         likeness = (
             item.parent,
             getattr(item, "originalname", name),
-            id(getattr(item.obj, "__func__", item.obj)) if type(item) is pytest.Function else item,
+            address(getattr(item.obj, "__func__", item.obj)) if type(item) is pytest.Function else item,
             [mark.name for mark in item.own_markers],
             item.extra_keyword_matches,
             node_id[: -len(name)] if name and node_id.endswith(name) else item,

@@ -13,6 +13,7 @@ import pytest
 
 from pytest_skim.compat import items as compat
 from pytest_skim.compat.collection import Callback, Items, hooks_around_deselection
+from pytest_skim.compat.identity import address
 from pytest_skim.compat.plugins import Changes
 from pytest_skim.observe.keeping import Keeping
 from pytest_skim.observe.watch import Refused
@@ -214,12 +215,14 @@ class Experiment:
     ) -> _Trial:
         """The tests of `padding` come first, and deselection leaves those in `kept`."""
         tests = compat.copies([*padding, *(self._pristine[n] for n in numbers)])
-        number_of = dict(zip(map(id, tests), [*[_PAD] * len(padding), *numbers], strict=True))
+        number_of = dict(zip(map(address, tests), [*[_PAD] * len(padding), *numbers], strict=True))
         items, shown, added = _Noting(tests), list[_Row](), dict[int, set[str]]()
         references, before, is_held = list(map(sys.getrefcount, tests)), Changes.NONE, False
 
         def rows() -> list[_Row]:
-            return [_Row(number_of.get(id(item), _NEW), item.path, compat.likeness(item)) for item in items]
+            return [
+                _Row(number_of.get(address(item), _NEW), item.path, compat.likeness(item)) for item in items
+            ]
 
         def deselect() -> None:
             nonlocal before, is_held

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pytest_skim.compat.bytecode import with_nested
+from pytest_skim.compat.identity import address
 from pytest_skim.observe import objects
 from pytest_skim.observe.observation import Observation, names_in
 from pytest_skim.records.changes import describe_holder
@@ -81,6 +82,6 @@ class Registries:
             is_asked_for = f"subclasses {objects.qualified_name(cls)}" in names
             if is_below := is_below or (is_asked_for and bool(self._workspace.observer.names.of_class(cls))):
                 yield cls.__name__
-            new = [one for one in type.__subclasses__(cls) if id(one) not in seen]
-            seen.update(map(id, new) if is_below else ())
+            new = [one for one in type.__subclasses__(cls) if address(one) not in seen]
+            seen.update(map(address, new) if is_below else ())
             classes += ((one, is_below) for one in new)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import gc
 import io
+import itertools
 import opcode
 import os
 import stat
@@ -19,6 +20,7 @@ from types import AsyncGeneratorType, CoroutineType, FrameType, FunctionType, Ge
 from typing import Any
 
 from pytest_skim.compat.bytecode import Instructions, operations
+from pytest_skim.compat.identity import address
 from pytest_skim.observe.objects import class_attribute
 
 _OF_THE_RUN = ("_pytest.", "pluggy.", "pytest_skim.")
@@ -31,9 +33,11 @@ _DEEDS = operations(
 
 
 def _with_finalisers(objects: list[Any]) -> Iterator[Any]:
-    kinds = {id(kind): kind for kind in map(type, objects)}.values()
-    wanted = {id(kind) for kind in kinds if any("__del__" in vars(base) for base in type.mro(kind))}
-    return (one for one in objects if id(type(one)) in wanted)
+    kinds = list(map(type, objects))
+    keys = list(map(address, kinds))
+    each = dict(zip(keys, kinds, strict=True)).items()
+    wanted = {key for key, kind in each if any("__del__" in vars(base) for base in type.mro(kind))}
+    return itertools.compress(objects, map(wanted.__contains__, keys))
 
 
 def _has_work(value: Any) -> bool:

@@ -12,16 +12,17 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType
 
 from pytest_skim.compat.bytecode import is_function, with_nested
+from pytest_skim.compat.identity import address
 from pytest_skim.compat.rewriting import rewritten_by
 from pytest_skim.records.locate import attributes
 from pytest_skim.records.outline import compare, counterparts
 
 # No new code can be given to these.
 _CODE_OF = {
-    id(types.GeneratorType): "gi_code",
-    id(types.CoroutineType): "cr_code",
-    id(types.AsyncGeneratorType): "ag_code",
-    id(types.FrameType): "f_code",
+    address(types.GeneratorType): "gi_code",
+    address(types.CoroutineType): "cr_code",
+    address(types.AsyncGeneratorType): "ag_code",
+    address(types.FrameType): "f_code",
 }
 
 
@@ -38,8 +39,8 @@ class Swaps:
         for one in gc.get_objects():  # decorators hide them
             if type(one) is FunctionType and (path := one.__code__.co_filename) in self._functions:
                 self._functions[path].append(one)
-            elif id(type(one)) in _CODE_OF:  # a generator that has not begun, or a kept traceback
-                self.code.pop(getattr(one, _CODE_OF[id(type(one))]).co_filename, None)
+            elif address(type(one)) in _CODE_OF:  # a generator that has not begun, or a kept traceback
+                self.code.pop(getattr(one, _CODE_OF[address(type(one))]).co_filename, None)
 
     def swap(self, path: str) -> str:
         """Returns why it cannot be done."""
@@ -52,10 +53,10 @@ class Swaps:
                 code.co_qualname == ran[-1] and is_function(code) for code in with_nested(old)
             )
             return f"changed in {ran[-1]}, which ran" if is_a_function else "changed outside its functions"
-        pairs = {id(one): other for one, other in counterparts(old, new)}
+        pairs = {address(one): other for one, other in counterparts(old, new)}
         functions = self._functions[path]
         # A decorator has made a copy of the code, or a class has the number of its first line.
-        has_copies = any(id(function.__code__) not in pairs for function in functions)
+        has_copies = any(address(function.__code__) not in pairs for function in functions)
         classes = (code for code in with_nested(old) if "__firstlineno__" in code.co_names)
         moved = {
             code.co_qualname: lines[key] for code in classes if (key := str(code.co_firstlineno)) in lines
@@ -63,7 +64,7 @@ class Swaps:
         if (has_copies and lines) or not self._renumber(path, moved):
             return "has moved its lines"
         for function in functions:
-            function.__code__ = pairs.get(id(function.__code__), function.__code__)
+            function.__code__ = pairs.get(address(function.__code__), function.__code__)
         self.code[path] = new
         self.swapped.add(path)
         linecache.cache.pop(path, None)

@@ -9,7 +9,8 @@ from types import FrameType
 from typing import Any
 
 from pytest_skim.changed.tracing.uses import Traced, Uses
-from pytest_skim.compat.starts import Handler, Starts, address, inputs_of
+from pytest_skim.compat.identity import address
+from pytest_skim.compat.starts import Handler, Starts, inputs_of
 from pytest_skim.observe.objects import ATOMS, home_of, is_class, is_module, qualified_name
 
 _TESTS_FOR_A_SHAPE = 3  # of a cache

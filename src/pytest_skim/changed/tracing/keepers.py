@@ -17,7 +17,8 @@ from typing import Any
 from pytest_skim.changed.tracing.snapshot import MAKERS, may_assign, size_of
 from pytest_skim.changed.tracing.uses import Traced, Uses
 from pytest_skim.compat import bytecode
-from pytest_skim.compat.starts import address, arguments_of
+from pytest_skim.compat.identity import address
+from pytest_skim.compat.starts import arguments_of
 from pytest_skim.observe import objects
 from pytest_skim.observe.watch import IMPORT_MACHINERY
 from pytest_skim.records import inputs

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pytest_skim.compat import bytecode
-from pytest_skim.compat.starts import address
+from pytest_skim.compat.identity import address
 from pytest_skim.observe import objects
 from pytest_skim.observe.objects import ATOMS, CACHED, Namespaces
 from pytest_skim.observe.sites import statements_of

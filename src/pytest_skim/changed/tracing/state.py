@@ -11,7 +11,7 @@ from typing import Any
 from pytest_skim.changed.tracing.snapshot import MAKERS, Label, Snapshot, function_label, may_fill
 from pytest_skim.changed.tracing.uses import Traced, Uses
 from pytest_skim.compat import bytecode
-from pytest_skim.compat.starts import address
+from pytest_skim.compat.identity import address
 from pytest_skim.observe import objects
 from pytest_skim.observe.objects import Namespaces
 from pytest_skim.records.locate import attributes

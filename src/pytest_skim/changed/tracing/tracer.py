@@ -16,7 +16,8 @@ from pytest_skim.changed.tracing.reads import Reads
 from pytest_skim.changed.tracing.state import State
 from pytest_skim.changed.tracing.uses import Traced, Uses
 from pytest_skim.compat import bytecode
-from pytest_skim.compat.starts import HAND_OVERS, Handler, address, arguments_of, starts_for
+from pytest_skim.compat.identity import address
+from pytest_skim.compat.starts import HAND_OVERS, Handler, arguments_of, starts_for
 from pytest_skim.observe.objects import Namespaces
 from pytest_skim.records import inputs
 from pytest_skim.records.inputs import Inputs
