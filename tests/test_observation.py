@@ -177,6 +177,28 @@ def test_what_a_module_makes_of_an_unwatchable_one(project, loading):
         assert len(project.agree("-k", f"{kind}er").ran) == 1
 
 
+def test_a_cache_was_not_filled_from_a_module_that_loads_later(project):
+    later = "class Press:\n    speed = 'old'"
+    library = LIBRARY.replace('def helper(): return ["old"]', "def helper(): return [Press.speed]")
+    project.write(library=library, later=later, test_b="import later\ndef test_b(): pass")
+    project.write(conftest="import library\nlibrary.cached()", **readers(a="library.cached()"))
+    project.skim()
+    project.write(later=later.replace("old", "new"))
+    project.skim("-k", "absent")
+
+    assert project.agree("-k", "absent").test_files == set()
+
+
+def test_an_address_in_a_text_is_no_change_and_a_time_stamp_is(project):
+    library = "import os\nclass Model: pass\nREF = f'Model:{id(Model)}'\nSTAMP = 'at:20240101120000'\n"
+    readings = readers(a_first="['a']", ref="[library.REF[:5]]", stamp="[library.STAMP]")
+    project.write(library=library, **readings)
+    project.skim()
+    project.write(library=library.replace("2024", "2025"))
+
+    assert project.agree("-k", "absent").test_files == {"test_a_first.py", "test_stamp.py"}
+
+
 def test_a_hook_that_looks_at_parameters(project):
     hook = "def pytest_collection_modifyitems(items):\n  for item in items: item.add_marker(item.callspec.params['x'].speed)"
     project.configure("markers =", "  old", "  new")

@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 
 from pytest_skim.compat.patching import replaced
 
+_HOME = "_pytest.assertion.rewrite"
 _NAMES = ("_read_pyc", "_write_pyc", "_rewrite_test", "rewrite_asserts", "AssertionRewriter")
 # Rewritten code hands each variable in an assert to these.
 FOR_THE_MESSAGE = ("_saferepr", "_should_repr_global_name")
 
 
 def _module() -> Any:
-    return importlib.import_module("_pytest.assertion.rewrite")
+    return sys.modules.get(_HOME) or importlib.import_module(_HOME)
 
 
 def is_stock() -> bool:
@@ -34,13 +35,10 @@ def is_stock() -> bool:
         rewrite["rewrite_asserts"],
         *filter(callable, vars(rewrite["AssertionRewriter"]).values()),
     ]
-    files = {getattr(getattr(part, "__func__", part), "__code__", None) for part in parts}
-    is_unpatched = all(code is not None and code.co_filename == _home() for code in files)
+    files = [getattr(getattr(part, "__func__", part), "__code__", None) for part in parts]
+    home = rewrite["get_cache_dir"].__code__.co_filename
+    is_unpatched = all(code is not None and code.co_filename == home for code in files)
     return is_unpatched and isinstance(builtins.compile, types.BuiltinFunctionType)
-
-
-def _home() -> str:
-    return str(_module().get_cache_dir.__code__.co_filename)
 
 
 def rewrite_tree(tree: ast.Module, source: bytes, filename: str, pass_hook: bool) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import sys
 from collections.abc import Iterable
 
@@ -17,11 +18,19 @@ class FirstNames:
     def __init__(self) -> None:
         self._names: dict[int, str] = {}
         self._kept: dict[str, object] = {}  # each module's values, so that no id is used again
+        self._last, self._place = "", 0  # of those in `sys.modules`, where a module goes last as it ends
 
     def add_new_modules(self) -> None:
-        for module in [name for name in list(sys.modules) if name not in self._kept]:
+        new = list(itertools.takewhile(self._last.__ne__, reversed(sys.modules)))
+        if len(sys.modules) - len(new) > self._place:  # it has been loaded again
+            new = list(reversed(sys.modules))
+        for place, module in enumerate(reversed(new), len(sys.modules) - len(new) + 1):
+            if module in self._kept:
+                self._last, self._place = module, place
+                continue
             namespace = attributes(sys.modules.get(module))
             if not is_being_imported(namespace):
+                self._last, self._place = module, place
                 members = self._kept[module] = dict(namespace)
                 collections.deque(
                     map(self._names.setdefault, map(address, members.values()), members), maxlen=0

@@ -9,7 +9,7 @@ from pytest_skim.compat.bytecode import is_function
 from pytest_skim.observe.objects import CACHED, Namespaces
 from pytest_skim.observe.observation import Function, Observation, names_in
 from pytest_skim.records import inputs
-from pytest_skim.records.model import Import, Trace
+from pytest_skim.records.model import ITS_USERS, Import, Trace
 from pytest_skim.records.validity import Validity
 
 
@@ -43,7 +43,7 @@ class Caches:
             ]
             if start:
                 trace = self._trace(seen, _called_from(start, functions))
-                fills[name] = self._parts.put(Import(name=label, trace=trace, horizon=sys.maxsize))
+                fills[name] = self._parts.put(Import(name=label, trace=trace, horizon=ITS_USERS))
             elif name in seen.function_caches:  # around a library's function, under another name
                 read = {
                     key: now

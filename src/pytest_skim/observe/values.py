@@ -36,7 +36,7 @@ _WORTH_SHARING = 200
 _PER_MEMBER = 40  # objects, in a class that a library has made
 _DEPTH_OF_A_CHANGE = 4  # in instances and functions
 _ADDRESSES = range(2**46 + 16, 2**47, 16)
-_ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]{8,}|(?<=\w:)\d{14,15}\b")
+_ADDRESS = re.compile(r" at 0x[0-9a-f]{8,}|:(\d{14,15})\b")  # pydantic names a class in the second way
 # They say where a module or class is, or keep what Python has worked out about it.
 _NO_VALUES = frozenset(
     {
@@ -72,6 +72,10 @@ class _Unreadable(Exception):
 def module_digest(name: str) -> str:
     """Of a value that is this module itself."""
     return digest_text(f"module {name}")[:12]
+
+
+def _without_address(match: re.Match[str]) -> str:
+    return match[0] if match[1] and int(match[1]) not in _ADDRESSES else " address"
 
 
 def _unique() -> str:
@@ -133,7 +137,7 @@ class Fingerprint:
         try:
             (add or self._add)(value)
             text = "\0".join(self._words).replace(self._root, "")
-            whole = digest_text(_ADDRESS.sub("", text) if "0x" in text or ":1" in text else text)[:12]
+            whole = digest_text(_ADDRESS.sub(_without_address, text))[:12]
         except Exception:
             whole = _unique()
         whole = _unique() if self._is_unreadable else whole

@@ -6,6 +6,7 @@ import enum
 import functools
 import json
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -138,6 +139,9 @@ class Trace(NamedTuple):
     enumerated: list[str]  # namespaces
     modules: list[str]  # those that it had in hand
     reflects: bool  # it looked up an unknown name in an unknown object
+
+
+ITS_USERS = sys.maxsize  # the horizon of what filled a cache
 
 
 class Import(NamedTuple):

@@ -17,7 +17,7 @@ from pytest_skim.records import inputs
 from pytest_skim.records.changes import EFFECTS, IMPORTS, Change, Changes, Usage, differences
 from pytest_skim.records.edits import TOP_LEVEL, Edits
 from pytest_skim.records.inputs import Inputs
-from pytest_skim.records.model import Holder, Import, Summary, Trace, Values
+from pytest_skim.records.model import ITS_USERS, Holder, Import, Summary, Trace, Values
 from pytest_skim.records.store import Evicted, ModuleRecords, Parts
 
 _NO_VALUES = Values({}, {})
@@ -57,7 +57,7 @@ class Validity:
         self._alone: dict[str, Staleness | None] = {}
         self._users: dict[str, bool] = {}
         self._changes: dict[str, Changes] = {}
-        self._inherited: dict[tuple[str, str], Staleness | None] = {}
+        self._inherited: dict[tuple[str, str], int] = {}  # the horizon up to which each is sound
         self._library_names: dict[str, frozenset[str]] = {}
 
     def stored(self, path: str) -> Import | None:
@@ -198,18 +198,22 @@ class Validity:
 
     def check_inherited(self, record: Import) -> Staleness | None:
         """Without recursion: each filler of a cache inherits from the one before it."""
-        versions, known = record.versions, self._inherited
-        pending = [key for key in record.inherits if known.get((key, versions), True)]
-        seen = set(pending)
-        for key in pending:
+        versions, sound = record.versions, self._inherited
+        pending = [(key, record.horizon) for key in record.inherits]
+        seen: dict[tuple[str, str], int] = {}
+        for key, horizon in pending:
+            if max(sound.get((key, versions), -1), seen.get((key, versions), -1)) >= horizon:
+                continue
             other = self.inherited(key)
-            problem = known.get((key, versions)) or self._check_use(other, versions)
-            if problem := problem or self.check_modules(other.imports):
+            # A cache was filled before its user ended, so not from a module that began later.
+            other = other._replace(horizon=horizon) if other.horizon == ITS_USERS else other
+            if problem := self._check_use(other, versions) or self.check_modules(other.imports):
                 return problem._replace(why=f"depends on {other.name}, which {problem.why}")
-            new = [k for k in other.inherits if k not in seen and known.get((k, versions), True)]
-            seen.update(new)
-            pending += new
-        known.update(((key, versions), None) for key in seen)
+            has_changes = other.trace and self.changes(versions).may_reach(other.trace, ITS_USERS)
+            is_settled = not has_changes or self.inherited(key).horizon != ITS_USERS
+            seen[key, versions] = ITS_USERS if is_settled else horizon
+            pending += [(inner, other.horizon) for inner in other.inherits]
+        sound.update(seen)
         return None
 
     def inherited(self, key: str) -> Import:

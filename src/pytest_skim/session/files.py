@@ -81,6 +81,12 @@ class File:
         return self.facts.record
 
     @property
+    def lacks_tests(self) -> bool:
+        """pytest would have made some that the selection leaves out."""
+        is_skipped = self.verdict.reason is Reason.NOT_SELECTED and not self.is_imported
+        return is_skipped or self.function_filter is not None
+
+    @property
     def is_skipped_unrecorded(self) -> bool:
         """As by `--skim-name`, or for being another shard's."""
         is_chosen_by_name = self.record is None and self.facts.is_test_file and self.survey is not None

@@ -142,6 +142,9 @@ class Modules:
                     or mentions(validity.usage(record), Holder.parse(change.name))
                 ):
                     return True
+            elif change.namespace == IMPORTS:
+                if change.name not in itertools.takewhile(seen.path.__ne__, self._observer.begun):
+                    return True
             elif (change.namespace.partition("::")[2].partition(".")[0] or change.name) not in later:
                 return True
         return False

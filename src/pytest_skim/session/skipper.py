@@ -75,7 +75,7 @@ class Skipper:
         self._candidates: set[pytest.Collector] = set()
         self._current: File | None = None
         self._item_count = 0
-        self._has_skipped = False
+        self._has_skipped = self._lacks_tests = False
         self._predecessors = self._tested_predecessors = ""
         self._hooks_at = -1
         self._classes: list[object] = []
@@ -92,10 +92,7 @@ class Skipper:
         return [file for file in self.files if file.function_filter is not None]
 
     def has_skipped_tests(self) -> bool:
-        return any(
-            file.function_filter or (file.verdict.reason is Reason.NOT_SELECTED and not file.is_imported)
-            for file in self.files
-        )
+        return any(file.lacks_tests for file in self.files)
 
     @functools.cached_property
     def _preloading(self) -> Preloading:
@@ -214,9 +211,10 @@ class Skipper:
         return file.items
 
     def _notice_problem(self, file: File) -> None:
+        self._lacks_tests = self._lacks_tests or file.lacks_tests
         if self.may_restart and self.gate is None and self._has_skipped:
             self.problem = self.effects.problem
-            if file.is_imported and not self.problem and self.has_skipped_tests():
+            if file.is_imported and not self.problem and self._lacks_tests:
                 self.problem = selfcheck.loss(self.workspace, file)
 
     def _examine(self, file: File) -> None:
