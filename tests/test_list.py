@@ -206,6 +206,42 @@ def test_order_after_an_edit(project, conftest, spares_files):
     project.lists_alike()
 
 
+def test_a_new_file_under_a_sorting_hook_spares_most_others(project):
+    tests = "def test_early(): pass\ndef test_late(): pass"
+    project.write(conftest=SORTING, **{f"test_{letter}": tests for letter in "abcdefhijkl"})
+    project.lists_alike()
+    project.write(test_g=tests)
+
+    assert project.lists_alike().test_files == {f"test_{letter}.py" for letter in "afghl"}
+
+
+@pytest.mark.parametrize(
+    ("files", "is_bounded"),
+    [
+        ({}, True),
+        ({"conftest": SORTING}, True),
+        ({"test_c": "broken("}, True),
+        ({"conftest": "def pytest_collection_modifyitems(items): items.reverse()"}, False),
+        ({"conftest": "def pytest_collection_modifyitems(items): del items[5:]"}, False),
+    ],
+)
+def test_many_files_are_imported_by_one_process_after_another(project, files, is_bounded):
+    tests = "def test_early(): pass\ndef test_late(): pass"
+    project.write(**{f"test_{letter}": tests for letter in "abcdefghijklmn"} | files)
+    seen = project.home / "reports" / "processes"
+    call = "import os, sys, pytest_skim.cli as cli, pytest_skim.listing.child as child\n"
+    call += f"child.MOST_FILES, os.environ['SKIM_TEST_PROBE'] = 4, {str(seen)!r}\nsys.exit(cli.main())"
+
+    listed = project.python("-c", call, "list", "-p", "probe")
+
+    expected = project.lists_alike()
+    assert listed.exit_code == expected.exit_code
+    assert [line for line in listed.output.splitlines() if "::test_" in line] == expected.ids
+    loaded = [json.loads(line)["files"] for line in seen.read_text().splitlines()]
+    most = max(sum(file.startswith(str(project.root / "test_")) for file in files) for files in loaded)
+    assert (most < 8) == is_bounded
+
+
 def test_conftest_that_selects_or_sets_the_exit_code(orchard):
     orchard.write(
         conftest="""

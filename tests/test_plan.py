@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_skim.plan.selection import NothingSelected, Selection
+from pytest_skim.plan.selection import Deferred, Selection
 from pytest_skim.plan.verdict import Exclusion, Facts, Reason, Request, Scanned, decide
 from pytest_skim.records import model
 from pytest_skim.records.model import Group, Import, Outcome, Record
@@ -33,7 +33,7 @@ def reason(request, **facts):
         (Selection("not peel"), Reason.NOT_SELECTED),
         (Selection(marks="not ripe"), Reason.NOT_SELECTED),
         (Selection(deselect=["test_a.py"]), Reason.NOT_SELECTED),
-        (NothingSelected(Selection("peel")), Reason.NOT_SELECTED),
+        (Deferred(Selection("peel"), takes_all=False), Reason.NOT_SELECTED),
     ],
 )
 def test_a_valid_record_answers_a_selection(selection, expected):

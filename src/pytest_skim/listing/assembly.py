@@ -20,6 +20,7 @@ from pytest_skim.listing.conditions import conditions_of
 from pytest_skim.listing.hooks import Hooks, may_edit_arguments, may_read_paths, may_set_exit_code
 from pytest_skim.listing.model import Entry, Listing, Stretch
 from pytest_skim.plan.selection import Selection
+from pytest_skim.plan.verdict import ANOTHER_PROCESS
 from pytest_skim.records import inputs
 from pytest_skim.records.model import Holder, Tests
 from pytest_skim.session.describe import describe
@@ -184,7 +185,10 @@ class Assembly:
     def _with_skipped(
         self, entries: list[Entry], seen: list[Stretch], earlier: Listing | None
     ) -> list[Stretch] | None:
-        if any(file.record is None and file.verdict.has_tests for file in self._skipper.skipped):
+        skipped = (
+            file for file in self._skipper.skipped if file.verdict.reason is not ANOTHER_PROCESS.reason
+        )
+        if any(file.record is None and file.verdict.has_tests for file in skipped):
             return None
         if not self._reorders(entries):
             walk, collected = list(map(order.whole, entries)), {stretch.key for stretch in seen}

@@ -20,6 +20,7 @@ from pytest_skim.session.launch import Python
 
 _INTERNAL_ERROR, _USAGE_ERROR = 3, 4
 _POLL_SECONDS = 0.1
+MOST_FILES = 4000
 
 
 class Collected(NamedTuple):
@@ -31,11 +32,15 @@ class Collected(NamedTuple):
 def collect(given: Sequence[str], listings: str, has_pinned: bool, as_json: bool) -> Collected:
     mode = Mode.SELECT if has_pinned else Mode.REFRESH
     with tempfile.TemporaryDirectory(prefix="skim-list-") as folder, contextlib.closing(Bar()) as bar:
-        job = Job(list(given), listings, mode, as_json, os.path.join(folder, "main"), bar.is_shown)
+        job = Job(
+            list(given), listings, mode, as_json, os.path.join(folder, "main"), bar.is_shown, MOST_FILES
+        )
         while True:
-            (exit_code,) = _run([job], bar)
+            exit_code = _run(job, bar)
             reply = _reply(job)
-            if "mode" in reply and job.mode is not Mode.EVERYTHING:
+            if "start" in reply:
+                job = job._replace(start=reply["start"])
+            elif "mode" in reply and job.mode is not Mode.EVERYTHING:
                 job = job._replace(mode=Mode(reply["mode"]))
             elif job.mode is Mode.REFRESH and exit_code not in reply.get("exit_codes", [exit_code]):
                 job = job._replace(mode=Mode.SELECT)  # a hook has set it, and must see the real tests
@@ -74,21 +79,18 @@ def _reply(job: Job) -> dict[str, Any]:
     return reply
 
 
-def _run(jobs: Sequence[Job], bar: Bar) -> list[int]:
-    processes: list[subprocess.Popen[bytes]] = []
+def _run(job: Job, bar: Bar) -> int:
+    process = _start(job)
     try:
-        processes += map(_start, jobs)
-        for process in processes:
-            while process.poll() is None:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(_POLL_SECONDS if bar.is_shown else None)
-                bar.show(job.place + ".progress" for job in jobs)
-        return [process.returncode for process in processes]
+        while process.poll() is None:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_POLL_SECONDS if bar.is_shown else None)
+            bar.show(job.place + ".progress")
+        return process.returncode
     finally:
-        for process in processes:
-            if process.poll() is None:
-                process.terminate()
-                process.wait()
+        if process.poll() is None:
+            process.terminate()
+            process.wait()
 
 
 def _start(job: Job) -> subprocess.Popen[bytes]:

@@ -17,7 +17,9 @@ _PATH_ARGUMENTS = re.compile(r"config\.args\b|invocation_params|sys\.argv|isinit
 
 class Hooks:
     def __init__(self, workspace: Workspace) -> None:
-        self.before_selection, self.after_selection = ItemHooks(workspace).changes()
+        hooks = ItemHooks(workspace)
+        self.before_selection, self.after_selection = hooks.changes()
+        self.are_untried = hooks.are_untried
 
 
 def _implementations(workspace: Workspace, *names: str) -> list[pluggy.HookImpl]:

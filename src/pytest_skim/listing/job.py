@@ -23,6 +23,8 @@ class Job(NamedTuple):
     as_json: bool
     place: str  # the start of the names of its files
     shows_progress: bool
+    most_files: int  # to import in one process, which bounds its memory
+    start: int = 0  # the number of the first file that earlier processes have not come to
 
     @classmethod
     def read(cls, path: str) -> Job:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -17,12 +18,20 @@ def changed_keys(earlier: Listing, entries: Iterable[Entry]) -> set[str]:
     return {entry.key for entry in set(earlier.entries) ^ set(entries)}
 
 
-def neighbours(earlier: Listing, changed: Collection[str]) -> set[str]:
-    """The unchanged files whose tests came just before or after those of a changed one."""
-    pairs = itertools.pairwise(stretch.key for stretch in earlier.order)
-    return {key for pair in pairs if (pair[0] in changed) != (pair[1] in changed) for key in pair} - set(
-        changed
-    )
+def neighbours(earlier: Listing, changed: Collection[str], walk: Mapping[str, int]) -> set[str]:
+    """The unchanged files whose tests came, or may now come, just before or after those of a changed one.
+
+    A stable sort leaves runs that follow the walk. A new file's tests go to its place in one of those.
+    """
+    keys = [stretch.key for stretch in earlier.order]
+    new = sorted(walk[key] for key in set(changed).difference(keys) if key in walk)
+    found = set(keys[:1] + keys[-1:]) if new else set()
+    for pair in itertools.pairwise(keys):
+        before, after = (walk.get(key, -1) for key in pair)
+        has_room = after <= before or bisect.bisect(new, before) < bisect.bisect(new, after)
+        if (pair[0] in changed) != (pair[1] in changed) or (new and has_room):
+            found.update(pair)
+    return found.difference(changed)
 
 
 def in_place(earlier: Listing, entries: Sequence[Entry]) -> list[Stretch] | None:

@@ -1,11 +1,10 @@
-"""The progress bar. Each collecting process keeps its count in a small file."""
+"""The progress bar. The collecting process keeps its count in a small file."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import sys
-from collections.abc import Iterable
 
 _WIDTH = 24
 
@@ -18,20 +17,14 @@ def report(path: str, done: int, total: int) -> None:
 class Bar:
     def __init__(self) -> None:
         self.is_shown = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-        self._counts: dict[str, list[int]] = {}
         self._line = ""
 
-    def show(self, paths: Iterable[str]) -> None:
-        counts = [self._count(path) for path in paths] if self.is_shown else []
-        done, total = (sum(count[index] for count in counts) for index in (0, 1))
-        if total:
-            self._draw(f"collecting [{'#' * (_WIDTH * done // total):{_WIDTH}}] {done}/{total} files")
-
-    def _count(self, path: str) -> list[int]:
+    def show(self, path: str) -> None:
         with contextlib.suppress(OSError), open(path, "rb") as file:
-            if (text := file.read()).endswith(b"."):
-                self._counts[path] = [int(number) for number in text[:-1].split()]
-        return self._counts.get(path, [0, 0])
+            if self.is_shown and (text := file.read()).endswith(b"."):
+                done, total = map(int, text[:-1].split())
+                filled = "#" * (_WIDTH * done // max(total, 1))
+                self._draw(f"collecting [{filled:{_WIDTH}}] {done}/{total} files")
 
     def _draw(self, line: str) -> None:
         if line != self._line:

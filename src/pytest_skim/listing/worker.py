@@ -19,7 +19,9 @@ from pytest_skim.listing.hooks import Hooks
 from pytest_skim.listing.job import Job, Mode
 from pytest_skim.listing.model import Entry, Listing, ListingStore
 from pytest_skim.listing.observer import Observer
-from pytest_skim.plan.selection import NothingSelected, Selection
+from pytest_skim.plan.selection import Deferred, Selection
+from pytest_skim.plan.verdict import ANOTHER_PROCESS, Exclusion
+from pytest_skim.records import inputs
 from pytest_skim.session import reasons
 from pytest_skim.session.files import File
 from pytest_skim.session.run import Collection
@@ -45,7 +47,8 @@ class Worker(Observer):
         self._reply: dict[str, Any] = {}
         self._answer: bytes | list[answer.Chosen] | None = None  # text, or the tests for JSON
         self._to_store: Listing | None = None
-        self._total = 0
+        self._total = self._imported = 0
+        self._stop: int | None = None  # the number of the first file that is left to the next process
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         super().pytest_collectreport(report)
@@ -56,7 +59,7 @@ class Worker(Observer):
         self._collection, skipper = collection, collection.skipper
         self._listings = ListingStore(skipper.workspace.store, self._job.listings)
         self._earlier = self._earlier_listing()
-        skipper.before_import, skipper.may_filter_functions = self._show_progress, False
+        skipper.before_import, skipper.may_filter_functions = self._before_import, False
         hooks = self._hooks_so_far()
         self._mode = self._sufficient_mode(hooks, skipper.selection)
         if self._mode is Mode.EVERYTHING:
@@ -77,26 +80,32 @@ class Worker(Observer):
         return Hooks(self._collection.skipper.workspace)
 
     def _sufficient_mode(self, hooks: Hooks, selection: Selection) -> Mode:
-        if hooks.before_selection is Changes.REORDERS:
-            return Mode.EVERYTHING
-        if self._job.mode is not Mode.REFRESH:
-            return self._job.mode
-        if (
+        needs_pytest = (
             hooks.after_selection
             or any(map(vars(self._config.option).get, _NEED_PYTEST))
             or not selection.is_decided_by_names
             or any("::" in word for word in self._config.args)
-        ):
-            return Mode.SELECT
-        is_order_unknown = hooks.before_selection is Changes.SORTS and self._earlier is None
-        return Mode.EVERYTHING if is_order_unknown else Mode.REFRESH
+        )
+        mode = Mode.SELECT if needs_pytest and self._job.mode is Mode.REFRESH else self._job.mode
+        will_be_tried = hooks.are_untried and mode is Mode.REFRESH and not self._job.start
+        return Mode.EVERYTHING if hooks.before_selection is Changes.REORDERS and not will_be_tried else mode
 
     def _only_refresh(self, skipper: Skipper, hooks: Hooks) -> None:
         skipper.objection = skipper.objection or reasons.order_dependence(skipper.workspace, Selection())
-        skipper.selection = NothingSelected(skipper.selection)
-        skipper.also_needed = self._neighbours
+        is_order_unknown = hooks.before_selection is Changes.REORDERS or (
+            hooks.before_selection is Changes.SORTS and self._earlier is None
+        )
+        skipper.selection = Deferred(skipper.selection, takes_all=is_order_unknown)
+        skipper.also_needed, skipper.exclusion = self._neighbours, self._left_to_the_next
 
-    def _show_progress(self, file: File) -> None:
+    def _left_to_the_next(self, file: File) -> Exclusion | None:
+        is_in_vain = self._job.start and self._earlier is None  # the cache keeps nothing
+        if self._stop is None and self._imported >= self._job.most_files and not is_in_vain:
+            self._stop = file.turn
+        return None if self._stop is None else ANOTHER_PROCESS
+
+    def _before_import(self, file: File) -> None:
+        self._imported += file.turn >= self._job.start
         if self._job.shows_progress:
             progress.report(self._job.place + ".progress", file.turn, self._total)
 
@@ -105,7 +114,8 @@ class Worker(Observer):
         if self._earlier is None or self._hooks_so_far().before_selection is not Changes.SORTS:
             return []
         changed = order.changed_keys(self._earlier, filter(None, map(entry_of, files)))
-        needed = changed | order.neighbours(self._earlier, changed)
+        changed.update(file.key for file in files if file.items and file.record is None)
+        needed = changed | order.neighbours(self._earlier, changed, {file.key: file.turn for file in files})
         return [file for file in files if file.key in needed]
 
     def end(self, collection: Collection) -> None:
@@ -120,7 +130,12 @@ class Worker(Observer):
             and not vars(self._config.option)["skim_name"]
         )
         listing = assembly.unselected(printed, self._earlier) if is_by_name else None
-        if listing is None and is_partial:
+        if listing is not None and self._is_unfinished():
+            # No input has this value, so it serves only as the next process's earlier order.
+            self._to_store = listing._replace(is_general=True, conditions=[(inputs.ROOT, "")])
+            self._reply = {"start": self._stop}
+            return
+        if listing is None and (is_partial or self._is_unfinished()):
             if self._mode is Mode.REFRESH:
                 self._reply = {"mode": Mode.EVERYTHING if is_by_name else Mode.SELECT}
                 return
@@ -143,6 +158,10 @@ class Worker(Observer):
         if self._may_store():
             self._to_store = assembly.storable(listing, self._walked, self._opened, is_selected)
 
+    def _is_unfinished(self) -> bool:
+        skipped = self._collection.skipper.skipped if self._collection else ()
+        return any(file.verdict.reason is ANOTHER_PROCESS.reason for file in skipped)
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         self._session = session
@@ -150,7 +169,7 @@ class Worker(Observer):
             return
         if self._answer is not None:
             self._give(self._answer, int(exitstatus))
-        elif self._collection and self._collection.skipper.has_skipped_tests():
+        elif self._collection and (self._collection.skipper.has_skipped_tests() or self._is_unfinished()):
             self._reply = {"mode": Mode.EVERYTHING}
         elif self._printer.items is not None:
             tests = described_without_records(self._printer.items, str(self._config.rootpath))
@@ -181,7 +200,11 @@ class Worker(Observer):
     def pytest_unconfigure(self) -> None:
         Path(self._job.place + ".json").write_text(json.dumps(self._reply), encoding="ascii")
         listing = self._to_store
-        if listing and self._collection and self._session.exitstatus in _UNEVENTFUL:
+        if (
+            listing
+            and self._collection
+            and ("start" in self._reply or self._session.exitstatus in _UNEVENTFUL)
+        ):
             listings = self._listings
             listings.put(
                 listings.general(self._arguments.paths)

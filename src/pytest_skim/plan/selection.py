@@ -77,19 +77,19 @@ class Selection:
         return [name for name in names if _match(keyword, f"{shared}\0{name}")]
 
 
-class NothingSelected(Selection):
-    """Stands in for a selection that will be applied to the records, so that no file is needed for it."""
+class Deferred(Selection):
+    """Stands in for a selection that will be applied to the records. It needs every file, or none."""
 
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, selection: Selection, takes_all: bool) -> None:
         super().__init__()
-        self.text = selection.text
+        self.text, self._takes_all = selection.text, takes_all
 
     @property
     def is_everything(self) -> bool:
-        return False
+        return self._takes_all
 
     def rules_out(self, record: Record) -> bool:
-        return True
+        return not self._takes_all
 
 
 def _words(text: str) -> Expression | None:

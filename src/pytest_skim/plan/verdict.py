@@ -57,6 +57,9 @@ class Exclusion(NamedTuple):
     detail: str
 
 
+ANOTHER_PROCESS = Exclusion(Reason.OTHER_SHARD, "another process has it")
+
+
 class Request(NamedTuple):
     """What a run asks for."""
 

@@ -15,7 +15,7 @@ import pytest
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat.collection import fixture_names, is_doctest_module
 from pytest_skim.observe.observation import Observation
-from pytest_skim.plan.verdict import DIVIDING, Exclusion, Reason, Request, decide
+from pytest_skim.plan.verdict import ANOTHER_PROCESS, DIVIDING, Exclusion, Reason, Request, decide
 from pytest_skim.records import history, inputs
 from pytest_skim.records.changes import FIXTURE, FOR_EVERY_TEST
 from pytest_skim.records.locate import attributes
@@ -82,6 +82,7 @@ class Skipper:
         self._kept_before: Snapshot | None = None
         make_gate = session.config.stash.get(MAKE_GATE, None)
         self.gate = make_gate(self) if make_gate else None
+        self.exclusion: Callable[[File], Exclusion | None] | None = self.gate.exclusion if self.gate else None
 
     @property
     def skipped(self) -> list[File]:
@@ -225,8 +226,8 @@ class Skipper:
         workspace.modules.follow_sys_path()
         file.setting = workspace.import_state.setting(file.parent)
         file.source_hash = workspace.inputs.value(inputs.MODULE + file.name)
-        if self.gate is not None:
-            exclusion = self.gate.exclusion(file)  # which may add to the facts
+        if self.exclusion is not None:
+            exclusion = self.exclusion(file)  # which may add to the facts
             file.facts = file.facts._replace(exclusion=exclusion)
         is_left_to_others = file.facts.exclusion is not None
         if is_left_to_others:
@@ -277,9 +278,7 @@ class Skipper:
             and not file.verdict.skip
             and not (self._is_for_helpers(file) and self.helpers.is_own(file.turn))
         ):
-            file.facts = file.facts._replace(
-                exclusion=Exclusion(Reason.OTHER_SHARD, "another process has it")
-            )
+            file.facts = file.facts._replace(exclusion=ANOTHER_PROCESS)
             self.decide(file)
 
     def decide(self, file: File, needed: Container[str] = ()) -> None:
