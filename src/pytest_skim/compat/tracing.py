@@ -14,6 +14,7 @@ from pytest_skim.compat.identity import address
 # Debuggers, coverage and profilers have 0 to 2, and optimizers 5.
 _SPARE_TOOLS = (4, 3)
 _UNTRACED = ("_pytest.", "pluggy.", "pytest_skim.", "importlib._bootstrap", "_frozen_importlib")
+_NOTHING = contextlib.nullcontext()
 
 
 class Listener(Protocol):
@@ -46,10 +47,9 @@ class Tracer:
     def close(self) -> None:
         self.pause()
 
-    @contextlib.contextmanager
-    def resting(self) -> Iterator[None]:
+    def resting(self) -> contextlib.AbstractContextManager[None]:
         """Around work that need not be traced. It may be traced all the same."""
-        yield
+        return _NOTHING
 
 
 def tracer_for(listener: Listener) -> Tracer:

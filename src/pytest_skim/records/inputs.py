@@ -9,6 +9,7 @@ import json
 import os
 import re
 import stat
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from pytest_skim.cache.files import MISSING, FileHashes
@@ -147,6 +148,7 @@ class Inputs:
         self._environment = environment
         self._ignored = re.compile("|".join(map(fnmatch.translate, (*_NEVER_INPUTS, *ignored))))
         self._values: dict[str, str] = {}
+        self._tops: dict[str, tuple[str, object, str]] = {}  # of loaded modules
         self._described: dict[Location, str] = {}
         started_in = places.portable(os.getcwd())
         self._readers: dict[str, Callable[[str], str]] = {
@@ -172,18 +174,22 @@ class Inputs:
 
     def forget(self) -> None:
         self._values.clear()
+        self._tops.clear()
 
     def is_ignored(self, name: str) -> bool:
         """`name` is a variable's name, a portable path or a program."""
         return self._ignored.match(name) is not None
 
     def value(self, key: str) -> str:
-        if key not in self._values:
-            kind, colon, name = key.partition(":")
-            if kind + colon == TOP:  # it changes as sys.path grows
-                return self._top(name)
-            self._values[key] = self._readers[kind + colon](name)
-        return self._values[key]
+        if (known := self._values.get(key)) is not None:
+            return known
+        if (top := self._tops.get(key)) and sys.modules.get(top[0]) is top[1]:
+            return top[2]
+        kind, colon, name = key.partition(":")
+        if kind + colon == TOP:  # it changes as sys.path grows
+            return self._top(name)
+        known = self._values[key] = self._readers[kind + colon](name)
+        return known
 
     def entry_key(self, folder: str, module: str) -> str:
         return ENTRY + self.places.portable(os.path.abspath(os.path.join(folder, module)))
@@ -213,8 +219,12 @@ class Inputs:
         return MISSING if found is None else found.file[len(folder) + 1 :].replace(os.sep, "/")
 
     def _top(self, name: str) -> str:
-        found = self.locator.top(name)
-        return MISSING if found is None else self.described(found)
+        if (found := self.locator.top(name)) is None:
+            return MISSING
+        is_settled = found.file or name in sys.builtin_module_names  # a namespace can grow
+        if is_settled and (module := sys.modules.get(name)) is not None:
+            self._tops[TOP + name] = name, module, self.described(found)
+        return self.described(found)
 
     def described(self, found: Location) -> str:
         """The value of a top-level name that leads here."""

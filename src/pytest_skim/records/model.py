@@ -116,9 +116,10 @@ class Holder(NamedTuple):
     owner: str  # the portable path of a project module, or empty
     name: str  # what code that uses it mentions
 
-    @classmethod
-    def parse(cls, key: str) -> Holder:
-        return cls(*key.split("\t"))
+    @staticmethod
+    @functools.lru_cache(maxsize=4096)
+    def parse(key: str) -> Holder:
+        return Holder(*key.split("\t"))
 
     @property
     def key(self) -> str:
@@ -185,7 +186,7 @@ class Record(NamedTuple):
     hooks: str  # the plugins and conftests whose hooks saw every item
     outcome: str
     tests: str  # the key of its Tests
-    claims: list[str]  # top-level project modules that it was the first to import
+    claims: Sequence[str]  # top-level project modules that it was the first to import
     stored_at: float
     reads: dict[str, str] = {}  # noqa: RUF012 - the earlier files' effects that it used
     vocabulary: str = ""  # of its Tests: most files are ruled out by this alone

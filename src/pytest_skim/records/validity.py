@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_skim.cache.files import MISSING
@@ -101,8 +101,10 @@ class Validity:
     def check(self, path: str, record: Import) -> Staleness | None:
         return self.check_alone(path, record) or self.check_modules(record.imports)
 
-    def check_modules(self, paths: Iterable[str]) -> Staleness | None:
+    def check_modules(self, paths: Sequence[str]) -> Staleness | None:
         """Whether the values of these modules, and of all that they import, are known."""
+        if self._sound.issuperset(paths):
+            return None
         pending = [path for path in paths if path not in self._sound]
         seen = set(pending)
         for path in pending:

@@ -38,6 +38,9 @@ class EarlierImports:
         return sorted(self._holders)
 
     def add(self, turn: int, path: str, record: Import) -> None:
+        if self._seen.issuperset(record.imports):
+            self._add_effects(Step(turn, path, record))
+            return
         pending: list[tuple[Step, Iterator[str]]] = [(Step(turn, path, record), iter(record.imports))]
         while pending:
             step, imports = pending[-1]
@@ -72,12 +75,13 @@ class EarlierImports:
 
     def check(self, turn: int, record: Record) -> Staleness | None:
         """Whether the effects that the file used are the same as when it was recorded."""
-        if cycle := self._entered_elsewhere(record.imported):
+        is_first = not self._seen.issuperset(record.imported.imports)
+        if is_first and (cycle := self._entered_elsewhere(record.imported)):
             return Staleness(
                 f"enters a circular import at {cycle}, which was not observed", is_about_order=True
             )
-        changed = (Holder.parse(key) for key, old in record.reads.items() if self._digest(key, turn) != old)
-        holder = next(changed, None)
+        changed = [key for key, old in record.reads.items() if self._digest(key, turn) != old]
+        holder = Holder.parse(changed[0]) if changed else None
         if (
             holder is None
             and (unknown := self.unknown_to(record.imported.versions))

@@ -46,6 +46,8 @@ class Effects:
 
     def needed_now(self, record: Record) -> str:
         """An effect of the file itself that cannot wait, or that an import alone may not make."""
+        if not record.imported.effects:
+            return ""
         holders = map(Holder.parse, record.imported.effects)
         is_needed = self._is_urgent if record.affects_only_by_import else operator.attrgetter("reaches_tests")
         holder = next(filter(is_needed, holders), None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,34 @@ _UNDECIDED = Verdict(Reason.STOOD_DOWN, "")
 
 
 class File:
+    """Most files are skipped, and keep most of these defaults."""
+
+    turn = 0  # how many files come before it
+    position = 0  # how many items come before its own
+    module_name = ""
+    source_hash = ""
+    setting: Setting | None = None
+    verdict = _UNDECIDED
+    latest: Record | None = None  # the valid one, or else the newest
+    survey: Survey | None = None
+
+    is_imported = False
+    predecessors = ""
+    tested_predecessors = ""  # only those with tests
+    loaded_first: Sequence[str] = ()  # top-level project modules
+    observed: Import | None = None  # if its collection was traced
+    late_effects: dict[str, set[str]]  # with that. It grows when a later file reads what it wrote
+    modules: Sequence[str] = ()  # those of the project that it was the first to load
+    function_filter: FunctionFilter | None = None  # where some of its tests were not made
+    state_after_import: object = None
+    affects_only_by_import = False  # making its tests changed nothing for other files
+    is_divisible = False
+    interleaves = False
+    collected = 0
+    present = 0
+    deselected = 0
+    tests: Tests | None = None  # as deselection saw them
+
     def __init__(
         self,
         parent: pytest.Collector,
@@ -44,36 +73,10 @@ class File:
         self.key = name + "::doctest" * self.is_doctest + "::other" * (not is_plain)
         if node is not None:
             self.node = node
-
-        self.turn = 0  # how many files come before it
-        self.position = 0  # how many items come before its own
-        self.module_name = ""
-        self.source_hash = ""
-        self.setting: Setting | None = None
         self.facts = Facts(self.key, self.id, self.basename, is_plain=is_plain)
-        self.verdict = _UNDECIDED
-        self.latest: Record | None = None  # the valid one, or else the newest
-        self.survey: Survey | None = None
         self.claims: dict[str, str] = {}  # where each top-level module that it loads first comes from
-
-        self.is_imported = False
-        self.predecessors = ""
-        self.tested_predecessors = ""  # only those with tests
-        self.loaded_first: list[str] = []  # top-level project modules
-        self.observed: Import | None = None  # if its collection was traced
-        self.late_effects: dict[str, set[str]] = {}  # grows when a later file reads what it wrote
-        self.modules: list[str] = []  # those of the project that it was the first to load
         self.items: list[pytest.Item] = []
         self.reports: list[pytest.CollectReport] = []  # those that did not pass
-        self.function_filter: FunctionFilter | None = None  # where some of its tests were not made
-        self.state_after_import: object = None
-        self.affects_only_by_import = False  # making its tests changed nothing for other files
-        self.is_divisible = False
-        self.interleaves = False
-        self.collected = 0
-        self.present = 0
-        self.deselected = 0
-        self.tests: Tests | None = None  # as deselection saw them
 
     @property
     def record(self) -> Record | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 
 from pytest_skim.compat.config import files_that_failed_to_collect
 from pytest_skim.plan.selection import Selection
@@ -109,6 +110,6 @@ class Judge:
         scanned = survey if isinstance(survey, str) else Scanned(survey.tests, survey.may_skip)
         file.facts = file.facts._replace(scanned=scanned, is_test_file=is_test_file)
 
-    def _claim(self, file: File, names: list[str]) -> None:
+    def _claim(self, file: File, names: Iterable[str]) -> None:
         for name in names:
             file.claims.setdefault(name, self._workspace.inputs.value(inputs.TOP + name))

@@ -194,14 +194,15 @@ class Modules:
     def settle(self) -> None:
         """Take the values of the loaded modules that have no import of their own, and that records need."""
         loaded = (*self.loaded_before, *self._observer.unwatched, *self._new_test_modules())
-        self.add_missing([path for path in loaded if path not in self.loaded and self._validity.stored(path)])
+        if loaded:
+            self.add_missing([p for p in loaded if p not in self.loaded and self._validity.stored(p)])
 
     def _new_test_modules(self) -> list[str]:
         count, self._test_modules_seen = (
             len(self.test_modules) - self._test_modules_seen,
             len(self.test_modules),
         )
-        return list(itertools.islice(reversed(self.test_modules), count))
+        return list(itertools.islice(reversed(self.test_modules), count)) if count else []
 
     def _renew(self, path: str, record: Import, seen: Observation | None = None) -> None:
         from pytest_skim.observe.values import module_values

@@ -195,23 +195,33 @@ class Skipper:
         if self.problem and self.may_restart:  # importing more would be wasted
             return []
         if self.fault is None:
-            with self.contained(), self.workspace.observer.resting():
-                self._examine(file)
-                self._share_the_work(file)
+            self._on_its_own(self._judge, file)
         if self.fault is not None or not file.verdict.skip:
             started = time.monotonic()
             self.collect(file)
             if self._is_for_helpers(file):
                 self.helpers.took(time.monotonic() - started)
         self._has_skipped |= not file.is_imported
-        with self.contained(), self.workspace.observer.resting():
-            if known := file.observed or (file.latest and file.latest.imported):
-                self.effects.note(file, known)
-            self._notice_problem(file)
+        self._on_its_own(self._take_stock, file)
         self._item_count += len(file.items)
         return file.items
 
-    def _notice_problem(self, file: File) -> None:
+    def _on_its_own(self, step: Callable[[File], None], file: File) -> None:
+        """As under `contained`, which costs more than most files' steps do."""
+        try:
+            with self.workspace.observer.resting():
+                step(file)
+        except Exception as error:
+            self.fault = self.fault or error
+
+    def _judge(self, file: File) -> None:
+        self._examine(file)
+        if not file.verdict.skip:
+            self._share_the_work(file)
+
+    def _take_stock(self, file: File) -> None:
+        if known := file.observed or (file.latest and file.latest.imported):
+            self.effects.note(file, known)
         self._lacks_tests = self._lacks_tests or file.lacks_tests
         if self.may_restart and self.gate is None and self._has_skipped:
             self.problem = self.effects.problem
