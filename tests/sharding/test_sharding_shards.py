@@ -207,6 +207,19 @@ def test_every_shard_imports_a_file_that_fills_a_registry(project):
     assert together(run_shards(project, 2)) == in_any_order(project.plain())
 
 
+def test_a_helper_that_fills_a_registry_costs_no_restart(project):
+    project.write(
+        kinds="ALL = [int]\nregister_kind = ALL.append",
+        own="from kinds import register_kind\n@register_kind\nclass Own: pass",
+        test_a="import own\ndef test_a(): pass",
+        test_b="import kinds, pytest\n@pytest.mark.parametrize('kind', kinds.ALL)\ndef test_b(kind): pass",
+    )
+    shards = run_shards(project, 2)
+
+    assert together(shards) == in_any_order(project.plain())
+    assert not any(shard.restarted for shard in shards)
+
+
 def test_an_empty_shard_passes_and_says_so_but_an_empty_suite_does_not(project):
     assert project.skim("--skim-shard=2/2").exit_code == 5
     project.write(test_one=many_tests(1))

@@ -12,12 +12,17 @@ from pytest_skim.changed import store as traces
 from pytest_skim.records import history
 from pytest_skim.records.store import merged_files, merged_modules
 
-_MERGERS: dict[str, Callable[[Any, Any], object]] = {
+
+def _as_json(merger: Callable[[Any, Any], object]) -> Callable[[bytes, bytes], bytes]:
+    return lambda own, other: to_json(merger(json.loads(own), json.loads(other)))
+
+
+_MERGERS = {
     "records": merged_files,
-    "modules": merged_modules,
-    "history": history.merged,
-    traces.TRACES: traces.merged_traces,
-    traces.INDEX: traces.merged_index,
+    "modules": _as_json(merged_modules),
+    "history": _as_json(history.merged),
+    traces.TRACES: _as_json(traces.merged_traces),
+    traces.INDEX: _as_json(traces.merged_index),
 }
 
 
@@ -26,7 +31,7 @@ def merge(store: Store, other: Store) -> None:
     for key in upkeep.keys(other):
         merger = _MERGERS.get(key.partition(":")[0])
         if (merger or not store.has(key)) and (new := other.get(key)) is not None:
-            own = store.get_json(key) if merger else None
-            store.put(key, to_json(merger(own, json.loads(new))) if merger and own else new)
+            own = store.get(key) if merger else None
+            store.put(key, merger(own, new) if merger and own else new)
     other.close()
     store.flush()

@@ -20,7 +20,7 @@ from pytest_skim.listing.job import Job, Mode
 from pytest_skim.listing.model import Entry, Listing, ListingStore
 from pytest_skim.listing.observer import Observer
 from pytest_skim.plan.selection import Deferred, Selection
-from pytest_skim.plan.verdict import ANOTHER_PROCESS, Exclusion
+from pytest_skim.plan.verdict import ANOTHER_PROCESS
 from pytest_skim.records import inputs
 from pytest_skim.session import reasons
 from pytest_skim.session.files import File
@@ -48,7 +48,6 @@ class Worker(Observer):
         self._answer: bytes | list[answer.Chosen] | None = None  # text, or the tests for JSON
         self._to_store: Listing | None = None
         self._total = self._imported = 0
-        self._stop: int | None = None  # the number of the first file that is left to the next process
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         super().pytest_collectreport(report)
@@ -96,13 +95,11 @@ class Worker(Observer):
             hooks.before_selection is Changes.SORTS and self._earlier is None
         )
         skipper.selection = Deferred(skipper.selection, takes_all=is_order_unknown)
-        skipper.also_needed, skipper.exclusion = self._neighbours, self._left_to_the_next
+        skipper.also_needed, skipper.is_leaving_the_rest = self._neighbours, self._is_full
 
-    def _left_to_the_next(self, file: File) -> Exclusion | None:
+    def _is_full(self) -> bool:
         is_in_vain = self._job.start and self._earlier is None  # the cache keeps nothing
-        if self._stop is None and self._imported >= self._job.most_files and not is_in_vain:
-            self._stop = file.turn
-        return None if self._stop is None else ANOTHER_PROCESS
+        return self._imported >= self._job.most_files and not is_in_vain
 
     def _before_import(self, file: File) -> None:
         self._imported += file.turn >= self._job.start
@@ -130,12 +127,13 @@ class Worker(Observer):
             and not vars(self._config.option)["skim_name"]
         )
         listing = assembly.unselected(printed, self._earlier) if is_by_name else None
-        if listing is not None and self._is_unfinished():
+        left = self._left_to_the_next()
+        if listing is not None and left:
             # No input has this value, so it serves only as the next process's earlier order.
             self._to_store = listing._replace(is_general=True, conditions=[(inputs.ROOT, "")])
-            self._reply = {"start": self._stop}
+            self._reply = {"start": left[0].turn}
             return
-        if listing is None and (is_partial or self._is_unfinished()):
+        if listing is None and (is_partial or left):
             if self._mode is Mode.REFRESH:
                 self._reply = {"mode": Mode.EVERYTHING if is_by_name else Mode.SELECT}
                 return
@@ -158,9 +156,9 @@ class Worker(Observer):
         if self._may_store():
             self._to_store = assembly.storable(listing, self._walked, self._opened, is_selected)
 
-    def _is_unfinished(self) -> bool:
+    def _left_to_the_next(self) -> list[File]:
         skipped = self._collection.skipper.skipped if self._collection else ()
-        return any(file.verdict.reason is ANOTHER_PROCESS.reason for file in skipped)
+        return [file for file in skipped if file.verdict.reason is ANOTHER_PROCESS.reason]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
@@ -169,7 +167,7 @@ class Worker(Observer):
             return
         if self._answer is not None:
             self._give(self._answer, int(exitstatus))
-        elif self._collection and (self._collection.skipper.has_skipped_tests() or self._is_unfinished()):
+        elif self._collection and (self._collection.skipper.has_skipped_tests() or self._left_to_the_next()):
             self._reply = {"mode": Mode.EVERYTHING}
         elif self._printer.items is not None:
             tests = described_without_records(self._printer.items, str(self._config.rootpath))

@@ -10,6 +10,7 @@ from typing import Any
 from pytest_skim.cache.database import Store, to_json
 from pytest_skim.cache.hashes import digest
 from pytest_skim.records.model import Import, Record, Tests
+from pytest_skim.records.summary import FolderSummary
 
 # Enough for a few branches, each with and without a parent folder's conftest.
 _RECORDS_PER_FILE = 6
@@ -76,14 +77,25 @@ class RecordStore:
         self._store = store
         self._context = context
         self._as_of = as_of
+        self._entries: dict[str, bytes | None] = {}  # read once, so that a summary fits its records
         self._folders: dict[str, dict[str, list[Any]]] = {}
         self._changed: dict[str, set[str]] = {}
+
+    def _entry(self, folder: str) -> bytes | None:
+        if folder not in self._entries:
+            self._entries[folder] = self._store.get(self._key(folder))
+        return self._entries[folder]
 
     def _slot(self, file: str) -> list[Any]:
         folder, _, name = file.rpartition("/")
         if folder not in self._folders:
-            self._folders[folder] = self._store.get_json(self._key(folder)) or {}
+            self._folders[folder] = _files_in(self._entry(folder))
         return self._folders[folder].setdefault(name, [])
+
+    def summary(self, folder: str) -> FolderSummary | None:
+        entry = None if folder in self._changed else self._entry(folder)
+        summary = FolderSummary(*json.loads(entry[: entry.index(b"\n")])) if entry else None
+        return summary if summary and summary.stored_at <= self._as_of else None
 
     def _key(self, folder: str) -> str:
         return f"records:{self._context}:{digest(folder.encode('utf-8', 'surrogateescape'))}"
@@ -117,10 +129,20 @@ class RecordStore:
 
     def save(self) -> None:
         for folder, names in self._changed.items():
-            files = self._store.get_json(self._key(folder)) or {}  # another run may have added to it
+            files = _files_in(self._store.get(self._key(folder)))  # another run may have added to it
             files.update({name: self._folders[folder][name] for name in names})
-            self._store.put_json(self._key(folder), files)
+            self._store.put(self._key(folder), _entry_of(files))
         self._changed.clear()
+
+
+def _entry_of(files: dict[str, list[Any]]) -> bytes:
+    """A line for the summary, and one for the records."""
+    newest = {name: Record.decode(slot[0]) for name, slot in files.items() if slot}
+    return to_json(FolderSummary.of(newest)) + b"\n" + to_json(files)
+
+
+def _files_in(entry: bytes | None) -> dict[str, list[Any]]:
+    return json.loads(entry.partition(b"\n")[2]) if entry else {}
 
 
 def _conditions(record: Record) -> str:
@@ -134,8 +156,11 @@ def merged_modules(own: dict[str, list[Any]], other: dict[str, list[Any]]) -> di
     return _merged(own, other, lambda fields: Import(*fields).source, _RECORDS_PER_MODULE)
 
 
-def merged_files(own: dict[str, list[Any]], other: dict[str, list[Any]]) -> dict[str, list[Any]]:
-    return _merged(own, other, lambda fields: _conditions(Record.decode(fields)), _RECORDS_PER_FILE)
+def merged_files(own: bytes, other: bytes) -> bytes:
+    def conditions(fields: Any) -> str:
+        return _conditions(Record.decode(fields))
+
+    return _entry_of(_merged(_files_in(own), _files_in(other), conditions, _RECORDS_PER_FILE))
 
 
 def _merged(

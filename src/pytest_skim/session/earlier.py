@@ -37,6 +37,10 @@ class EarlierImports:
     def holders(self) -> list[str]:
         return sorted(self._holders)
 
+    @property
+    def holder_count(self) -> int:
+        return len(self._holders)
+
     def add(self, turn: int, path: str, record: Import) -> None:
         if self._seen.issuperset(record.imports):
             self._add_effects(Step(turn, path, record))

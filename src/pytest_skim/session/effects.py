@@ -33,6 +33,7 @@ class Effects:
     def __init__(self, workspace: Workspace, files: Sequence[File]) -> None:
         self.earlier = EarlierImports(workspace.validity, workspace.modules.loaded)
         self.problem = ""  # what has shown that this cannot be done without the skipped files
+        self.imports = 0  # that it has made
         self._workspace = workspace
         self._validity = workspace.validity
         self._files = files
@@ -192,6 +193,7 @@ class Effects:
 
     def quietly(self, load: Callable[[], object]) -> bool:
         workspace = self._workspace
+        self.imports += 1
         with captured_output(workspace.config), workspace.observer.standing_in():
             try:
                 load()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +28,8 @@ _UNDECIDED = Verdict(Reason.STOOD_DOWN, "")
 class File:
     """Most files are skipped, and keep most of these defaults."""
 
+    is_doctest = False
+    is_plain = True  # any other collector gets no record, and only a gate can skip it
     turn = 0  # how many files come before it
     position = 0  # how many items come before its own
     module_name = ""
@@ -36,6 +38,7 @@ class File:
     verdict = _UNDECIDED
     latest: Record | None = None  # the valid one, or else the newest
     survey: Survey | None = None
+    claims: Mapping[str, str] = {}  # where each top-level module that it loads first comes from
 
     is_imported = False
     predecessors = ""
@@ -44,6 +47,8 @@ class File:
     observed: Import | None = None  # if its collection was traced
     late_effects: dict[str, set[str]]  # with that. It grows when a later file reads what it wrote
     modules: Sequence[str] = ()  # those of the project that it was the first to load
+    items: Sequence[pytest.Item] = ()
+    reports: Sequence[pytest.CollectReport] = ()  # those that did not pass
     function_filter: FunctionFilter | None = None  # where some of its tests were not made
     state_after_import: object = None
     affects_only_by_import = False  # making its tests changed nothing for other files
@@ -69,18 +74,20 @@ class File:
         self.name = name
         self.id = name if node is None else node.nodeid
         self.is_doctest = node is not None and is_doctest_module(node)
-        self.is_plain = is_plain  # any other collector gets no record, and only a gate can skip it
+        self.is_plain = is_plain
         self.key = name + "::doctest" * self.is_doctest + "::other" * (not is_plain)
         if node is not None:
             self.node = node
         self.facts = Facts(self.key, self.id, self.basename, is_plain=is_plain)
-        self.claims: dict[str, str] = {}  # where each top-level module that it loads first comes from
-        self.items: list[pytest.Item] = []
-        self.reports: list[pytest.CollectReport] = []  # those that did not pass
 
     @property
     def record(self) -> Record | None:
         """A valid one."""
+        return self.facts.record
+
+    @property
+    def outline(self) -> Record | None:
+        """That, or only what a folder's summary has of it."""
         return self.facts.record
 
     @property

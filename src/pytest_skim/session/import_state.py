@@ -81,6 +81,12 @@ class ImportState:
             sys.path.append(entry)
         elif self._import_mode == "importlib" and package:
             self._locator.assume(package.partition(".")[0], entry)
+        return self.module_name(path)
+
+    def module_name(self, path: str) -> str:
+        """Of a file in a folder where an import has been prepared."""
+        folder, _, basename = path.rpartition(os.sep)
+        package, stem = self._packages[folder][1], basename[:-3]
         return package if package and stem == "__init__" else f"{package}.{stem}".lstrip(".")
 
     def _follows_from_parent(self, folder: str) -> bool:

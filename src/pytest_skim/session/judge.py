@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Iterable
 
 from pytest_skim.compat.config import files_that_failed_to_collect
@@ -50,7 +51,7 @@ class Judge:
             effect=self._effect(file),
         )
         if record is not None:
-            self._claim(file, record.claims)
+            self.claim(file, record.claims)
         elif file.is_plain and not file.is_imported:
             self._scan(file, selection)
 
@@ -88,16 +89,33 @@ class Judge:
         except Evicted:
             return Staleness("has lost part of its record to the cache's limit")
 
+    def in_doubt(self) -> set[str]:
+        """The files that earlier runs have found something out about."""
+        known = (self._workspace.history.about(topic) for topic in (history.RANDOM, history.CLASH))
+        return {*self._failed, *self._workspace.failures.about(history.FAILED)}.union(*known)
+
+    def has_unknown_effects(self, record: Record) -> bool:
+        """Whether the files so far have any that the record has not been checked against."""
+        return bool(self._effects.earlier.unknown_to(record.imported.versions))
+
     def _effect(self, file: File) -> str:
-        workspace = self._workspace
-        if workspace.history.about(history.CLASH).get(file.key) == file.source_hash:
+        if self._workspace.history.about(history.CLASH).get(file.key) == file.source_hash:
             return "it decides which of two modules of one name is loaded"
+        return self.clash(file) or (self._effects.needed_now(file.latest) if file.latest else "")
+
+    def clash(self, file: File) -> str:
         if file.module_name and self._names_can_clash:
             top = file.module_name.partition(".")[0]
-            file.claims[top] = workspace.inputs.value(inputs.TOP + top)
-            if selfcheck.is_shadowed(workspace, file):
+            file.claims = {**file.claims, top: self._workspace.inputs.value(inputs.TOP + top)}
+            if selfcheck.is_shadowed(self._workspace, file):
                 return f"another module is also named {top}"
-        return self._effects.needed_now(file.latest) if file.latest else ""
+        return ""
+
+    def clear_names(self, file: File) -> set[str]:
+        """The files beside this one that have no `clash` if it has none: in a package, all but twins."""
+        entries = self._workspace.locator.listing(os.path.dirname(file.path)).values()
+        is_in_package = "." in file.module_name.removesuffix(file.basename[:-3])
+        return {name for name, *twins in entries if not twins} if is_in_package else set()
 
     def _scan(self, file: File, selection: Selection) -> None:
         is_test_file = is_named_like_a_test(file.basename, self._workspace.config.getini("python_files"))
@@ -106,10 +124,10 @@ class Judge:
         survey = self._static.survey(file, selection.by_name)
         if not isinstance(survey, str):
             file.survey = survey
-            self._claim(file, sorted(survey.imports))
+            self.claim(file, sorted(survey.imports))
         scanned = survey if isinstance(survey, str) else Scanned(survey.tests, survey.may_skip)
         file.facts = file.facts._replace(scanned=scanned, is_test_file=is_test_file)
 
-    def _claim(self, file: File, names: Iterable[str]) -> None:
+    def claim(self, file: File, names: Iterable[str]) -> None:
         for name in names:
-            file.claims.setdefault(name, self._workspace.inputs.value(inputs.TOP + name))
+            file.claims = {name: self._workspace.inputs.value(inputs.TOP + name), **file.claims}

@@ -55,9 +55,9 @@ class Recorder:
         surveyed = [
             f for f in files if f.survey and not f.is_imported and f.verdict.reason is Reason.NO_TESTS
         ]
-        behind = [
-            file for file in files if file.record and not file.observed and self._is_behind(file, earlier)
-        ]
+        is_behind = functools.cache(functools.partial(self._is_behind, earlier))
+        known = ((file, file.outline) for file in files if not file.observed)
+        behind = [file for file, outline in known if outline and is_behind(outline.imported.versions)]
         if not (new or surveyed or behind or any(map(self._has_new_record, validity.observed))):
             return
         self.has_news = True
@@ -131,10 +131,8 @@ class Recorder:
             observed[path].unwatchable for path in observed if not self._has_new_record(path)
         ) and bool(self._validity.generation)
 
-    def _is_behind(self, file: File, earlier: EarlierImports) -> bool:
-        """Whether it took a look at its trace to find the record valid."""
-        assert file.record is not None
-        versions = file.record.imported.versions
+    def _is_behind(self, earlier: EarlierImports, versions: str) -> bool:
+        """Whether it took a look at their traces to find the records with these versions valid."""
         is_costly = self._validity.changes(versions).are_costly and not self._differs_on_every_run
         return is_costly or bool(earlier.unknown_to(versions))
 

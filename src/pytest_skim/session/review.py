@@ -123,11 +123,7 @@ class Review:
         workspace, skipper = self._workspace, self._skipper
         self._hooks = digest_text(*sorted({p.label for p in workspace.plugins.relevant if p.sees_all_items}))
         for file in skipper.files:
-            if (
-                file.record is not None
-                and not file.record.holds_under(self._hooks)
-                and not file.function_filter
-            ):
+            if (known := file.outline) and not known.holds_under(self._hooks) and not file.function_filter:
                 skipper.judge.examine(file, skipper.selection, self._hooks)
                 if not file.is_imported:
                     skipper.decide(file)
@@ -171,7 +167,9 @@ class Review:
             if skipper.hooks.unknown and items and (is_new or skipper.hooks.are_untried):
                 from pytest_skim.session.experiment import Experiment
 
-                misses_tests = any(file.verdict.has_tests and not file.latest for file in skipper.skipped)
+                misses_tests = any(
+                    file.verdict.has_tests and not (file.outline or file.latest) for file in skipper.skipped
+                )
                 hooks = skipper.hooks.unknown
                 return Experiment(
                     self._workspace, skipper.session, items, hooks, misses_tests and skipper.may_restart
@@ -183,7 +181,7 @@ class Review:
         imported = [file for file in skipper.files if file.is_imported]
         is_afresh = not skipper.skipped and all(file.record is None for file in imported)
         has_news = skipper.hooks.learn(experiment.findings(), len(imported), is_afresh)
-        if has_news and any(f.record and f.verdict.reason is Reason.NOT_SELECTED for f in skipper.skipped):
+        if has_news and any(f.outline and f.verdict.reason is Reason.NOT_SELECTED for f in skipper.skipped):
             return "a hook does something that it has not been tried with"
         if skipper.divided and skipper.hooks.against_sparing():
             return "a hook needs all tests of a file"
@@ -209,7 +207,7 @@ class Review:
             self._kept = set(items)
             self._rejected = (self._rejected or set()) - self._kept
             left_out = (file for file in skipper.skipped if file.verdict.has_tests)
-            if skipper.divided or any(file.record is None or file.record.deselected for file in left_out):
+            if skipper.divided or any(file.outline is None or file.outline.deselected for file in left_out):
                 skipper.hooks.announce_deselection()
 
         skipper = self._skipper
@@ -306,7 +304,7 @@ class Review:
 
     def _report_skipped(self) -> None:
         """Tell pytest what the records know about the files that it has not seen."""
-        records = [(file, file.record) for file in self._skipper.skipped if file.record is not None]
+        records = [(file, known) for file in self._skipper.skipped if (known := file.outline)]
         for file, record in records:
             if record.skip_report is not None:
                 path, line, message = record.skip_report

@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import os
 import sys
 import time
-from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -15,11 +16,11 @@ import pytest
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.compat.collection import fixture_names, is_doctest_module
 from pytest_skim.observe.observation import Observation
-from pytest_skim.plan.verdict import ANOTHER_PROCESS, DIVIDING, Exclusion, Reason, Request, decide
+from pytest_skim.plan.verdict import ANOTHER_PROCESS, DIVIDING, Facts, Reason, Request, Verdict, decide
 from pytest_skim.records import history, inputs
 from pytest_skim.records.changes import FIXTURE, FOR_EVERY_TEST
 from pytest_skim.records.locate import attributes
-from pytest_skim.records.model import COUNTED, REBOUND, SUBCLASSED, Holder, Outcome
+from pytest_skim.records.model import COUNTED, REBOUND, SUBCLASSED, Holder, Import, Outcome
 from pytest_skim.session import reasons, selfcheck
 from pytest_skim.session.effects import Effects
 from pytest_skim.session.files import File
@@ -30,6 +31,7 @@ from pytest_skim.session.hooks import ItemHooks
 from pytest_skim.session.judge import Judge
 from pytest_skim.session.selecting import selection_of
 from pytest_skim.session.static import StaticScan
+from pytest_skim.session.summarized import SummarizedFolder
 from pytest_skim.session.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -62,6 +64,7 @@ class Skipper:
         self.before_first_file: Callable[[File], None] = lambda file: None
         self.before_import: Callable[[File], None] = lambda file: None
         self.also_needed: Callable[[list[File]], list[File]] = lambda files: []  # asked after the walk
+        self.is_leaving_the_rest: Callable[[], bool] = lambda: False  # to another process
         self.between_files: Callable[[], None] = lambda: None
         self.may_restart = self.may_fork = self.is_helper = False
         self.may_filter_functions = True
@@ -74,7 +77,7 @@ class Skipper:
         self.fault: Exception | None = None
         self._candidates: set[pytest.Collector] = set()
         self._current: File | None = None
-        self._item_count = 0
+        self._item_count = self._imports = 0
         self._has_skipped = self._lacks_tests = False
         self._predecessors = self._tested_predecessors = ""
         self._hooks_at = -1
@@ -82,7 +85,6 @@ class Skipper:
         self._kept_before: Snapshot | None = None
         make_gate = session.config.stash.get(MAKE_GATE, None)
         self.gate = make_gate(self) if make_gate else None
-        self.exclusion: Callable[[File], Exclusion | None] | None = self.gate.exclusion if self.gate else None
 
     @property
     def skipped(self) -> list[File]:
@@ -153,7 +155,7 @@ class Skipper:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if self._current is not None:
             self._current.collected += sum(isinstance(node, pytest.Item) for node in report.result)
-            self._current.reports += [] if report.passed else [report]
+            self._current.reports = [*self._current.reports, *([] if report.passed else [report])]
             self._classes += (node.obj for node in report.result if isinstance(node, pytest.Class))
 
     @functools.cached_property
@@ -176,13 +178,47 @@ class Skipper:
         return pytest.Session.genitems(self.session, node)
 
     def _expand_folder(self, folder: pytest.Directory) -> Iterator[pytest.Item]:
+        summarized = functools.cache(functools.partial(self._summarized, folder))
         for child in self.folders.walk(folder):
-            if isinstance(child, str):
-                yield from self._expand_file(File(folder, child, self.workspace.places.portable(child)))
-            else:
+            if not isinstance(child, str):
                 yield from self.expand(child)
+            elif self._skips_by_summary(summarized, child):
+                continue
+            else:
+                yield from self._expand_file(File(folder, child, self.workspace.places.portable(child)))
+            self._imports += 1  # perhaps
 
-    def _expand_file(self, file: File) -> list[pytest.Item]:
+    def _summarized(self, folder: pytest.Directory) -> SummarizedFolder | None:
+        workspace = self.workspace
+        name = workspace.places.portable(os.path.join(folder.path, "_")).rpartition("/")[0]
+        summary = None if self.selection.is_everything else workspace.records.summary(name)
+        if summary is None or not summary.rows or not self.selection.rules_out(summary.outline(0)):
+            return None
+        return SummarizedFolder(workspace, self.judge, folder, summary, self._verdict)
+
+    def _skips_by_summary(self, summarized: Callable[[], SummarizedFolder | None], path: str) -> bool:
+        is_stopping = self.fault or self.problem or self.session.shouldfail or self.session.shouldstop
+        if is_stopping or not self.files or self.gate or self.is_leaving_the_rest():
+            return False
+        self.between_files()
+        count = len(self.files)
+        try:
+            with self.workspace.observer.resting():
+                folder = summarized()
+                state = self._imports, self.effects.imports, self.effects.earlier.holder_count
+                if found := folder and folder.skipped(path, state):
+                    self._add_skipped(*found)
+        except Exception as error:
+            self.fault = error
+        return len(self.files) > count
+
+    def _add_skipped(self, file: File, news: Import | None) -> None:
+        file.turn, file.position = len(self.files), self._item_count
+        self.files.append(file)
+        self._has_skipped = True
+        self._take_stock(file, news)
+
+    def _expand_file(self, file: File) -> Sequence[pytest.Item]:
         if self.session.shouldfail or self.session.shouldstop:  # as after an error under -x
             file.node.ihook.pytest_collectstart(collector=file.node)
         self.between_files()
@@ -202,15 +238,15 @@ class Skipper:
             if self._is_for_helpers(file):
                 self.helpers.took(time.monotonic() - started)
         self._has_skipped |= not file.is_imported
-        self._on_its_own(self._take_stock, file)
+        self._on_its_own(self._take_stock, file, file.observed or (file.latest and file.latest.imported))
         self._item_count += len(file.items)
         return file.items
 
-    def _on_its_own(self, step: Callable[[File], None], file: File) -> None:
+    def _on_its_own(self, step: Callable[..., None], *arguments: object) -> None:
         """As under `contained`, which costs more than most files' steps do."""
         try:
             with self.workspace.observer.resting():
-                step(file)
+                step(*arguments)
         except Exception as error:
             self.fault = self.fault or error
 
@@ -219,8 +255,8 @@ class Skipper:
         if not file.verdict.skip:
             self._share_the_work(file)
 
-    def _take_stock(self, file: File) -> None:
-        if known := file.observed or (file.latest and file.latest.imported):
+    def _take_stock(self, file: File, known: Import | None) -> None:
+        if known:
             self.effects.note(file, known)
         self._lacks_tests = self._lacks_tests or file.lacks_tests
         if self.may_restart and self.gate is None and self._has_skipped:
@@ -236,9 +272,11 @@ class Skipper:
         workspace.modules.follow_sys_path()
         file.setting = workspace.import_state.setting(file.parent)
         file.source_hash = workspace.inputs.value(inputs.MODULE + file.name)
-        if self.exclusion is not None:
-            exclusion = self.exclusion(file)  # which may add to the facts
+        if self.gate is not None:
+            exclusion = self.gate.exclusion(file)  # which may add to the facts
             file.facts = file.facts._replace(exclusion=exclusion)
+        elif self.is_leaving_the_rest():
+            file.facts = file.facts._replace(exclusion=ANOTHER_PROCESS)
         is_left_to_others = file.facts.exclusion is not None
         if is_left_to_others:
             self.judge.glance(file)
@@ -293,8 +331,11 @@ class Skipper:
 
     def decide(self, file: File, needed: Container[str] = ()) -> None:
         """Give the file the verdict that follows from what is known by now."""
+        file.verdict = self._verdict(file.facts, needed)
+
+    def _verdict(self, facts: Facts, needed: Container[str] = ()) -> Verdict:
         request = Request(self.selection, self.objection, self.objections(), self.needs_own, needed)
-        file.verdict = decide(request, file.facts, self.workspace.records.tests)
+        return decide(request, facts, self.workspace.records.tests)
 
     def objections(self) -> Mapping[Reason, str]:
         """Why the hooks registered so far need the files that would be skipped for each reason."""

@@ -46,14 +46,14 @@ class Effects:
 
     def _with_effects(self, file: File) -> Iterator[str]:
         """Among the file and the project modules that it would be the first to load."""
-        own, pending = file.module_name, [(file.module_name, file.path)]
+        pending = [(file.module_name, file.path)]
         while pending:
             name, path = pending.pop()
             text = "\n" + read_text(path)
             self._note(file, name, text)
             package = name if path.endswith("__init__.py") else name.rpartition(".")[0]
             imported = _imported_at_top(text, package)
-            if name == own and _registers_elsewhere(text):
+            if _registers_elsewhere(text):
                 yield name
             elif self._is_suspect(text, imported):
                 surveyor = self._static.surveyor()
