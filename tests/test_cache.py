@@ -289,3 +289,13 @@ def test_info_on_a_damaged_cache(fruit):
 
     assert result.exit_code == 1
     assert "`skim cache clear` resets it" in result.output
+
+
+def test_the_default_limit_grows_with_a_very_large_project_and_a_chosen_one_does_not(tmp_path):
+    store = Store(tmp_path)
+    store.make_room_for(1000)
+    assert store.limit_bytes == 256 * 2**20
+    store.make_room_for(100_000)
+    store.flush()
+
+    assert (Store(tmp_path).limit_bytes, Store(tmp_path, 300).limit_bytes) == (800_000_000, 300 * 2**20)

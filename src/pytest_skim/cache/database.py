@@ -15,6 +15,7 @@ from pytest_skim.cache.hashes import digest
 
 DATABASE = "cache.db"
 DEFAULT_LIMIT_MB = 256
+_FILES, _BYTES_PER_FILE = "files", 8000  # the default limit grows with a very large project
 LOCK_WAIT_SECONDS = 2.0
 _WORTH_COMPRESSING = 1000  # bytes
 _LAYERS_THAT_CACHE = (
@@ -58,7 +59,7 @@ class Store:
 
     def __init__(self, folder: Path, limit_mb: int = DEFAULT_LIMIT_MB) -> None:
         self.folder = folder
-        self.limit_bytes = limit_mb * 2**20
+        self._limit_mb = limit_mb
         self.problem: str | None = None
         self._prefix = build_id() + ":"
         self._pending: dict[str, bytes] = {}
@@ -70,6 +71,15 @@ class Store:
     @property
     def exists(self) -> bool:
         return os.path.isfile(self.folder / DATABASE)
+
+    @property
+    def limit_bytes(self) -> int:
+        files = int(self.get(_FILES) or 0) if self._limit_mb == DEFAULT_LIMIT_MB else 0
+        return max(self._limit_mb * 2**20, files * _BYTES_PER_FILE)
+
+    def make_room_for(self, files: int) -> None:
+        if self._limit_mb == DEFAULT_LIMIT_MB and files * _BYTES_PER_FILE > self.limit_bytes:
+            self.put(_FILES, b"%d" % files)
 
     @property
     def has_changes(self) -> bool:
@@ -109,6 +119,9 @@ class Store:
         self.put(key, to_json(value))
 
     def flush(self) -> None:
+        limit = self.limit_bytes if self._pending or self._to_drop else 0
+        if limit > self._limit_mb * 2**20:
+            self.put(_FILES, self.get(_FILES) or b"")  # or it would be the oldest entry
         self.close()
         pending, self._pending = self._pending, {}
         to_drop, self._to_drop = self._to_drop, set()
@@ -121,13 +134,13 @@ class Store:
             if self._damaged:
                 self.clear()
             try:
-                writer.write(self.folder, rows, self.limit_bytes, to_drop)
+                writer.write(self.folder, rows, limit, to_drop)
             except Exception as error:
                 if not _is_damage(error):
                     raise
                 self._note(f"it was damaged and is rebuilt: {error}")
                 self.clear()
-                writer.write(self.folder, rows, self.limit_bytes)
+                writer.write(self.folder, rows, limit)
         except Exception as error:
             self._note(f"cannot write to it: {error or 'it is locked'}")
 

@@ -339,5 +339,6 @@ class Review:
                 self._workspace.history.learn(history.WALK, "files", len(skipper.files))
             if self._workspace.modules.records_nothing:
                 return False
+            self._workspace.store.make_room_for(len(skipper.files))
             recorder.record(skipper.files, skipper.effects.earlier, self._hooks)
         return skipper.fault is None
