@@ -46,6 +46,9 @@ class Effects:
         self._first_names = FirstNames()
         self._behind: dict[tuple[int, str], tuple[object, list[Root]]] = {}
 
+    def name_shared_objects(self) -> None:
+        self._first_names.add_new_modules()
+
     def resume(self, seen: Observation) -> None:
         self._state.resume(seen.roots)
         seen.roots, seen.process = self._state.named, _process()
@@ -211,7 +214,7 @@ class Effects:
 
     def finish(self, seen: Observation, stubs: Iterable[str]) -> None:
         """`stubs` have entered `sys.modules` without an import."""
-        self._first_names.add_new_modules()
+        self.name_shared_objects()
         for name, earlier in seen.assigned.items():
             if (now := os.environ.get(name)) != earlier:
                 self._add(seen, Holder(REBOUND, "", f"$ {name}"), now)

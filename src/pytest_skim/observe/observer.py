@@ -89,6 +89,10 @@ class Observer:
         vars(self).pop("_effects", None)
         vars(self).pop("fingerprint", None)
 
+    def get_ready(self) -> None:
+        """Do now what the first traced import would have to."""
+        self._effects.name_shared_objects()
+
     def contain(self, error: Exception) -> None:
         self.fault = self.fault or error
 

@@ -11,9 +11,10 @@ import itertools
 import math
 import re
 import sys
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from types import CodeType
 
+from pytest_skim.cache.hashes import digest_text
 from pytest_skim.cache.source import read_text, read_whole
 from pytest_skim.records import history, inputs
 from pytest_skim.records.locate import attributes, location_of
@@ -24,11 +25,16 @@ from pytest_skim.session.effects import Effects
 from pytest_skim.session.files import File
 from pytest_skim.session.workspace import Workspace
 
+_WORTH_STORING = 30  # modules
 _NO_ATTRIBUTE = re.compile(r"AttributeError: module '([\w.]+)' has no attribute '(\w+)'")
 
 
 class Preloading:
-    def __init__(self, workspace: Workspace, effects: Effects, files: Sequence[File]) -> None:
+    def __init__(
+        self, workspace: Workspace, effects: Effects, files: Sequence[File], at_start: Container[str]
+    ) -> None:
+        """`at_start` has the modules that were loaded before the first file."""
+        self._at_start = at_start
         self._workspace = workspace
         self._effects = effects
         self._earlier = effects.earlier
@@ -60,14 +66,11 @@ class Preloading:
         while unread := {**workspace.modules.loaded, **own}.keys() - self._read:
             self._read |= unread
             missing, lazy, named = self._missing(math.inf), set[str](), set[str]()
-            for path in sorted(unread):
-                name = own.get(path) or workspace.modules.loaded.get(path, "")
-                if name and (code := self._code(path)):
-                    package = str(attributes(sys.modules.get(name)).get("__package__") or "")
-                    found = references_in(code, package, missing, is_test_code=path in own)
-                    self._follow(found, path)
-                    (named if path in own else lazy).update(found.imports)
-                    patched |= found.patched
+            names = {path: own.get(path) or workspace.modules.loaded.get(path, "") for path in sorted(unread)}
+            for path, found in self._references(names, own, missing):
+                self._follow(found, path)
+                (named if path in own else lazy).update(found.imports & missing.keys())
+                patched |= found.patched
             steps = [step for step in self._earlier.modules.values() if not effects.is_loaded(step.path)]
             reach = self._reach([step for step in steps if step.record.name in lazy | named])
             effects.make_for([*filter(effects.is_loaded, effects.waits_for()), *reach])
@@ -76,6 +79,24 @@ class Preloading:
                 for step in steps
                 if step.record.name in named or (step.path in reach and self._would_see(step, patched))
             )
+
+    def _references(
+        self, names: Mapping[str, str], tests: Container[str], missing: Mapping[str, int]
+    ) -> Iterator[tuple[str, References]]:
+        """Of these modules. Most of the product's have none, whichever files are selected: that is stored."""
+        workspace = self._workspace
+        late = {name: turn for name, turn in self._known() if name not in self._at_start} | dict(missing)
+        key = "no references:" + digest_text(*sorted(late))
+        stored, learnt = set(workspace.store.get_json(key) or ()), []
+        for path, name in names.items():
+            package = str(attributes(sys.modules.get(name)).get("__package__") or "")
+            version = "" if path in tests else f"{workspace.inputs.value(inputs.MODULE + path)} {package}"
+            if name and version not in stored and (code := self._code(path)):
+                found = references_in(code, package, late if version else missing, is_test_code=not version)
+                learnt += [version] if version and not any(found) else []
+                yield path, found
+        if len(learnt) > _WORTH_STORING:
+            workspace.store.put_json(key, [*stored, *learnt])
 
     def _follow(self, found: References, path: str) -> None:
         effects = self._effects
@@ -114,9 +135,11 @@ class Preloading:
 
     def _missing(self, turn: float) -> dict[str, int]:
         """The modules that the files before this turn would have loaded, and that are not."""
+        return {name: first for name, first in self._known() if first < turn and name not in sys.modules}
+
+    def _known(self) -> Iterable[tuple[str, int]]:
         steps = ((step.record.name, step.turn) for step in self._earlier.modules.values())
-        known = itertools.chain(steps, self._earlier.submodules.items(), self._guess().items())
-        return {name: first for name, first in known if first < turn and name not in sys.modules}
+        return itertools.chain(steps, self._earlier.submodules.items(), self._guess().items())
 
     def _guess(self) -> dict[str, int]:
         """The same for files that are left out without a record, as another shard's are."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import math
 import os
 import time
@@ -118,6 +119,13 @@ class Run:
 
     def write_cache(self) -> None:
         flush_store(self._config, self._store)
+
+    def get_ready(self) -> None:
+        """Before a pause: what most runs would load or work out later is done once for them all."""
+        assert self._workspace is not None
+        for name in ("session.preloading", "session.helpers", "session.experiment", "observe.traces"):
+            importlib.import_module(f"pytest_skim.{name}")
+        self._workspace.observer.get_ready()
 
     def catch_up(self, environment: Mapping[str, str], swapped: Mapping[str, CodeType]) -> None:
         """After a pause before the options were parsed. What has been imported is known to hold."""

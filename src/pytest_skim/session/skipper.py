@@ -75,6 +75,7 @@ class Skipper:
         self.needs_own = reasons.against_skipping_own(session.config, workspace.settings)
         workspace.plugins.note_first_conftests()
         self.fault: Exception | None = None
+        self._first_modules = frozenset(sys.modules)
         self._candidates: set[pytest.Collector] = set()
         self._current: File | None = None
         self._item_count = self._imports = 0
@@ -101,7 +102,7 @@ class Skipper:
     def _preloading(self) -> Preloading:
         from pytest_skim.session.preloading import Preloading
 
-        return Preloading(self.workspace, self.effects, self.files)
+        return Preloading(self.workspace, self.effects, self.files, self._first_modules)
 
     def stand_in_for_skipped(self, users: list[File]) -> None:
         """Call once these files are collected, and before their tests run."""

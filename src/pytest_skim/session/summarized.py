@@ -97,25 +97,28 @@ class SummarizedFolder:
         checked = self._checked[number]
         if checked is None or checked.changes.may_reach(trace, horizon):
             return None
-        if basename not in self._clear_names and not is_first and self._judge.clash(file):
-            return None
+        if basename not in self._clear_names:
+            if self._judge.clash(file):
+                return None
+            self._clear_names = self._clear_names or self._judge.clear_names(file)
         file.shared, file.verdict, file.setting = checked.outline, checked.verdict, self._setting
         imported = checked.outline.imported
         return file, imported._replace(effects=effects) if effects else imported if is_first else None
 
     def _check(self, file: SummarizedFile, outline: Record) -> _Checked | None:
         workspace, judge = self.workspace, self._judge
-        workspace.import_state.prepare_import(file.path)
-        workspace.modules.follow_sys_path()
-        workspace.modules.settle()
-        file.setting = self._setting = workspace.import_state.setting(self.node)
+        if not self._checked:
+            workspace.import_state.prepare_import(file.path)
+            workspace.modules.follow_sys_path()
+            workspace.modules.settle()
+            self._setting = workspace.import_state.setting(self.node)
+        file.setting = self._setting
         own = outline._replace(
             imported=outline.imported._replace(source=file.source_hash, horizon=self._horizon)
         )
-        if judge.clash(file) or judge.problem(file, own, None) or judge.has_unknown_effects(outline):
+        if judge.problem(file, own, None) or judge.has_unknown_effects(outline):
             return None
         judge.claim(file, outline.claims)
-        self._clear_names = self._clear_names or judge.clear_names(file)
         verdict = self._decide(Facts(file.key, file.id, file.basename, outline))
         changes = workspace.validity.changes(outline.imported.versions)
         return _Checked(outline, verdict, changes) if verdict.skip else None

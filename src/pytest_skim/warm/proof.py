@@ -84,6 +84,7 @@ class Proof:
         files.add_modules(list(self._start_up.modules))
         files.probed(os.getcwd(), by_identity=True)
         if workspace is not None:
+            self._run.get_ready()
             own = set(map(workspace.places.local, workspace.observer.code))
             self._run.write_cache()
             files.probed(str(workspace.store.folder / DATABASE), by_identity=True)
