@@ -71,13 +71,6 @@ def benchmarks(session: nox.Session) -> None:
 
 
 @nox.session
-def edits(session: nox.Session) -> None:
-    """Measure the first run after each kind of edit."""
-    session.install("pip", "uv")
-    session.run("python", "-m", "benchmarks.edits", *session.posargs)
-
-
-@nox.session
 def seeded_edits(session: nox.Session) -> None:
     """Compare skim's answers with pytest's after seeded edits to real suites."""
     session.install("pip", "uv")

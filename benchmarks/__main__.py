@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 
-from benchmarks import page, scenarios, spread, suites, warm
+from benchmarks import edits, page, scenarios, spread, suites, warm
 from benchmarks.runs import Disagreement, collect
 
 SCENARIOS = {
     "agreement": scenarios.agreement,
     "full": scenarios.full,
     "word": scenarios.word,
+    "edit": edits.edit,
     "warm": warm.warm,
     "warm-peers": warm.warm_peers,
     "mark": scenarios.mark,

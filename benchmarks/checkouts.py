@@ -8,7 +8,7 @@ import glob
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from benchmarks.suites import Suite
@@ -56,6 +56,25 @@ def edited(texts: Mapping[Path, str]) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def edited_unseen(texts: Mapping[Path, str], before: Callable[[], object]) -> Iterator[None]:
+    """As `edited`, but a file has the size and mtime that it had at `before`. A comment pads it."""
+    old = {path: path.read_bytes() for path in texts if path.exists()}
+    new = {path: text.encode() for path, text in texts.items()}
+
+    def padded(versions: Mapping[Path, bytes]) -> dict[Path, str]:
+        sizes = {path: max(len(new[path]), len(old.get(path, b""))) + 2 for path in versions}
+        return {path: (text + b"\n").ljust(sizes[path], b"#").decode() for path, text in versions.items()}
+
+    with edited(padded(old)):
+        before()
+        times = {path: path.stat() for path in old}
+        with edited(padded(new)):
+            for path, then in times.items():
+                os.utime(path, ns=(then.st_atime_ns, then.st_mtime_ns))
+            yield
+
+
 class ScratchCache:
     """A cache outside the suite, which can go back to an earlier state."""
 
@@ -65,6 +84,10 @@ class ScratchCache:
 
     def empty(self) -> None:
         shutil.rmtree(self._live, ignore_errors=True)
+
+    def start_from(self, cache: Path) -> None:
+        if cache.exists():
+            shutil.copytree(cache, self._live)
 
     def save(self) -> None:
         shutil.rmtree(self._saved, ignore_errors=True)

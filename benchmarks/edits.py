@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 import itertools
-import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import checkouts, page, rewrites, suites
+from benchmarks import checkouts, rewrites
 from benchmarks.checkouts import ScratchCache
 from benchmarks.rows import Row
 from benchmarks.runs import Disagreement, Run, collect, imported_files, interleaved, require_same, run
+from benchmarks.scenarios import plain_word_run
 from benchmarks.suites import Suite
 
 _serial = itertools.count(1)
@@ -57,12 +57,12 @@ def _conftest(suite: Suite) -> Path:
     return next(filter(Path.exists, candidates), candidates[0])
 
 
-def after_edits(suite: Suite, cache: ScratchCache, expected: Run, kinds: list[str], rounds: int) -> Row:
+def _after_edits(suite: Suite, cache: ScratchCache, expected: Run, rounds: int) -> Row:
     files = list(dict.fromkeys(node_id.partition("::")[0] for node_id in expected.ids))
     places = Places(suite.repo / suite.edit, suite.idle_function, _conftest(suite), suite.repo / files[0])
     selection = "-k", suite.word
-    for arguments in ((), selection, selection):
-        settled = collect(suite, "--skim", *arguments, env=cache.env)
+    for _ in range(2):
+        settled = collect(suite, "--skim", *selection, env=cache.env)
     cache.save()
 
     def floor(kind: str) -> Run:
@@ -81,43 +81,23 @@ def after_edits(suite: Suite, cache: ScratchCache, expected: Run, kinds: list[st
 
     sides = {"floor": floor, "skim": skim}
     runs = interleaved(
-        rounds, {f"{side} {kind}": functools.partial(sides[side], kind) for kind in kinds for side in sides}
+        rounds, {f"{side} {kind}": functools.partial(sides[side], kind) for kind in KINDS for side in sides}
     )
     row: Row = {"test files": f"{imported_files(settled)[1]:,}"}
-    for kind in kinds:
-        ratio = runs[f"skim {kind}"].seconds / runs[f"floor {kind}"].seconds
-        row[kind] = f"**{ratio:.2f}**<br><sub>{imported_files(runs[f'skim {kind}'])[0]:,}</sub>"
+    for kind in KINDS:
+        result = runs[f"skim {kind}"]
+        ratio = result.seconds / runs[f"floor {kind}"].seconds
+        row[kind] = f"**{ratio:.2f}**<br><sub>{result.seconds:.2f} s, {imported_files(result)[0]:,}</sub>"
     return row
 
 
-def measure(suite: Suite, kinds: list[str], rounds: int) -> Row:
+def edit(suite: Suite, rounds: int) -> Row:
+    """The first collection with `-k` after each edit, against the floor, with the files imported."""
     conftest = _conftest(suite)
+    expected = Run(0, 0, 0, "\n".join(plain_word_run(suite).ids))
     # A fixture joins a conftest that was there before. A new conftest would be another kind of edit.
-    missing = {conftest: "import pytest\n"} if "fixture" in kinds and not conftest.exists() else {}
+    missing = {} if conftest.exists() else {conftest: "import pytest\n"}
     with tempfile.TemporaryDirectory() as scratch, checkouts.edited(missing):
-        expected = collect(suite, "-k", suite.word)  # it warms __pycache__ too
-        if expected.exit_code:
-            raise Disagreement(f"plain pytest fails before any edit:\n{expected.output}")
-        return after_edits(suite, ScratchCache(Path(scratch)), expected, kinds, rounds)
-
-
-def main() -> int:
-    parser = suites.command_line("benchmarks.edits", __doc__, rounds=5)
-    parser.add_argument("--kind", action="append", choices=KINDS, help="default: all; implies --no-write")
-    page.add_option(parser)
-    options = parser.parse_args()
-    for index, suite in enumerate(suites.chosen(options)):
-        suite.prepare(sys.executable)
-        try:
-            lines = page.table({suite.name: measure(suite, options.kind or list(KINDS), options.rounds)})
-        except Disagreement as disagreement:
-            print(f"{suite.name}: {disagreement}", file=sys.stderr)
-            return 1
-        print(*lines[2 if index else 0 :], sep="\n", flush=True)
-        if not (options.kind or options.no_write):
-            page.write("edit", lines)
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        cache = ScratchCache(Path(scratch))
+        cache.start_from(suite.cache)
+        return _after_edits(suite, cache, expected, rounds)

@@ -17,6 +17,7 @@ from benchmarks.suites import Suite
 
 _COUNT = re.compile(r"(\d+) (passed|failed|skipped|deselected|xfailed|xpassed|error)")
 _OUTCOME = re.compile(r"(?m)^(\S.*?::.*?) (?:<- \S+ )?(PASSED|FAILED|SKIPPED|XFAIL|XPASS|ERROR)\b")
+_OF_A_WORKER = re.compile(r"(?m)^\[gw\d+\] \[ *\d+%\] ([A-Z]+) (.*?) *$")
 # A contender gets no further round once it has had this much.
 _ENOUGH_SECONDS = float(os.environ.get("BENCHMARK_SECONDS", 60))
 # A process inherits its parent's peak memory, so a small one starts it.
@@ -45,8 +46,12 @@ class Run:
     @property
     def outcomes(self) -> list[tuple[str, str]]:
         """What `-v` printed."""
-        is_verbose = "test session starts" in self.output[:200]
-        return _OUTCOME.findall(re.sub(r"0x[0-9a-f]{8,}", "0x", self.output)) if is_verbose else []
+        if "test session starts" not in self.output[:200]:
+            return []
+        text = re.sub(r"0x[0-9a-f]{8,}", "0x", self.output)
+        return sorted((test, outcome) for outcome, test in _OF_A_WORKER.findall(text)) or _OUTCOME.findall(
+            text
+        )
 
     @property
     def ids(self) -> list[str]:

@@ -38,7 +38,7 @@ def _fill(suite: Suite) -> None:
 
 
 @functools.cache
-def _plain_word_run(suite: Suite) -> Run:
+def plain_word_run(suite: Suite) -> Run:
     return word_run(suite)
 
 
@@ -65,7 +65,7 @@ def agreement(suite: Suite, rounds: int) -> Row:
 
 def word(suite: Suite, rounds: int) -> Row:
     """A real run with `-k`. `skim name` is `--skim-name` with an empty cache."""
-    expected = _plain_word_run(suite)
+    expected = plain_word_run(suite)
     _fill(suite)
     by_name = ["--skim-name", suite.word, "--cache-clear", "-o", "cache_dir=.pytest_cache/by-name"]
     contenders = {
@@ -95,7 +95,7 @@ def mark(suite: Suite, rounds: int) -> Row:
 
 def restore(suite: Suite, rounds: int) -> Row:
     """The first `-k` run with a cache from a checkout at another path."""
-    expected = _plain_word_run(suite)
+    expected = plain_word_run(suite)
     _fill(suite)
     with checkouts.other_checkout(suite) as other, checkouts.moved_away(suite) as first:
 
@@ -174,35 +174,28 @@ def full(suite: Suite, rounds: int) -> Row:
 def listing(suite: Suite, rounds: int) -> Row:
     """All ids. `skim records` has a new environment each time, and `skim edited` a new test in one file."""
     expected = suite.collection or collect(suite)
-    for _ in range(2):
-        list_ids(suite)
-    rtest = peers.environment(suite, "rtest")
+    list_ids(suite)
     contenders = {
-        "rtest": lambda: run(suite, "--collect-only", *suite.paths, module="rtest", env=rtest),
+        "pytest": lambda: collect(suite),
         "skim": lambda: list_ids(suite),
     }
-    runs = interleaved(rounds, contenders)
-    runs["rtest"].output = "\n".join(map(str.strip, filter(None, runs["rtest"].output.splitlines())))
+    runs = interleaved(rounds, contenders, begun={"pytest": expected})
     runs |= interleaved(
         rounds, {"skim records": lambda: list_ids(suite, env={"CI_JOB_ID": str(next(_serial))})}
     )
     judged(expected, runs)
-    name = _plain_word_run(suite).ids[0].partition("::")[0]
+    name = plain_word_run(suite).ids[0].partition("::")[0]
     with checkouts.kept(suite.repo / name) as source:
 
-        def after_edit(contender: Callable[[], Run]) -> Run:
+        def after_edit() -> Run:
             added = f"test_added_{next(_serial)}"
             (suite.repo / name).write_text(rewrites.with_function(source, added))
-            result = contender()
+            result = list_ids(suite)
             result.output = (
                 result.output.replace(f"{name}::{added}\n", "", 1) if added in result.output else ""
             )
             return result
 
-        edited = {
-            "that file": lambda: after_edit(lambda: run(suite, name, "--collect-only", "-q")),
-            "skim edited": lambda: after_edit(lambda: list_ids(suite)),
-        }
-        runs |= interleaved(rounds, edited)
+        runs |= interleaved(rounds, {"skim edited": after_edit})
     judged(expected, {"skim edited": runs["skim edited"]})
-    return runs | ratio(runs, "rtest", "skim") | ratio(runs, "skim edited", "that file")
+    return runs | ratio(runs, "pytest", "skim edited")

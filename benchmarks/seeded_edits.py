@@ -6,7 +6,6 @@ edit, which thus also meets the undoing of this one.
 
 from __future__ import annotations
 
-import contextlib
 import difflib
 import itertools
 import json
@@ -20,7 +19,7 @@ from typing import NamedTuple
 
 from benchmarks import checkouts, mutations, page, suites, warm
 from benchmarks.rows import Row
-from benchmarks.runs import Disagreement, Run, collect, imported_share, list_ids
+from benchmarks.runs import Disagreement, Run, collect, imported_share, list_ids, require_same, run
 from benchmarks.suites import Suite
 
 SELECTIONS = ["word", "mark", "list"]
@@ -32,10 +31,10 @@ class Answer(NamedTuple):
     ids: list[str]
 
     @classmethod
-    def of(cls, run: Run) -> Answer:
+    def of(cls, result: Run) -> Answer:
         # With no ids, a report of errors follows the first blank line at once, and may quote some.
-        lines = itertools.takewhile(bool, re.sub(r"0x[0-9a-f]{8,}", "0x", run.output).split("\n"))
-        return cls(run.exit_code, [line for line in lines if re.match(r"[^\s:]+::", line)])
+        lines = itertools.takewhile(bool, re.sub(r"0x[0-9a-f]{8,}", "0x", result.output).split("\n"))
+        return cls(result.exit_code, [line for line in lines if re.match(r"[^\s:]+::", line)])
 
 
 @dataclass
@@ -83,10 +82,10 @@ class Oracle:
             file.unlink(missing_ok=True)
         question = {"word": suite.word, "mark": suite.mark, **question}
         (self._folder / "question.json").write_text(json.dumps(question))
-        run = collect(suite, "-p", "three_answers", env={"THREE_ANSWERS": str(self._folder)})
+        result = collect(suite, "-p", "three_answers", env={"THREE_ANSWERS": str(self._folder)})
         written = {one: json.loads(file.read_text()) for one, file in files.items() if file.exists()}
         if not written:  # it ended before any selection, as it does for a broken conftest
-            return suite.word, dict.fromkeys(SELECTIONS, Answer.of(run))
+            return suite.word, dict.fromkeys(SELECTIONS, Answer.of(result))
         if len(written) < len(files):
             return suite.word, {one: self.real(one, suite.word) for one in SELECTIONS}
         return written["word"]["word"], {
@@ -122,9 +121,9 @@ def _difference(command: str, plain: Answer, skim: Answer) -> str:
     return "; ".join([counts, *details])
 
 
-def trials(suite: Suite, seed: str, indexes: Iterable[int], is_warm: bool = False) -> Iterator[Trial]:
+def trials(suite: Suite, seed: str, indexes: Iterable[int]) -> Iterator[Trial]:
     """The suite is as it was whenever this yields."""
-    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
+    with tempfile.TemporaryDirectory() as scratch:
         oracle, cache = Oracle(suite, Path(scratch)), checkouts.ScratchCache(Path(scratch))
         project = mutations.Project(suite.repo, oracle.survey, oracle.unedited["list"].ids, suite.mark)
 
@@ -136,33 +135,47 @@ def trials(suite: Suite, seed: str, indexes: Iterable[int], is_warm: bool = Fals
 
         collect(suite, "--skim", env=cache.env)
         for selection, expected in oracle.unedited.items():
-            command, run = skim(selection, suite.word)
-            if Answer.of(run) != expected:
-                raise Disagreement(f"before any edit, {_difference(command, expected, Answer.of(run))}")
-        if is_warm:
-            warm_process = stack.enter_context(warm.WarmProcess(suite, {"SKIM_CACHE_DIR": f"{scratch}/warm"}))
+            command, result = skim(selection, suite.word)
+            if Answer.of(result) != expected:
+                raise Disagreement(f"before any edit, {_difference(command, expected, Answer.of(result))}")
         for index in indexes:
             kind, texts = mutations.make(project, seed, index)
             diff = _diff(suite.repo, texts)
             cache.save()
-            if is_warm:
-                warm_process.run(*suite.paths, "--co", "-q", "-k", suite.word)
             with checkouts.edited(texts):
                 word, answers = oracle.answers([path.relative_to(suite.repo).as_posix() for path in texts])
                 trial = Trial(index, kind, diff, _effect(oracle.unedited, answers))
-                if is_warm:
-                    answer = Answer.of(warm_process.run(*suite.paths, "--co", "-q", "-k", word))
-                    if answer != answers["word"] and answer != (real := oracle.real("word", word)):
-                        trial.differences.append(_difference(f"skim pytest -k {word}", real, answer))
                 # The last one's cache goes on, so they take turns.
                 for selection in SELECTIONS[index % 3 :] + SELECTIONS[: index % 3]:
                     cache.restore()
-                    command, run = skim(selection, word)
-                    answer = Answer.of(run)
+                    command, result = skim(selection, word)
+                    answer = Answer.of(result)
                     if answer != answers[selection] and answer != (real := oracle.real(selection, word)):
                         trial.differences.append(_difference(command, real, answer))
-                    if selection == "word" and "skim: imported " in run.output:
-                        trial.imported = imported_share(run)
+                    if selection == "word" and "skim: imported " in result.output:
+                        trial.imported = imported_share(result)
+            yield trial
+
+
+def warm_trials(suite: Suite, seed: str, indexes: Iterable[int]) -> Iterator[Trial]:
+    """The tests really run, by a `skim pytest` that was warm before the edit, which keeps size and mtime."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        warm.WarmProcess(suite, {"SKIM_CACHE_DIR": f"{scratch}/cache"}) as process,
+    ):
+        oracle = Oracle(suite, Path(scratch))
+        project = mutations.Project(suite.repo, oracle.survey, oracle.unedited["list"].ids, suite.mark)
+        for index in indexes:
+            kind, texts = mutations.make(project, seed, index)
+            diff = _diff(suite.repo, texts)
+            with checkouts.edited_unseen(texts, lambda: process.run(*suite.paths, "-v", "-k", suite.word)):
+                word, answers = oracle.answers([path.relative_to(suite.repo).as_posix() for path in texts])
+                trial = Trial(index, kind, diff, _effect(oracle.unedited, answers))
+                words = *suite.paths, "-v", "-k", word
+                try:
+                    require_same(f"skim pytest -k {word}", run(suite, *words), process.run(*words))
+                except Disagreement as difference:
+                    trial.differences.append(str(difference))
             yield trial
 
 
@@ -181,7 +194,9 @@ def _row(done: list[Trial]) -> Row:
 def main() -> int:
     parser = suites.command_line("benchmarks.seeded_edits", __doc__, default="all real ones")
     parser.add_argument("-n", "--edits", type=int, default=200, help="over all suites; default: %(default)s")
-    parser.add_argument("--warm", action="store_true", help="also ask a `skim pytest` that was warm before")
+    parser.add_argument(
+        "--warm", action="store_true", help="ask a `skim pytest` that was warm before instead"
+    )
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--only",
@@ -200,7 +215,9 @@ def main() -> int:
             continue
         suite.prepare(sys.executable)
         try:
-            for trial in trials(suite, f"{options.seed} {suite.name}", indexes, options.warm):
+            for trial in (warm_trials if options.warm else trials)(
+                suite, f"{options.seed} {suite.name}", indexes
+            ):
                 done.setdefault(suite.name, []).append(trial)
                 verdict = "DIFFERENT" if trial.differences else "same"
                 print(f"{suite.name} {trial.index}: {verdict}, {trial.kind}, {trial.effect}", file=sys.stderr)

@@ -140,6 +140,15 @@ def test_answers_are_pytests_after_each_edit(suite, seed):
     assert not (wrong := "\n\n".join(str(trial) for trial in trials if trial.differences)), wrong
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", "1234")
+def test_a_warm_run_has_pytests_outcomes_after_each_edit(suite, seed):
+    trials = list(seeded_edits.warm_trials(suite, seed, range(50)))
+
+    assert 3 * sum(trial.effect != seeded_edits.NEITHER for trial in trials) >= len(trials)
+    assert not (wrong := "\n\n".join(str(trial) for trial in trials if trial.differences)), wrong
+
+
 def test_an_interrupted_edit_is_undone(suite):
     before = sources(suite)
     texts = {suite.repo / "depot/units.py": "", suite.repo / "depot/added.py": ""}
