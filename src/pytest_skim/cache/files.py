@@ -8,6 +8,7 @@ import stat
 import time
 from collections.abc import Callable
 
+from pytest_skim.cache.change_time import changed_ns
 from pytest_skim.cache.database import Store
 from pytest_skim.cache.hashes import digest_text
 
@@ -50,14 +51,15 @@ class FileHashes:
             if folder not in self._folders:
                 self._folders[folder] = self._store.get_json(_key(folder)) or {}
             slot = f"{derive.__name__} {name}"
-            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+            changed = changed_ns(path, status)
+            stamp = f"{status.st_size} {status.st_mtime_ns} {changed} {status.st_ino}"
             known = self._folders[folder].get(slot)
             if known is not None and known[0] == stamp:
                 return known[1]
             value = derive(path)
         except (OSError, ValueError):
             return MISSING
-        if time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _SETTLED_NS:
+        if time.time_ns() - max(status.st_mtime_ns, changed) > _SETTLED_NS:
             self._folders[folder][slot] = [stamp, value]
             self._changed.add(folder)
         return value

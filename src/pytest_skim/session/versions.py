@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 
+from pytest_skim.cache.change_time import changed_ns
 from pytest_skim.observe.observation import names_in
 from pytest_skim.records import inputs
 from pytest_skim.records.changes import OF_THE_STANDARD_LIBRARY
@@ -27,7 +28,8 @@ class VersionWriter:
         if path not in self._sources:
             workspace = self._workspace
             try:
-                has_changed = os.stat(workspace.places.local(path)).st_ctime_ns > workspace.started_ns
+                local = workspace.places.local(path)
+                has_changed = changed_ns(local, os.stat(local)) > workspace.started_ns
             except OSError:
                 has_changed = False
             if has_changed and path not in workspace.observer.watcher.written:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from pytest_skim.cache.change_time import changed_ns
 from pytest_skim.changed.model import LISTED, NAMED, RAN, SHARED, UNTRACED, Project, Run, Traces
 from pytest_skim.changed.tracing.mentions import dotted, mentions_of
 from pytest_skim.changed.tracing.tracer import Tracer
@@ -145,7 +146,7 @@ class ResultWriter:
             return workspace.inputs.steady_environment()
         if key.startswith((inputs.FILE, inputs.MODULE)):
             path = workspace.places.local(key.partition(":")[2])
-            if os.path.isfile(path) and os.stat(path).st_ctime_ns > workspace.started_ns:
+            if os.path.isfile(path) and changed_ns(path, os.stat(path)) > workspace.started_ns:
                 return CHANGED_DURING_RUN
         return workspace.inputs.value(key)
 
