@@ -5,23 +5,18 @@ from __future__ import annotations
 import os
 import sys
 
+from pytest_skim.warm import client
+
 
 def main(arguments: list[str]) -> int:
-    command, arguments = pytest_command(), ["--skim", *arguments]
-    if os.name != "posix":
-        import subprocess
-
-        return subprocess.call([*command, *arguments])
-    from pytest_skim.warm import client
-
-    exit_code = client.run(command, arguments)
-    return os.execv(command[0], [*command, *arguments]) if exit_code is None else exit_code
+    return client.run(pytest_command(), ["--skim", *arguments])
 
 
 def pytest_command() -> list[str]:
     """Started as `skim`, its pytest is `pytest`; with `-m`, it is `python -m pytest`."""
     flags = [word for word in sys.orig_argv[1 : -len(sys.argv)] if word != "-m"]
     script = os.path.join(os.path.dirname(sys.executable), "pytest")
-    if getattr(sys.modules["__main__"], "__spec__", None) is not None:
+    spec = getattr(sys.modules["__main__"], "__spec__", None)
+    if spec is not None and spec.name != "__main__":  # `skim.exe` is run as a zip file, which has a spec
         return [sys.executable, *flags, "-m", "pytest"]
     return [sys.executable, *flags, *([script] if os.path.isfile(script) else ["-P", "-m", "pytest"])]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 from typing import Any
 
 from pytest_skim.cli import CHECK_FAILED, OK
@@ -21,7 +20,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print the status as JSON")
     options = parser.parse_args(arguments)
     try:
-        status = _ask(options.action) if os.name == "posix" else None
+        status = _ask(options.action)
     except OSError as error:
         parser.exit(CHECK_FAILED, printable(f"skim: every run is cold, as {error}") + "\n")
     if options.json:
@@ -34,8 +33,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _ask(action: str) -> Any:
-    from pytest_skim.warm.address import Address
-    from pytest_skim.warm.client import PATIENCE_SECONDS
+    from pytest_skim.warm.client import PATIENCE_SECONDS, Address
 
     address = Address()
     try:

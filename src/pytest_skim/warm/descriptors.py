@@ -54,6 +54,10 @@ class Descriptors:
                     return "a socket is open" if stat.S_ISSOCK(mode) else "a pipe or an event loop is open"
         return "it prints to both stdout and stderr" if all(self._output) else ""
 
+    def in_folder(self) -> contextlib.AbstractContextManager[None]:
+        """Only on Windows does a standby wait elsewhere."""
+        return contextlib.nullcontext()
+
     def unshare(self) -> None:
         """Call after a fork. Copies share their position, and capture's files their content."""
         for numbers in self._files.values():

@@ -110,18 +110,25 @@ class Files:
                 if content is None or content != self._contents[path]:
                     why = "changed" if not content or path in self.exact else swap(path)
                     if why or _content(path) != content:
-                        yield f"{os.path.relpath(path)} {why or 'is being edited'}"
+                        yield f"{shown(path)} {why or 'is being edited'}"
                         continue
                 self.stamps[path], self._contents[path] = _settled(now), content or ""
         for path, (then, ask, entries) in self._folders.items():
             if (now := stamp(path)) != then:
                 if ask() != entries:
-                    yield f"the folder {os.path.relpath(path)} has other entries"
+                    yield f"the folder {shown(path)} has other entries"
                     continue
                 self._folders[path] = _settled(now), ask, entries
         for (path, probe), answer in self._probes.items():
             if probe(path) != answer:
-                yield f"{os.path.relpath(path)} appeared, went or is something else now"
+                yield f"{shown(path)} appeared, went or is something else now"
+
+
+def shown(path: str) -> str:
+    try:
+        return os.path.relpath(path)
+    except ValueError:  # on another drive
+        return path
 
 
 def _settled(one: Stamp) -> Stamp:

@@ -39,6 +39,10 @@ class Line:
     def close(self) -> None:
         self._socket.close()
 
+    def close_descriptors(self) -> None:
+        for descriptor in self.descriptors:
+            os.close(descriptor)
+
     def send(self, *message: Any, descriptors: Sequence[int] = ()) -> None:
         body = marshal.dumps(message)
         numbers = b"".join(number.to_bytes(_INT, sys.byteorder) for number in descriptors)

@@ -4,33 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
-import subprocess
-import termios
+import sys
 import time
-import tty
 
-from pytest_skim.warm.line import Line
 from pytest_skim.warm.request import STALE, Request
+
+if sys.platform == "win32":
+    from pytest_skim.warm.windows import background
+    from pytest_skim.warm.windows.line import Line
+else:
+    from pytest_skim.warm import background
+    from pytest_skim.warm.line import Line
 
 _PATIENCE_SECONDS = 3
 _START = "import sys; sys.flags.safe_path or sys.path.pop(0); import pytest_skim.warm.paused as p; p.main()"
-
-
-def kill_group(pid: int) -> None:
-    with contextlib.suppress(OSError):
-        os.killpg(pid, signal.SIGKILL)
-
-
-def _stand_in(descriptor: int, size: tuple[int, int] | None) -> tuple[int, int]:
-    """For a standard descriptor until a client brings its own: the end to use, and the other."""
-    if size is None:
-        reader, writer = os.pipe()
-        return (writer, reader) if descriptor else (reader, writer)
-    master, terminal = os.openpty()
-    tty.setraw(terminal)
-    termios.tcsetwinsize(terminal, size[::-1])
-    return terminal, master
 
 
 class Stage:
@@ -44,23 +31,8 @@ class Stage:
         self._standby: Line | None = None
         self._standby_pid = 0
         self.line, far = Line.pair()
-        own, others = zip(*map(_stand_in, range(3), request.terminals), strict=True)
         python = request.command[: -2 if request.is_module else -1]
-        try:
-            self.process = subprocess.Popen(
-                [*python, "-c", _START, str(far)],
-                stdin=own[0],
-                stdout=own[1],
-                stderr=own[2],
-                pass_fds=(far, *others),
-                cwd=request.folder,
-                env=request.variables,
-                umask=request.umask,
-                start_new_session=True,
-            )
-        finally:
-            for descriptor in (far, *own, *others):
-                os.close(descriptor)
+        self.process, others = background.start([*python, "-c", _START, str(far)], request, far)
         self.line.send(name, tuple(request), others)
 
     def ready(self, forks: bool, megabytes: int) -> None:
@@ -99,4 +71,4 @@ class Stage:
         for line in filter(None, (self.line, self._standby)):
             line.close()
         for pid in filter(None, {self._standby_pid, self.process.returncode is None and self.process.pid}):
-            kill_group(pid)
+            background.kill(pid)

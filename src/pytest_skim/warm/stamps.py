@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import time
 
+from pytest_skim.cache.change_time import changed_ns
+
 Stamp = tuple[int, int, int, int] | None
 _stat = os.stat  # it is intercepted later
 _TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
@@ -15,7 +17,7 @@ def stamp(path: str) -> Stamp:
         status = _stat(path)
     except (OSError, ValueError):
         return None
-    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+    return changed_ns(path, status), status.st_mtime_ns, status.st_size, status.st_ino
 
 
 def is_settled(one: Stamp, since_ns: int | None = None) -> bool:

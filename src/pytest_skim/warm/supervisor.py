@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import os
-import select
-import signal
-import socket
-import subprocess
 import sys
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pytest_skim.warm.line import Line
 from pytest_skim.warm.request import AGAIN, FITS, PLUGINS, PROJECT, READY, STALE, Request
-from pytest_skim.warm.stages import Stage, kill_group
+from pytest_skim.warm.stages import Stage
 from pytest_skim.warm.stamps import Stamp, stamp
+
+if sys.platform == "win32":
+    from pytest_skim.warm.windows import background
+    from pytest_skim.warm.windows.line import Line
+else:
+    from pytest_skim.warm import background
+    from pytest_skim.warm.line import Line
 
 _IDLE_SECONDS, _START_UP_SECONDS = 1800, 300
 _MOST = {PROJECT: 3, PLUGINS: 1}
 _ATTEMPTS = 3
-_PR_SET_CHILD_SUBREAPER = 36
 
 
 class Run(NamedTuple):
@@ -46,11 +47,10 @@ def _kind(name: str, request: Request) -> tuple[object, ...]:
 
 
 class Supervisor:
-    def __init__(self, listener: socket.socket, path: str, project: str) -> None:
-        self._listener, self._path, self._project = listener, path, project
+    def __init__(self, post: background.Post, project: str) -> None:
+        self._post, self._project = post, project
         self._stages: list[Stage] = []  # the most recently used first
         self._runs: dict[int, Run] = {}  # by pid
-        self._children: dict[int, subprocess.Popen[bytes]] = {}
         self._refusals: dict[tuple[object, ...], Refusal] = {}
         self._last_cold = self._last_stage = ""
         self._started = self._used = time.monotonic()
@@ -58,26 +58,16 @@ class Supervisor:
         self._is_stopping = False
 
     def serve(self) -> None:
-        woken, waker = socket.socketpair()
-        waker.setblocking(False)
-        signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)
-        # Whatever the first client's shell ignored, a run does not.
-        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
-            signal.signal(number, lambda *_: None)
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         while self._runs or not self._is_stopping:
             clients = {run.client: pid for pid, run in self._runs.items() if run.client}
             stages = {stage.line: stage for stage in self._stages}
-            sources: list[Any] = [woken, *clients, *stages, *([] if self._is_stopping else [self._listener])]
             has_cold_runs = len(clients) < len(self._runs)  # their end sends no signal
-            for source in select.select(sources, [], [], 0.02 if has_cold_runs else 1)[0]:
-                if source is woken:
-                    woken.recv(4096)
-                elif source is self._listener:
+            for source in self._post.wait([*clients, *stages], 0.02 if has_cold_runs else 1):
+                if source is None:
                     self._look_around()
                     self._accept()
                 elif source in clients and clients[source] in self._runs:  # the client was killed
-                    kill_group(pid := clients[source])
+                    background.kill(pid := clients[source])
                     self._runs[pid] = self._runs[pid]._replace(client=None)
                     source.close()
                 elif stages.get(source) in self._stages:
@@ -88,34 +78,26 @@ class Supervisor:
         """Runs that have begun go on to their end."""
         if not self._is_stopping:
             self._is_stopping = True
-            for path in (self._path, self._path + ".lock"):
-                with contextlib.suppress(OSError):
-                    os.unlink(path)
+            self._post.close()
             for stage in list(self._stages):
                 self._drop(stage)
 
     def _look_around(self) -> None:
-        with contextlib.suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                pid, exit_code = ended[0], os.waitstatus_to_exitcode(ended[1])
-                if child := self._children.pop(pid, None):
-                    child.returncode = exit_code
-                self._finish(pid, exit_code)
+        for pid, exit_code in self._post.ended():
+            self._finish(pid, exit_code)
         for pid in [pid for pid, run in self._runs.items() if run.stage is None]:
-            try:
-                os.kill(pid, 0)
-            except OSError:
+            if not background.is_alive(pid):
                 self._finish(pid, 0)
         now = time.monotonic()
         for stage in [one for one in self._stages if not one.is_ready]:
             if now - stage.started > _START_UP_SECONDS:
                 self._refuse(stage, Refusal("the start-up does not end", {}))
         is_idle = not self._runs and now - self._used > (self._idle_seconds or _IDLE_SECONDS)
-        if is_idle or not (os.path.isdir(self._project) and os.path.exists(self._path)):
+        if is_idle or not (os.path.isdir(self._project) and self._post.can_be_found()):
             self.stop()
 
     def _accept(self) -> None:
-        client = Line(self._listener.accept()[0].detach())
+        client = self._post.accept()
         with contextlib.suppress(OSError, EOFError):
             verb, *details = client.receive(1)
             if verb == "run" and self._start(client, Request(**details[0]), details[1]):
@@ -143,8 +125,7 @@ class Supervisor:
             self._runs[pid] = Run(request, stage, client)
             with contextlib.suppress(OSError):
                 standby.send(descriptors=client.descriptors)
-            for descriptor in client.descriptors:
-                os.close(descriptor)
+            client.close_descriptors()
         return True
 
     def _choose(self, request: Request) -> Stage | None:
@@ -190,7 +171,7 @@ class Supervisor:
             self._drop(stage)
         with contextlib.suppress(OSError):  # as when its folder is gone
             self._stages.insert(0, stage := Stage(name, request, attempt))
-            self._children[stage.process.pid] = stage.process
+            self._post.children[stage.process.pid] = stage.process
 
     def _hear(self, stage: Stage) -> None:
         try:
@@ -243,12 +224,7 @@ class Supervisor:
 
 def main() -> None:
     descriptor, path, project = sys.argv[1:]
-    os.chdir("/")
-    if sys.platform == "linux":  # a standby outlives the process that it was forked from
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    supervisor = Supervisor(socket.socket(fileno=int(descriptor)), path, project)
+    supervisor = Supervisor(background.Post(int(descriptor), path), project)
     try:
         supervisor.serve()
     finally:

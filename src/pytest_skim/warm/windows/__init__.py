@@ -1,0 +1,1 @@
+"""The Windows counterparts of the modules of the same names in `warm`."""
