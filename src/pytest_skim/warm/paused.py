@@ -5,18 +5,23 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
-import resource
 import runpy
 import sys
 import warnings
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from pytest_skim.warm.descriptors import Descriptors
 from pytest_skim.warm.heap import Heap
-from pytest_skim.warm.line import Line
+from pytest_skim.warm.memory import peak_megabytes
 from pytest_skim.warm.request import AGAIN, FITS, PLUGINS, READY, REFUSED, Request
 from pytest_skim.warm.stamps import stamp
 from pytest_skim.warm.start_up import StartUp, is_project_file
+
+if sys.platform == "win32":
+    from pytest_skim.warm.windows.descriptors import Descriptors
+    from pytest_skim.warm.windows.line import Line
+else:
+    from pytest_skim.warm.descriptors import Descriptors
+    from pytest_skim.warm.line import Line
 
 if TYPE_CHECKING:
     import pytest
@@ -99,6 +104,9 @@ class Paused:
         for name, flag in _NOT_IN_THE_BACKGROUND.items():
             if getattr(config.known_args_namespace, name, None):
                 self._refuse(f"{flag} is given")
+        is_in_a_console = sys.platform == "win32" and any(self._request.terminals)
+        if is_in_a_console and vars(config.known_args_namespace).get("capture") != "fd":
+            self._refuse("without capture, the conftests would set up another console")
 
         def may_run(argv: list[str], folder: str) -> object:
             workspace: Any = getattr(config.pluginmanager.get_plugin("skim-run"), "workspace", None)
@@ -145,14 +153,15 @@ class Paused:
         self._start_up.seeds.before_fork()
         self._heap.freeze()
         self._start_up.listen(["gc.get_objects", "gc.get_referrers"], self._heap.looked_at)
-        forks, peak = _can_fork(self._request), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        self._line.send(READY, forks, peak >> (20 if sys.platform == "darwin" else 10))
+        forks = _can_fork(self._request)
+        self._line.send(READY, forks, peak_megabytes())
         if forks:
             self._fork_standbys(proof)
         self._start_up.seeds.renew()
         # A request that fits is followed by the client's descriptors.
         while message := self._line.receive():
-            answer, why = proof.check(Request(*message[0]))
+            with self._descriptors.in_folder():
+                answer, why = proof.check(Request(*message[0]))
             self._line.send(answer, why)
         if answer != FITS or len(self._line.descriptors) != 3:
             raise EOFError

@@ -19,6 +19,7 @@ from pytest_skim.records import inputs
 from pytest_skim.records.model import Import
 from pytest_skim.session.workspace import Workspace
 from pytest_skim.warm.arguments import Arguments
+from pytest_skim.warm.files import shown
 from pytest_skim.warm.request import FITS, OTHER, STALE, Request
 from pytest_skim.warm.start_up import StartUp, is_project_file
 from pytest_skim.warm.swap import Swaps
@@ -51,13 +52,13 @@ class Proof:
         start_up, manager = self._start_up, self._config.pluginmanager
         if threads := [one.name for one in threading.enumerate() if one is not threading.main_thread()]:
             return f"the thread {threads[0]} is running after the start-up"
-        if signal.getitimer(signal.ITIMER_REAL)[0]:
+        if sys.platform != "win32" and signal.getitimer(signal.ITIMER_REAL)[0]:
             return "an alarm is set during the start-up"
         if is_coverage_measured():
             return "coverage is measured from the start"
         for path, size in start_up.appended.items():
             if os.path.getsize(path) != size:
-                return f"the start-up writes {os.path.relpath(path)}"
+                return f"the start-up writes {shown(path)}"
         plugins = {getattr(plugin, "__name__", "") for plugin in manager.get_plugins()}
         for module in start_up.seeds.drawn_by():
             if module in plugins or is_project_file(getattr(sys.modules.get(module), "__file__", "<")):

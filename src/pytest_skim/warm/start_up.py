@@ -16,17 +16,19 @@ from pytest_skim.compat.tracing import function_starts
 from pytest_skim.observe import interceptors
 from pytest_skim.observe.observer import READ_HEADERS
 from pytest_skim.observe.watch import IMPORT_MACHINERY, METADATA, wants_numbers
-from pytest_skim.warm.files import Files
+from pytest_skim.warm.files import Files, shown
 from pytest_skim.warm.seeds import Seeds
 from pytest_skim.warm.stamps import stamp
 
-_PASSING_ON = ("pytest_skim.observe.interceptors", "pathlib", "genericpath", "posixpath", "os", "glob")
+_PASSING_ON = ("pytest_skim.observe.interceptors", "pathlib", "genericpath", os.path.__name__, "os", "glob")
 _ALSO_PASSING_ON = ("collections.abc", "_collections_abc", "contextlib", "subprocess")
 _PLUMBING = sys.stdlib_module_names | {"diskcache"}
+_NULL = os.path.abspath(os.devnull)
 _LINE_NUMBERS = frozenset({"f_lineno", "tb_lineno"})
 _CHANGES = ("remove", "rename", "rmdir", "symlink", "link", "chmod", "chown", "truncate", "utime")
 _FORBIDDEN = {
     **dict.fromkeys(["os.system", "os.exec", "os.spawn", "os.fork", "os.forkpty"], "starts a process"),
+    **dict.fromkeys(["os.startfile", "winreg.SetValue", "winreg.DeleteValue"], "changes the system"),
     **dict.fromkeys(["socket.connect", "socket.sendto", "socket.getaddrinfo"], "uses the network"),
     **dict.fromkeys(["builtins.input", "builtins.breakpoint"], "asks for input"),
 }
@@ -141,7 +143,7 @@ class StartUp:
         if not _is_skims(frame):
             files = [one.f_code.co_filename for one in _callers(frame)]
             culprit = next(filter(is_project_file, files), files[-1])
-            self._refuse(f"{os.path.relpath(culprit)} {what} during the start-up")
+            self._refuse(f"{shown(culprit)} {what} during the start-up")
 
     def _started(self, frame: FrameType, code: CodeType) -> bool:
         self.ran.setdefault(code.co_filename, set()).add(code.co_qualname)
@@ -169,15 +171,13 @@ class StartUp:
         if not isinstance(path, str | bytes | os.PathLike):
             return ""
         full = os.path.abspath(os.fsdecode(path))
-        if (
-            "__pycache__" in full
-            or full.startswith(("/proc/", "/sys/"))
-            or full in (os.devnull, "/dev/urandom")
-        ):
+        if "__pycache__" in full or full.startswith(("/proc/", "/sys/")) or full in (_NULL, "/dev/urandom"):
             return ""
         is_scratch = any(
             one.f_code.co_name in ("TemporaryFile", "_get_default_tempdir") for one in _callers(frame)
         )
+        # On Windows, capture's `TemporaryFile` goes by another name.
+        is_scratch = is_scratch or (os.name == "nt" and _asker(frame) == "_pytest.capture")
         return "" if is_scratch or _is_skims(frame) else full
 
     def _opened(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
@@ -191,13 +191,13 @@ class StartUp:
             self.appended[path] = os.path.getsize(path)
             self.files.probed(path, by_identity=True)
         elif flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT) or path.startswith("/dev/"):
-            self._forbidden(f"writes {os.path.relpath(path)}", frame)
+            self._forbidden(f"writes {shown(path)}", frame)
         else:
             self.files.read(path)
 
     def _changed(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         if path := self._path(frame, arguments[0]):
-            self._forbidden(f"changes {os.path.relpath(path)}", frame)
+            self._forbidden(f"changes {shown(path)}", frame)
 
     def _made_folder(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         if (path := self._path(frame, arguments[0])) and os.path.isdir(path):
