@@ -85,6 +85,6 @@ class Warm:
 
 def keep_size_and_mtime(path, old, new):
     before = path.stat()
-    path.write_text(path.read_text().replace(old, new))
+    path.write_bytes(path.read_bytes().replace(old.encode(), new.encode()))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert path.stat().st_size == before.st_size

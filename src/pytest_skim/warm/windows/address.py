@@ -13,7 +13,7 @@ import zlib
 assert sys.platform == "win32"
 
 from pytest_skim.warm.project import project_folder
-from pytest_skim.warm.windows.api import checked, kernel
+from pytest_skim.warm.windows.api import birth, checked, kernel, kill
 from pytest_skim.warm.windows.line import Line, dial
 from pytest_skim.warm.windows.security import identity, private, require_own
 
@@ -36,10 +36,13 @@ class Sign:
         self._memory = mmap.mmap(-1, _SIGN_BYTES, name)
 
     def read(self) -> tuple[int, str]:
-        return int.from_bytes(self._memory[:4]), self._memory[4:].rstrip(b"\0").decode()
+        """The pid and the pipe, unless that process has ended."""
+        text = self._memory[:]
+        pid, born, pipe = int.from_bytes(text[:4]), int.from_bytes(text[4:12]), text[12:].rstrip(b"\0")
+        return (pid, pipe.decode()) if born and birth(pid) == born else (0, "")
 
     def write(self, pid: int, pipe: str) -> None:
-        self._memory[:] = (pid.to_bytes(4) + pipe.encode()).ljust(_SIGN_BYTES, b"\0")
+        self._memory[:] = (pid.to_bytes(4) + birth(pid).to_bytes(8) + pipe.encode()).ljust(_SIGN_BYTES, b"\0")
 
 
 def _shows_every_change(folder: str) -> bool:
@@ -79,5 +82,5 @@ class Address:
 
     def kill_supervisor(self) -> None:
         """For one that does not answer. Its paused processes end when they find it gone."""
-        if self._pid:
-            os.kill(self._pid, 1)
+        if self._pid and self.sign.read()[0] == self._pid:
+            kill(self._pid)

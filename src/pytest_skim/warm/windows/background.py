@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 assert sys.platform == "win32"
 
 from pytest_skim.warm.request import Request
+from pytest_skim.warm.windows import api
 from pytest_skim.warm.windows.address import Sign
 from pytest_skim.warm.windows.api import READ_WRITE, checked, is_signalled, kernel
 from pytest_skim.warm.windows.launch import launch
@@ -26,18 +27,12 @@ _MOST_HANDLES = 60  # in one wait
 
 
 def is_alive(pid: int) -> bool:
-    try:
-        handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid)
-    except OSError:
-        return False
-    has_ended = is_signalled(handle)
-    _winapi.CloseHandle(handle)
-    return not has_ended
+    return bool(api.birth(pid))
 
 
 def kill(pid: int) -> None:
     with contextlib.suppress(OSError):
-        os.kill(pid, 1)
+        api.kill(pid)
 
 
 def _screen(columns: int, lines: int) -> int:

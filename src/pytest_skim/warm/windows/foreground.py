@@ -13,6 +13,7 @@ assert sys.platform == "win32"
 
 from pytest_skim.warm.windows.address import Address
 from pytest_skim.warm.windows.api import ELSEWHERE, NOT_TAKEN, is_console
+from pytest_skim.warm.windows.api import kill as kill
 from pytest_skim.warm.windows.line import listen, new_name
 
 
@@ -48,10 +49,6 @@ def pass_signals_to(pid: int) -> None:
     """The run joins this console, and so gets Ctrl-C by itself."""
     _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid)  # while this is open, `kill` cannot hit another
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-def kill(pid: int) -> None:
-    os.kill(pid, 1)
 
 
 def end_with(exit_code: int) -> int | None:
