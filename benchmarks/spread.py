@@ -9,11 +9,12 @@ import re
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import peers
 from benchmarks.rows import Row, judged, ratio, share
-from benchmarks.runs import Disagreement, Run, collect, interleaved, median, megabytes, require_same, run
+from benchmarks.runs import Disagreement, Run, collect, interleaved, median, megabytes, run
 from benchmarks.suites import Suite
 
 SHARDS = range(1, 9)
@@ -38,36 +39,33 @@ def _require_each_once(what: str, expected: Run, ids: list[str]) -> None:
         )
 
 
+def _all_shards(suite: Suite, expected: Run, cache: Callable[[], dict[str, str]]) -> tuple[Run, Run]:
+    """The slowest of them, and their sum."""
+    shards = [collect(suite, _shard(number), env=cache()) for number in SHARDS]
+    _require_each_once("shards", expected, [test for one in shards for test in one.ids])
+    seconds, modules = sum(one.seconds for one in shards), sum(one.modules for one in shards)
+    whole = Run(seconds, max(one.peak_mb for one in shards), 0, "", modules, correct=1)
+    return max(shards, key=lambda one: one.seconds), whole
+
+
 def shard(suite: Suite, rounds: int) -> Row:
-    """The collection of one shard in 8. skim's is its slowest, and `skim all` sums its 8."""
+    """The collection of one shard in 8. skim's is its slowest, and `all` sums its 8."""
     expected = suite.collection = suite.collection or collect(suite)
     split = peers.environment(suite, "pytest-split")
-    with tempfile.TemporaryDirectory() as scratch:
-        caches = {number: _empty_cache_in(scratch) for number in SHARDS}
-        shards = {number: collect(suite, _shard(number), env=caches[number]) for number in SHARDS}
-        _require_each_once("shards", expected, [test for one in shards.values() for test in one.ids])
-        slowest = max(SHARDS, key=lambda number: shards[number].seconds)
-        contenders = {
-            "pytest": lambda: collect(suite),
-            "pytest-split": lambda: collect(suite, f"--splits={len(SHARDS)}", "--group=1", env=split),
-            "skim": lambda: collect(suite, _shard(slowest), env=_empty_cache_in(scratch)),
-            "skim cached": lambda: collect(suite, _shard(slowest), env=caches[slowest]),
-        }
-        runs = interleaved(rounds, contenders, begun={"pytest": expected})
+    collect(suite, "--skim", "-k", suite.word)  # fills the cache, unless it is
+    contenders = {
+        "pytest": lambda: collect(suite),
+        "pytest-split": lambda: collect(suite, f"--splits={len(SHARDS)}", "--group=1", env=split),
+    }
+    runs = interleaved(rounds, contenders, begun={"pytest": expected})
     runs["pytest-split"].output = _SPLIT_NOTE.sub("", runs["pytest-split"].output).lstrip()
-    for name in ("skim", "skim cached"):
-        require_same(f"{name}, against the shard's first run", shards[slowest], runs[name])
+    with tempfile.TemporaryDirectory() as scratch:
+        runs["skim"], cold = _all_shards(suite, expected, lambda: _empty_cache_in(scratch))
+    runs["skim cached"], cached = _all_shards(suite, expected, dict)
     for result in runs.values():
         result.correct = share(result.ids, expected.ids)
-    runs["skim all"] = Run(
-        sum(one.seconds for one in shards.values()),
-        max(one.peak_mb for one in shards.values()),
-        exit_code=0,
-        output="",
-        modules=sum(one.modules for one in shards.values()),
-        correct=1,
-    )
-    return runs | ratio(runs, "pytest-split", "skim") | ratio(runs, "skim all", "pytest")
+    runs |= {"all": cold, "all cached": cached}
+    return runs | ratio(runs, "all", "pytest") | ratio(runs, "all cached", "pytest")
 
 
 def _dry_run(suite: Suite, cache: dict[str, str], *arguments: str) -> tuple[Run, Run]:
