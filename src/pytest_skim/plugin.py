@@ -48,7 +48,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     ini("skim_always", "Globs of test files that are always imported.", type="args")
     ini("skim_cache_dir", "Where skim keeps its cache. Default: inside pytest's cache folder.")
     number: Any = "int" if pytest.version_tuple >= (8, 4) else "string"
-    ini("skim_cache_limit", "The size limit of skim's cache, in MB. Default: 256.", type=number, default=256)
+    limit = "The size limit of skim's cache, in MB. Default: 256, or 8 for every 1,000 test files."
+    ini("skim_cache_limit", limit, type=number, default=256)
     ini("skim_commands", "Globs of read-only commands that skim may run again.", type="linelist")
     ini("skim_ignore_inputs", "Globs of paths, variables and programs that cannot change tests.", type="args")
     ini("skim_with_coverage", "Skip files even under a coverage threshold.", type="bool", default=False)

@@ -40,11 +40,13 @@ def source_text(source: bytes) -> str:
     return io.TextIOWrapper(io.BytesIO(source), source_encoding(source), "replace").read()
 
 
-def read_text(path: str) -> str:
-    """All of a Python file as text, or nothing if it is not one."""
-    if not path.endswith(".py"):
-        return ""
+def text_or_nothing(source: bytes | None) -> str:
     try:
-        return source_text(read_whole(path) or b"")
+        return source_text(source or b"")
     except (SyntaxError, ValueError, LookupError):
         return ""
+
+
+def read_text(path: str) -> str:
+    """All of a Python file as text, or nothing if it is not one."""
+    return text_or_nothing(read_whole(path)) if path.endswith(".py") else ""

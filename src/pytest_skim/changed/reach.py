@@ -16,7 +16,7 @@ import pytest
 from pytest_skim import SAVED_VARIABLE
 from pytest_skim.cache.files import MISSING
 from pytest_skim.cache.hashes import digest
-from pytest_skim.cache.source import read_whole, source_text
+from pytest_skim.cache.source import read_whole, text_or_nothing
 from pytest_skim.changed.diff import Diff, contents_before, read_diff
 from pytest_skim.changed.graph import ADVICE, Chains, Everything, GraphRule
 from pytest_skim.changed.rules import Rules
@@ -160,7 +160,7 @@ class _Change:
         for_all |= self._in_repository(map(sys.modules.get, early))
         ways = {file: f"it is mapped from {shown[source]}, which changed" for file, source in mapped.items()}
         ways |= dict.fromkeys(set(self._changed) - set(modules), "it changed")
-        before = {file: _text(self._before[file]) for file in modules}
+        before = {file: text_or_nothing(self._before[file]) for file in modules}
         return GraphRule(graph, shown, is_named, for_all).chains(before, ways)
 
     def _installed_fixtures(self, plugins: Iterable[object]) -> Iterable[str]:
@@ -173,10 +173,3 @@ class _Change:
     def _in_repository(self, modules: Iterable[object]) -> set[str]:
         paths = filter(None, (location_of(module).file for module in modules))
         return {file_name(os.path.realpath(path), self._diff.top) for path in paths} & self._diff.files
-
-
-def _text(content: bytes | None) -> str:
-    try:
-        return source_text(content or b"")
-    except (SyntaxError, ValueError, LookupError):
-        return ""

@@ -10,13 +10,13 @@ from typing import Any
 
 from pytest_skim.compat.bytecode import is_function
 from pytest_skim.compat.identity import address
+from pytest_skim.compat.tracing import SPARE_TOOLS
 
 # Where multiprocessing hands work to another process. Not every way to start one raises an audit event.
 HAND_OVERS = {
     ("multiprocessing.process", "BaseProcess.start"),
     ("multiprocessing.reduction", "ForkingPickler.dumps"),
 }
-_TOOLS = (4, 3)
 _USE_OWN_VARIABLES = frozenset({"locals", "vars", "exec", "eval"})
 
 Handler = Callable[[FrameType], bool]  # returns whether it wants to hear of the next one too
@@ -98,7 +98,7 @@ class Starts:
 
 
 def starts_for(discovered: Callable[[FrameType, CodeType], bool]) -> Starts:
-    if sys.version_info >= (3, 12) and not any(map(sys.monitoring.get_tool, _TOOLS)):
+    if sys.version_info >= (3, 12) and not any(map(sys.monitoring.get_tool, SPARE_TOOLS)):
         return _Monitoring(discovered)
     return _Tracing(discovered)
 
@@ -113,7 +113,7 @@ class _Monitoring(Starts):
         super().__init__(discovered)
         api: Any = vars(sys)["monitoring"]
         self._api, self._set, self._disable = api, api.set_local_events, api.DISABLE
-        self._of_all, self._tool = _TOOLS
+        self._of_all, self._tool = SPARE_TOOLS
         self._starting = api.events.PY_START | api.events.PY_RESUME
         self._ending = api.events.PY_RETURN | api.events.PY_YIELD
         api.use_tool_id(self._of_all, "skim")
@@ -184,7 +184,7 @@ class _Monitoring(Starts):
                 self._set(self._tool, code, 0)
             self._register(None, None, None)
             self._api.register_callback(self._of_all, self._api.events.PY_UNWIND, None)
-            for tool in _TOOLS:
+            for tool in SPARE_TOOLS:
                 self._api.free_tool_id(tool)
         super().close()
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from pytest_skim.compat.identity import address
 
 # Debuggers, coverage and profilers have 0 to 2, and optimizers 5.
-_SPARE_TOOLS = (4, 3)
+SPARE_TOOLS = (4, 3)
 _UNTRACED = ("_pytest.", "pluggy.", "pytest_skim.", "importlib._bootstrap", "_frozen_importlib")
 _NOTHING = contextlib.nullcontext()
 
@@ -54,7 +54,7 @@ class Tracer:
 
 def tracer_for(listener: Listener) -> Tracer:
     if sys.version_info >= (3, 12):
-        tool = next((tool for tool in _SPARE_TOOLS if sys.monitoring.get_tool(tool) is None), None)
+        tool = next((tool for tool in SPARE_TOOLS if sys.monitoring.get_tool(tool) is None), None)
         if tool is not None:
             return _Monitoring(listener, tool)
     if sys.gettrace() is None or sys.getprofile() is None:
@@ -66,7 +66,7 @@ def tracer_for(listener: Listener) -> Tracer:
 def function_starts(report: Callable[[FrameType, CodeType], bool]) -> Iterator[None]:
     """Beside a `Tracer`, and in any code. `report` returns whether it wants to hear of the function again."""
     if sys.version_info >= (3, 12):
-        api, tool = sys.monitoring, _SPARE_TOOLS[-1]
+        api, tool = sys.monitoring, SPARE_TOOLS[-1]
         api.use_tool_id(tool, "skim warm")
         api.register_callback(
             tool, api.events.PY_START, lambda code, _: report(sys._getframe(1), code) or api.DISABLE

@@ -101,10 +101,6 @@ def _relative(path: str | Path, root: Path) -> str:
         return str(path)
 
 
-def file_of(test_id: str) -> str:
-    return test_id.partition("::")[0]
-
-
 def name_of(test_id: str) -> str:
     return test_id.partition("::")[2]
 

@@ -7,11 +7,11 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from pytest_skim.guard.audit.collection import file_of
 from pytest_skim.guard.audit.patterns import enclosing
 from pytest_skim.guard.audit.project import Project
 from pytest_skim.guard.findings import Code, Finding, Place
 from pytest_skim.scan.outline import Definition
+from pytest_skim.sharding.names import file_of
 from pytest_skim.userfiles import counted, some_of
 
 

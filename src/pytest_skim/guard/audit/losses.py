@@ -6,11 +6,11 @@ import collections
 from typing import NamedTuple
 
 from pytest_skim.guard.audit.checks import Audit
-from pytest_skim.guard.audit.collection import file_of
 from pytest_skim.guard.audit.inventory import RUNS, SKIP, XFAIL, Inventory
 from pytest_skim.guard.audit.reasons import Explainer
 from pytest_skim.guard.audit.renames import find_successors
 from pytest_skim.guard.findings import Code, Finding, Place
+from pytest_skim.sharding.names import file_of
 from pytest_skim.userfiles import counted, some_of
 
 _VERBS = {Code.TEST_LOST: "lost", Code.NEWLY_SKIPPED: "newly skipped", Code.NEWLY_XFAILED: "newly xfailed"}

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pytest_skim.guard.audit.checks import Audit
-from pytest_skim.guard.audit.collection import file_of, function_of, name_of
+from pytest_skim.guard.audit.collection import function_of, name_of
 from pytest_skim.guard.audit.inventory import Inventory, portable, portable_ids
 from pytest_skim.guard.findings import Finding, Place
+from pytest_skim.sharding.names import file_of
 
 
 class Reason(NamedTuple):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import collections
 from collections.abc import Callable, Hashable
 
-from pytest_skim.guard.audit.collection import file_of, function_of, name_of
+from pytest_skim.guard.audit.collection import function_of, name_of
 from pytest_skim.guard.audit.inventory import Inventory
+from pytest_skim.sharding.names import file_of
 
 
 def find_successors(gone: list[str], added: list[str], old: Inventory, new: Inventory) -> dict[str, str]:
