@@ -305,3 +305,38 @@ def test_missing_durations_are_a_usage_error(project, imports):
 
     assert (result.exit_code, result.ran) == (4, [])
     assert "cannot read" in result.output and "Traceback" not in result.output
+
+
+ADD = "ALL = ['old']\ndef add(kind): ALL.append(kind)\n"
+DETOURS = {
+    "metaclass": (
+        "ALL = []\nclass Meta(type):\n    def __init__(cls, name, *_): ALL.append(name)\nclass Base(metaclass=Meta): pass",
+        "import kinds\nclass Own(kinds.Base): pass",
+    ),
+    "subclass": (
+        "ALL = []\nclass Base:\n    def __init_subclass__(cls): ALL.append(cls.__name__)\nclass Mid(Base): pass",
+        "from kinds import Mid\nclass Own(Mid): pass",
+    ),
+    "variable": (
+        "ALL = ('old',)\ndef add(kind):\n    global ALL\n    ALL += (kind,)",
+        "from kinds import add\nadd('own')",
+    ),
+    "alias": (ADD, "from api import plug\nplug('own')"),
+    "wrapper": (ADD, "import api\napi.install('own')"),
+    "by name": (ADD, "import importlib\nimportlib.import_module('ex' + 'tra')"),
+}
+
+
+@pytest.mark.parametrize("way", DETOURS)
+def test_a_shard_without_records_finds_what_fills_its_registry_by_a_detour(project, way):
+    kinds, own = DETOURS[way]
+    project.write(
+        kinds=kinds,
+        own=own,
+        api="from kinds import add as plug\ndef install(kind): plug(kind)",
+        extra="import kinds\nkinds.add('extra')",
+        test_a="import own\ndef test_a(): pass" + " " * 60,
+        test_b="import kinds, pytest\n@pytest.mark.parametrize('kind', kinds.ALL)\ndef test_b(kind): pass",
+    )
+
+    assert together(run_shards(project, 2)) == in_any_order(project.plain())

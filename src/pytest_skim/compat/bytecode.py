@@ -41,6 +41,8 @@ _JUMPS = frozenset({*opcode.hasjrel, *opcode.hasjabs})
 _BRANCHES = _starting("POP_JUMP", "JUMP_IF", "PUSH_EXC_INFO")
 _STORES = STORE_ATTRIBUTE | STORE_ITEM | STORE_GLOBAL | operations("STORE_DEREF")
 _STORE_VARIABLE = operations("STORE_NAME", "STORE_GLOBAL", "STORE_FAST", "STORE_DEREF")
+_STORE_LOCAL = operations("STORE_FAST", "STORE_DEREF", "STORE_FAST_LOAD_FAST")
+_PLAIN_CALL = operations("CALL")
 _IN_AN_IMPORT = _STORE_VARIABLE | operations("IMPORT_FROM", "SWAP", "POP_TOP")
 _SUBSCRIPT = operations("BINARY_SUBSCR") or operations("BINARY_OP")
 _RETURN = operations("RETURN_VALUE")
@@ -57,6 +59,7 @@ _SHIFTS = {
     opcode.opmap["IMPORT_NAME"]: 2 if hasattr(sys, "get_lazy_imports") else 0,
 }
 _FUNCTION_FLAG = 0x1  # CO_OPTIMIZED
+_STARRED = 0x4 | 0x8  # CO_VARARGS and CO_VARKEYWORDS
 
 
 class Dotted(NamedTuple):
@@ -194,6 +197,42 @@ class Instructions:
         results = map(self.before, self.find(_RETURN) if keeps else ())
         return any(self.operations[index] not in CONSTANT for index in results)
 
+    def stores_by_its_arguments(self) -> bool:
+        """Whether all that it uses have a say in where it stores. If not, its first caller's serve all."""
+        code = self.code
+        count = code.co_argcount + code.co_kwonlyargcount + (code.co_flags & _STARRED).bit_count()
+        used = {one.names[0] for index in self.find(_LOCAL | _PAIR) for one in self._variables(index)}
+        keys: list[str] = []
+        for index in self.find(STORE_ITEM | STORE_ATTRIBUTE):
+            keys += self._variables_behind(index, 2 if self.operations[index] in STORE_ITEM else 1)
+        for index in self.find(GLOBAL | ATTRIBUTE):
+            places = {"setdefault": 1, "setattr": 2}.get(self.name(index), 0)
+            arguments = (self.call_arguments(index) or []) if places else []
+            keys += (one.names[0] for one in arguments[:places] if isinstance(one, Dotted))
+        sources: dict[str, set[str]] = {}
+        for index in self.find(_STORE_LOCAL):
+            number = self.argument(index) >> 4 * (self.operations[index] in _PAIR)
+            sources.setdefault(self._local_names()[number], set()).update(self._variables_behind(index, 1))
+        for key in keys:
+            keys += sources.pop(key, ())
+        return used.intersection(code.co_varnames[:count]) <= {*keys, "self", "cls"}
+
+    def _variables_behind(self, end: int, values: int) -> list[str]:
+        """Those in the expressions that leave this many values just before `end`."""
+        start = self.start_of(end, values)
+        steps = [index for index in range(start, end) if self.operations[index] not in _PADDING]
+        found = [one.names[0] for index in steps for one in self._variables(index)]
+        is_half = self.operations[start] in _PAIR and sum(map(self._stack_effect, steps)) > values
+        return found[is_half:]
+
+    def calls_without_arguments(self) -> Iterator[tuple[int, Dotted]]:
+        """What is called, and the instruction that loads it."""
+        for call in self.find(_PLAIN_CALL):
+            last = self.before(call)
+            last = self.before(last) if self.operations[last] in _NULL else last
+            if not self.argument(call) and (callee := self.ending_at(last)):
+                yield last, callee
+
     def assigned(self, operations: frozenset[int]) -> frozenset[str]:
         """The names of the attributes or the global variables that it sets."""
         return frozenset(map(self.name, self.find(operations)))
@@ -202,6 +241,16 @@ class Instructions:
         """Into an object, itself or by a method such as `append`."""
         is_dropped = (self.is_discarded_call(self.before(index)) for index in self.find(DISCARD))
         return self.has(_STORES) or "setdefault" in self.code.co_names or any(is_dropped)
+
+    def may_change(self, name: str) -> bool:
+        """What has this name: by setting it or its items, or by a method whose result it drops."""
+        if name in self.assigned(STORE_GLOBAL | STORE_ATTRIBUTE):
+            return True
+        for index in self.find(STORE_ITEM | STORE_ATTRIBUTE | DISCARD):
+            start = self.start_of(index, 2 if self.operations[index] in STORE_ITEM else 1)
+            if (subject := self.starting_at(start)) and name in subject.names:
+                return True
+        return "setdefault" in self.code.co_names
 
     def uses_first_constant(self) -> bool:
         return any(self.argument(index) == 0 for index in self.find(_WITH_CONSTANT))

@@ -7,14 +7,14 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pytest_skim.compat.bytecode import with_nested
 from pytest_skim.compat.identity import address
 from pytest_skim.observe import objects
 from pytest_skim.observe.observation import Observation, names_in
 from pytest_skim.records.changes import describe_holder
-from pytest_skim.records.model import GROWN, SUBCLASSED, Holder
+from pytest_skim.records.model import COUNTED, GROWN, SUBCLASSED, Holder
 from pytest_skim.session.files import File
 from pytest_skim.session.skipper import Skipper
+from pytest_skim.sharding.writers import Writers
 
 # What top-level statements and those in their blocks call, index, decorate with or inherit from.
 _STATEMENT = re.compile(
@@ -22,12 +22,14 @@ _STATEMENT = re.compile(
     r"|\n(?:for|if|with|try)\b.*(?:\n[ \t].*)+"
 )
 _WORD = re.compile(r"\w+")
+_ANY_MODULE = frozenset({"import_module", "__import__"})
 
 
 class _Unimported(NamedTuple):
     file: File  # that would have imported it
     module: str
-    words: frozenset[str]
+    words: frozenset[str]  # of its statements
+    text: str  # unless it is a test file
 
 
 class Registries:
@@ -36,42 +38,56 @@ class Registries:
     def __init__(self, skipper: Skipper) -> None:
         self._skipper, self._workspace = skipper, skipper.workspace
         self._unimported: list[_Unimported] = []
-        self._users: dict[tuple[str, str], set[str]] = {}
+        self._writers = Writers(self._workspace.observer.code, self._workspace.modules.loaded)
+        self._known: dict[tuple[str, str], tuple[int, set[str]]] = {}  # with the number of modules then
 
     def __bool__(self) -> bool:
         return bool(self._unimported)
 
     def note(self, file: File, module: str, text: str) -> None:
-        if words := frozenset(_WORD.findall("".join(_STATEMENT.findall(text)))):
-            self._unimported.append(_Unimported(file, module, words))
+        words = frozenset(_WORD.findall("".join(_STATEMENT.findall(text))))
+        if words or module != file.module_name:
+            self._unimported.append(_Unimported(file, module, words, text * (module != file.module_name)))
 
     def missed_by(self, file: File, seen: Observation) -> str:
         """Call just after its collection."""
         names = {*seen.names, *names_in(function for function in seen.functions if function.path)}
         changed: dict[Holder, str] = {}
-        ways = {*self._ways_to_fill(seen), *self._bases(names)}
-        for suspect in [one for one in self._unimported if not ways.isdisjoint(one.words)]:
-            self._unimported.remove(suspect)
-            if not suspect.file.is_imported and suspect.module not in sys.modules:
-                holders = self._skipper.effects.of_importing(suspect.file, suspect.module)
-                changed.update(dict.fromkeys(holders, suspect.file.name))
+        state, bases = set(self._state_used(seen, names)), set(self._bases(names))
+        while suspects := self._suspects(state, bases):  # each may have another way to fill it
+            for suspect in suspects:
+                self._unimported.remove(suspect)
+                if not suspect.file.is_imported and suspect.module not in sys.modules:
+                    holders = self._skipper.effects.of_importing(suspect.file, suspect.module)
+                    changed.update(dict.fromkeys(holders, suspect.file.name))
         for holder, culprit in changed.items():
-            if holder.name in names and (holder.owner if holder.kind == GROWN else holder.kind == SUBCLASSED):
+            is_used = (holder.owner, holder.name) in state or (holder.kind == GROWN and holder.owner)
+            if holder.name in names and holder.kind != COUNTED and (is_used or holder.kind == SUBCLASSED):
                 what = describe_holder(holder, lambda path: self._workspace.modules.loaded.get(path, path))
                 return f"{file.name} uses {what}, which {culprit} changes"
         return ""
 
-    def _ways_to_fill(self, seen: Observation) -> Iterator[str]:
-        """The names of the project's objects that it looked at, and of the functions beside them that do."""
+    def _state_used(self, seen: Observation, names: set[str]) -> Iterator[tuple[str, str]]:
+        """The project's objects that it looked at, and the variables that it named and a function sets."""
         observer = self._workspace.observer
         for root in seen.looked_at:
             root.settle_owner(observer.names)
-            name, owner = root.name, root.owner
-            if (name, owner) not in self._users:
-                codes = with_nested(observer.code[owner])[1:] if owner in observer.code else []
-                users = (code.co_qualname.partition(".")[0] for code in codes if name in code.co_names)
-                self._users[name, owner] = {name, *users}
-            yield from self._users[name, owner]
+            yield root.owner, root.name
+        in_hand = {observer.names.of_module(sys.modules.get(name)) for name in seen.imports}
+        for path in in_hand.union(function.path for function in seen.functions) - {"", seen.path}:
+            yield from ((path, name) for name in self._writers.rebound(path) & names)
+
+    def _suspects(self, state: set[tuple[str, str]], bases: set[str]) -> list[_Unimported]:
+        """Modules that use a way to change these as they load, and helpers that may pass one on."""
+        ways, writers, count = set(bases), set[str](), len(self._workspace.modules.loaded)
+        for key in state:
+            if self._known.get(key, (0,))[0] != count:
+                self._known[key] = count, self._writers.of(*key)
+            ways.update([key[1]], (code.co_qualname.partition(".")[0] for code in self._writers.users(*key)))
+            writers |= self._known[key][1]
+        ways |= writers | (_ANY_MODULE if ways else set())
+        passing = re.compile(rf"\b(?:{'|'.join(map(re.escape, writers))})\b" if writers else "(?!)")
+        return [one for one in self._unimported if not ways.isdisjoint(one.words) or passing.search(one.text)]
 
     def _bases(self, names: set[str]) -> Iterator[str]:
         """The names of the project's classes whose subclasses it asked for, and of those subclasses."""
