@@ -352,3 +352,20 @@ def test_a_file_in_a_folder_that_had_none_is_found(project):
     assert len(project.lists_alike().ids) == 2
     project.write({"app/static/css/conftest.py": "raise RuntimeError"})
     assert project.agree("-k", "test_a").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("statement", "text"),
+    [
+        ("items[:] = {item.name: item for item in items}.values()", "def test_peel(): pass"),
+        ("items.sort(key=lambda item: item.location[1])", "def test_slice(): pass"),
+    ],
+)
+def test_a_hook_that_compares_tests_of_different_files(fruit, statement, text):
+    fruit.write(conftest=f"def pytest_collection_modifyitems(items): {statement}")
+    fruit.write(test_pear="\ndef test_slice(): pass", test_fig="def test_dry(): pass")
+    fruit.write(test_apple="\ndef test_peel(): pass")
+    fruit.skim_list()
+    fruit.write(test_pear=text)
+
+    fruit.lists_alike()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pytest
 
 from pytest_skim.compat.collection import named_paths
-from pytest_skim.listing.hooks import may_collect_any_file
+from pytest_skim.listing.hooks import Hooks, may_collect_any_file
 from pytest_skim.plan.verdict import Reason
 from pytest_skim.records import inputs
 from pytest_skim.records.edits import TOP_LEVEL
@@ -55,6 +55,7 @@ def conditions_of(
         ran.setdefault(path, set()).add(TOP_LEVEL)
     modules = {path: [recorder.versions.source_of(path), *sorted(ran[path])] for path in sorted(ran) if path}
     read = {*other_files, *(file.path for file in files if file.record and file.record.is_surveyed)}
+    read.update(file.path for file in (files if Hooks(workspace).may_sort_by_line else ()))
     folders = {
         *walked,
         *(folder for folder in workspace.locator.listed if _holds_project_code(folder, places)),

@@ -20,6 +20,7 @@ class Hooks:
         hooks = ItemHooks(workspace)
         self.before_selection, self.after_selection = hooks.changes()
         self.are_untried = hooks.are_untried
+        self.may_sort_by_line = hooks.sorts_in_its_own_way()
 
 
 def _implementations(workspace: Workspace, *names: str) -> list[pluggy.HookImpl]:

@@ -112,6 +112,10 @@ class Worker(Observer):
             return []
         changed = order.changed_keys(self._earlier, filter(None, map(entry_of, files)))
         changed.update(file.key for file in files if file.items and file.record is None)
+        if self._hooks_so_far().may_sort_by_line:
+            changed.update(
+                file.key for file in files if file.record and file.record.source != file.source_hash
+            )
         needed = changed | order.neighbours(self._earlier, changed, {file.key: file.turn for file in files})
         return [file for file in files if file.key in needed]
 

@@ -178,7 +178,7 @@ class Experiment:
         if whole.added != {number: self._really_added[number] for number in self._really_shown or ()}:
             return Findings(_BY_OTHERS)
         if self._real and not agrees(everything, _PADDING):
-            return Findings("marks or cuts the tests by their position")
+            return Findings("marks or cuts the tests by their position, or by their namesakes")
         files = [list(run) for _, run in itertools.groupby(everything, lambda n: self._real[n].path)]
         halves = [[number for file in files[start::2] for number in file] for start in (0, 1)]
         deadline = time.monotonic() + _SECONDS_FOR_SINGLE_FILES
@@ -213,9 +213,11 @@ class Experiment:
         padding: Sequence[pytest.Item] = (),
         kept: Sequence[int] | None = None,
     ) -> _Trial:
-        """The tests of `padding` come first, and deselection leaves those in `kept`."""
-        tests = compat.copies([*padding, *(self._pristine[n] for n in numbers)])
-        number_of = dict(zip(map(address, tests), [*[_PAD] * len(padding), *numbers], strict=True))
+        """The tests of `padding` come first, and a twin of the last follows. Deselection leaves `kept`."""
+        twin = list(numbers[-1:]) if len(padding) > 1 else []
+        tests = compat.copies([*padding, *(self._pristine[n] for n in (*numbers, *twin))])
+        places = [*[_PAD] * len(padding), *numbers, *[_PAD] * len(twin)]
+        number_of = dict(zip(map(address, tests), places, strict=True))
         items, shown, added = _Noting(tests), list[_Row](), dict[int, set[str]]()
         references, before, is_held = list(map(sys.getrefcount, tests)), Changes.NONE, False
 

@@ -97,6 +97,9 @@ class ItemHooks:
         after = Changes.REORDERS if is_open else Changes(found.after)
         return max([before, *(one.before for one in known)]), max([after, *(one.after for one in known)])
 
+    def sorts_in_its_own_way(self) -> bool:
+        return bool(self.unknown) and self._found.before >= Changes.SORTS
+
     def learn(self, new: Findings, files: int, is_afresh: bool) -> bool:
         """Returns whether the hooks did something that earlier experiments had not seen.
 
