@@ -459,3 +459,131 @@ def test_a_modules_names_are_followed_through_sys_modules_and_either_side_of_or(
     project.write(library=LIBRARY + "def fresh(): pass")
 
     assert project.agree("-k", "fresh").test_files == {"test_there.py", "test_either.py"}
+
+
+LOAD = "def load(): return open('data.txt').read().split()\n"
+READ_ONCE = {
+    "lazy object": (
+        f"from django.utils.functional import SimpleLazyObject\n{LOAD}rows = SimpleLazyObject(load)",
+        "list(library.rows)",
+    ),
+    "lazy object of a library's function": (
+        "import pathlib\nfrom django.utils.functional import SimpleLazyObject\n"
+        "text = SimpleLazyObject(pathlib.Path('data' + '.txt'.lower()).read_text)",
+        "[str(library.text)]",
+    ),
+    "renamed": (f"import functools\n{LOAD}rows = functools.cache(load)", "library.rows()"),
+    "in a class": (
+        f"import functools\n{LOAD}class Store: rows = staticmethod(functools.cache(load))",
+        "library.Store.rows()",
+    ),
+    "in an instance": (
+        "import functools\nclass Store:\n    def __init__(self): self.rows = functools.lru_cache(self._load)\n"
+        "    def _load(self): return open('data.txt').read().split()\nstore = Store()",
+        "library.store.rows()",
+    ),
+}
+
+
+@pytest.mark.parametrize("way", READ_ONCE)
+def test_a_file_inherits_what_a_cache_read_under_any_name(project, way):
+    library, expression = READ_ONCE[way]
+    project.write({"data.txt": "old"}, library=library, **readers(first=expression, second=expression))
+    project.skim()
+    project.write({"data.txt": "new"})
+
+    assert len(project.agree("-k", "new").ran) == 2
+
+
+FIRST_CALLER = {
+    "table": "_all = {}\ndef get(mode, key=1):\n    if key not in _all: _all[key] = mode\n    return _all[key]",
+    "variable": "_it = None\ndef get(mode):\n    global _it\n    if _it is None: _it = mode\n    return _it",
+    "setdefault": "_all = {}\ndef get(mode): return _all.setdefault('mode', mode)",
+}
+
+
+@pytest.mark.parametrize("way", FIRST_CALLER)
+def test_what_the_first_caller_decides_is_an_effect(project, way):
+    project.write(library=FIRST_CALLER[way], test_a="import library\nMODE = library.get('old')")
+    project.write(test_run="import library\ndef test_run(): assert library.get('own') == 'old'")
+    project.write(test_z=CASES.format("", "[library.get('own')]"))
+    project.skim()
+
+    assert project.agree("-k", "run").exit_code == 0
+    project.write(test_a="import library\nMODE = library.get('new')")
+    assert len(project.agree("-k", "new").ran) == 1
+
+
+KEPT_LISTS = {
+    "cache": "import functools\n@functools.cache\ndef kinds(): return ['old']\n",
+    "renamed cache": "import functools\nkinds = functools.cache(lambda: ['old'])\n",
+    "variable": "_it = None\ndef kinds():\n    global _it\n    if _it is None: _it = ['old']\n    return _it\n",
+}
+
+
+@pytest.mark.parametrize("use", ["library.kinds().append('new')", "X = library.add('new')"])
+@pytest.mark.parametrize("way", KEPT_LISTS)
+def test_a_change_to_what_a_cache_has_just_given_is_an_effect(project, way, use):
+    project.write(library=KEPT_LISTS[way] + "def add(kind): return kinds().append(kind)", test_a="")
+    project.write(**readers(z="library.kinds()"))
+    project.skim()
+    project.write(test_a=f"import library\n{use}")
+
+    assert len(project.agree("-k", "new").ran) == 1
+
+
+@pytest.mark.parametrize("lender", ["test_a", "conftest"])
+@pytest.mark.parametrize(("package", "name"), [("shop", "shop.prices.RATE"), ("xml", "xml.sax.parse")])
+def test_a_file_fails_once_nobody_imports_the_submodule_that_it_uses(fruit, lender, package, name):
+    fruit.write({"shop/__init__.py": "", "shop/prices.py": "RATE = 1"})
+    fruit.write(**{lender: f"import {name.rpartition('.')[0]}"}, test_z=f"import {package}\nX = {name}")
+    fruit.skim()
+    assert "test_z.py" not in fruit.agree("-k", "peel").imported
+
+    fruit.write(**{lender: ""})
+
+    assert fruit.agree("-k", "peel").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "newest",
+    [
+        "max(os.scandir('data'), key=lambda entry: entry.stat().st_mtime).name",
+        "max(['data/old', 'data/new'], key=os.path.getmtime)",
+    ],
+)
+def test_the_age_of_files_is_an_input_where_code_asks_for_it(project, newest):
+    project.write({"data/old": "", "data/new": ""}, library="", **readers(age=("import os", f"[{newest}]")))
+    os.utime(project.root / "data/new", (1, 1))
+    project.skim()
+    assert not project.agree("-k", "new").test_files
+
+    os.utime(project.root / "data/old", (0, 0))
+
+    assert len(project.agree("-k", "new").ran) == 1
+
+
+RENAMED_CLOCKS = {
+    "dataclass": "@dataclasses.dataclass\nclass Event: at: float = dataclasses.field(default_factory=time.time)\n"
+    "def read(): return Event().at",
+    "import": "from time import time as seconds\ndef read(): return seconds()",
+    "default": "def read(clock=datetime.datetime.now): return clock()",
+    "attribute": "class Watch:\n    def __init__(self): self.clock = time.time\n"
+    "    def read(self): return self.clock()\nread = Watch().read",
+    "top level": "read = functools.partial(datetime.datetime.now, datetime.UTC)",
+    "local": "def read():\n    clock = time.time\n    return clock()",
+    "compiled": "import pydantic\nclass Event(pydantic.BaseModel):\n"
+    "    at: datetime.datetime = pydantic.Field(default_factory=datetime.datetime.now)\nread = Event",
+}
+
+
+def test_the_clock_is_seen_under_any_name(fruit):
+    for number, text in enumerate(RENAMED_CLOCKS.values()):
+        fruit.write({f"clock_{number}.py": f"import dataclasses, datetime, functools, time\n{text}"})
+        fruit.write({f"test_reads_{number}.py": f"import clock_{number}\nNOW = clock_{number}.read()"})
+        fruit.write({f"test_idle_{number}.py": f"import clock_{number}\nLATER = clock_{number}.read"})
+    fruit.skim()
+
+    imported = fruit.agree("-k", "peel").test_files
+
+    assert imported == {"test_apple.py", *(f"test_reads_{n}.py" for n in range(len(RENAMED_CLOCKS)))}

@@ -15,6 +15,7 @@ from pytest_skim.compat.identity import address
 SPARE_TOOLS = (4, 3)
 _UNTRACED = ("_pytest.", "pluggy.", "pytest_skim.", "importlib._bootstrap", "_frozen_importlib")
 _NOTHING = contextlib.nullcontext()
+RESULT = -2  # among offsets, asks for what the function first returns
 
 
 class Listener(Protocol):
@@ -23,6 +24,9 @@ class Listener(Protocol):
 
     def reached(self, frame: FrameType, code: CodeType, offset: int) -> bool:
         """The instruction is about to run. Returns whether it wants to hear of it again."""
+
+    def gave(self, code: CodeType, result: object) -> None:
+        """The function is about to return."""
 
     def returned(self, frame: FrameType, code: CodeType) -> None:
         """Called in place of `reached`, where instructions cannot be traced."""
@@ -104,6 +108,7 @@ class _Monitoring(Tracer):
         self._api.use_tool_id(tool, "skim")
         self._api.register_callback(tool, self._api.events.PY_START, self._start)
         self._api.register_callback(tool, self._api.events.INSTRUCTION, self._instruction)
+        self._api.register_callback(tool, self._api.events.PY_RETURN, self._return)
         self._api.set_events(tool, self._api.events.PY_START)
 
     def _start(self, code: CodeType, offset: int) -> object:
@@ -112,7 +117,14 @@ class _Monitoring(Tracer):
             is_traced = not str(frame.f_globals.get("__name__")).startswith(_UNTRACED)
             if is_traced and (offsets := self._listener.started(frame, code)):
                 self._instrumented[address(code)] = code, offsets
-                self._api.set_local_events(self._tool, code, self._api.events.INSTRUCTION)
+                events, results = self._api.events, RESULT in offsets
+                wanted = events.PY_RETURN * results | events.INSTRUCTION * (len(offsets) > results)
+                self._api.set_local_events(self._tool, code, wanted)
+        return self._disable
+
+    def _return(self, code: CodeType, offset: int, result: object) -> object:
+        if self._is_on:
+            self._listener.gave(code, result)
         return self._disable
 
     def _instruction(self, code: CodeType, offset: int) -> object:
@@ -130,7 +142,7 @@ class _Monitoring(Tracer):
         for code, _ in self._instrumented.values():
             self._api.set_local_events(self._tool, code, 0)
         self._instrumented.clear()
-        for event in (self._api.events.PY_START, self._api.events.INSTRUCTION):
+        for event in (self._api.events.PY_START, self._api.events.INSTRUCTION, self._api.events.PY_RETURN):
             self._api.register_callback(self._tool, event, None)
         self._api.free_tool_id(self._tool)
 
@@ -203,18 +215,26 @@ class _Tracing(Tracer):
             return None
         code, reached = frame.f_code, self._listener.reached
 
-        def step(frame: FrameType, event: str, _: object) -> None:
+        def step(frame: FrameType, event: str, result: object) -> None:
+            if event == "return":
+                self._give(code, offsets, result)
             is_wanted = event == "opcode" and frame.f_lasti in offsets and self._is_on
             if is_wanted and not reached(frame, code, frame.f_lasti):
                 offsets.discard(frame.f_lasti)
 
-        frame.f_trace_lines, frame.f_trace_opcodes = False, True
+        frame.f_trace_lines, frame.f_trace_opcodes = False, len(offsets) > (RESULT in offsets)
         return step
 
-    def _profile(self, frame: FrameType, event: str, _: object) -> None:
+    def _give(self, code: CodeType, offsets: set[int], result: object) -> None:
+        if RESULT in offsets and self._is_on:
+            offsets.discard(RESULT)
+            self._listener.gave(code, result)
+
+    def _profile(self, frame: FrameType, event: str, result: object) -> None:
         if not self._is_on:
             sys.setprofile(None)
         elif event == "call":
             self._wanted(frame)
-        elif event == "return" and self._wanted(frame):
+        elif event == "return" and (offsets := self._wanted(frame)):
+            self._give(frame.f_code, offsets, result)
             self._listener.returned(frame, frame.f_code)

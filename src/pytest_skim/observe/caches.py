@@ -7,7 +7,8 @@ from collections.abc import Container, Iterable
 
 from pytest_skim.compat.bytecode import is_function
 from pytest_skim.observe.objects import CACHED, Namespaces
-from pytest_skim.observe.observation import Function, Observation, names_in
+from pytest_skim.observe.observation import Function, Kept, Observation, names_in
+from pytest_skim.observe.watch import UNWATCHABLE
 from pytest_skim.records import inputs
 from pytest_skim.records.model import ITS_USERS, Import, Trace
 from pytest_skim.records.validity import Validity
@@ -22,35 +23,38 @@ class Caches:
         self._fillers = fillers
         self._mentioned: dict[str, frozenset[str]] = {}
 
-    def filled_by(self, seen: Observation) -> dict[str, str]:
-        """What may have run as each was filled. What was read from outside meanwhile, the stack has shown."""
+    def filled_by(self, seen: Observation, kept: Kept) -> dict[str, str]:
+        """What may have run as each was filled, and what was read from outside meanwhile."""
         functions = [function for function in seen.functions if function.path and is_function(function.code)]
         for name, value in list((seen.namespace or {}).items()):
             if type(value) is CACHED and value.__module__ == seen.name and value.cache_info().misses:
                 seen.function_caches[name] = value.__wrapped__
+        names = {*seen.fills, *seen.function_caches, *(f.code.co_name for f in functions if f.is_cached)}
+        readers = [function for function in seen.functions if function.key in kept] if names else []
         fills = {}
-        for name in sorted(
-            {*seen.fills, *seen.function_caches, *(f.code.co_name for f in functions if f.is_cached)}
-        ):
-            inner, label = (
-                getattr(seen.function_caches.get(name), "__code__", None),
-                f"the cached value of {name}",
-            )
+        for name in sorted(names):
+            inner = getattr(seen.function_caches.get(name), "__code__", None)
             start = [
                 f
                 for f in functions
-                if f.code is inner or f.code.co_name == name or (name in f.names and f.may_fill_a_cache)
+                if f.code is inner
+                or f.code.co_name == name
+                or (name in f.names and f.may_fill_a_cache)
+                or name in seen.called_back.get(f, ())
             ]
-            if start:
-                trace = self._trace(seen, _called_from(start, functions))
-                fills[name] = self._parts.put(Import(name=label, trace=trace, horizon=ITS_USERS))
-            elif name in seen.function_caches:  # around a library's function, under another name
-                read = {
-                    key: now
-                    for key, now in seen.inputs.items()
-                    if not key.startswith((inputs.TOP, inputs.ENTRY))
-                }
-                fills[name] = self._parts.put(Import(name=label, inputs=read))
+            keepers = (f for f in readers if f in start or (not f.path and name in f.code.co_names))
+            read = {key for function in keepers for key in kept[function.key][2]}
+            if not start and name in seen.function_caches:  # around a library's function, under another name
+                read.update(key for key in seen.inputs if not key.startswith((inputs.TOP, inputs.ENTRY)))
+            if start or read:
+                filler = Import(
+                    name=f"the cached value of {name}",
+                    trace=self._trace(seen, _called_from(start, functions)) if start else "",
+                    inputs={key: seen.inputs[key] for key in sorted(read & seen.inputs.keys())},
+                    unwatchable=seen.unwatchable if UNWATCHABLE + seen.unwatchable in read else "",
+                    horizon=ITS_USERS,
+                )
+                fills[name] = self._parts.put(filler)
         return fills
 
     def _trace(self, seen: Observation, functions: list[Function]) -> str:

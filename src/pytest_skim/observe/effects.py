@@ -90,6 +90,21 @@ class Effects:
             for root in self._within(module, function.lookups, set()):
                 self._state.watch(root)
 
+    def watch_result(self, name: str, value: object, seen: Observation) -> None:
+        """A cache's new entry is first seen when the import ends, with all that its caller has done to it."""
+        kind = type(value)
+        is_state = issubclass(kind, list | dict | set) or (self._names.behind(kind) and is_watchable(value))
+        has_finaliser = objects.class_attribute(kind, "__del__") is not UNKNOWN  # it must not come later
+        if is_state and not has_finaliser and not objects.is_class(value) and not self._state.known(value):
+            seen.results.append(Root(value, "", name))
+
+    def _judge_result(self, result: Root, seen: Observation) -> None:
+        found = result.differences()
+        for root in [root for root in seen.roots if root.holds(result.value)] if found else ():
+            known = {address(one.changed) for one in seen.differences}
+            for difference in (one for one in found if root.owner and address(one.changed) not in known):
+                self._judge(difference._replace(root=root), seen)
+
     def _roots_of(self, function: Function, is_own: bool) -> Iterator[Root]:
         namespace, code = function.namespace, function.code
         module = sys.modules.get(namespace.get("__name__"))  # type: ignore[arg-type]
@@ -224,6 +239,8 @@ class Effects:
             self._add(seen, _OF_THE_PROCESS, name)
         for difference in seen.differences:
             self._judge(difference, seen)
+        for result in seen.results:
+            self._judge_result(result, seen)
         for along, change in seen.changed:
             self._judge_statement(along, change, seen)
         if configured := sorted(f.code.co_name for f in seen.functions if _configures_logging(f)):
@@ -244,7 +261,7 @@ class Effects:
             if function.path and not bytecode.is_function(code) and "<locals>" in code.co_qualname:
                 self._add(seen, Holder(SUBCLASSED, "", ANY_SUBCLASSES), code.co_qualname)
         seen.looked_at = [root for root in seen.roots if root.owner and root.name]
-        seen.differences, seen.changed, seen.roots = [], [], {}
+        seen.differences, seen.changed, seen.results, seen.roots = [], [], [], {}
 
     def _judge(self, difference: Difference, seen: Observation) -> None:
         root, name, host, old, new, changed = difference
@@ -265,7 +282,9 @@ class Effects:
         names |= self._first_names_in(root, root.value, changed)
         if not is_replaced and self._is_cache(difference, seen):
             seen.fills.update(one for one in names if root.owner and not one.startswith("__"))
-            if root.owner and seen.changed and is_watchable(new):  # a statement may have changed it since
+            if (
+                root.owner and (seen.changed or seen.results) and is_watchable(new)
+            ):  # it may have changed since
                 seen.roots[self._state.root(new, root.owner, name)] = None
             return
         kind = REBOUND if is_attribute and old is not UNKNOWN else GROWN
@@ -308,7 +327,7 @@ class Effects:
         users = [f for f in seen.functions if name in f.names or (host is None and name == root.name)]
         if root.owner and any(f.namespace is seen.namespace and name in f.code.co_names for f in users):
             return _is_cached_function(root.value)
-        return any(function.may_fill_a_cache and function not in seen.for_effect for function in users)
+        return any(function.keeps_as_a_cache_does and function not in seen.for_effect for function in users)
 
     def _has_own_definition(self, value: Any, seen: Observation, depth: int = 3) -> bool:
         """Whether a class or function of this import is what was stored, as in `[(function, order)]`."""

@@ -87,6 +87,17 @@ class Function:
         is_getter = self.code.co_name == "__get__" and not self.path
         return not is_getter and is_function(self.code) and Instructions(self.code).stores_and_returns()
 
+    @functools.cached_property
+    def keeps_as_a_cache_does(self) -> bool:
+        """What the project's stores must not depend on who called it first."""
+        return self.may_fill_a_cache and (not self.path or Instructions(self.code).stores_by_its_arguments())
+
+    @functools.cached_property
+    def may_give_what_it_keeps(self) -> bool:
+        """Without parameters, it may stand behind a cache of another name."""
+        is_own = bool(self.path) and is_function(self.code)
+        return is_own and (not self.code.co_argcount or self.is_cached or self.may_fill_a_cache)
+
 
 def names_in(functions: Iterable[Function]) -> frozenset[str]:
     return frozenset[str]().union(*(function.names for function in functions))
@@ -126,6 +137,8 @@ class Observation:
         self.loaded: list[str] = []  # the libraries' modules
         self.inputs: dict[str, str] = {}
         self.unwatchable = ""
+        self.has_read_the_clock = False
+        self.times: list[float] = []  # when each stretch between nested imports began and ended
         self.paths: set[str] = set()  # that it has built
         self.listed: set[str] = set()  # folders
 
@@ -139,6 +152,8 @@ class Observation:
         self.aliases: set[tuple[str, str]] = set()  # a namespace, and a holder's name that leads to it now
         self.fills: set[str] = set()  # the names of the project's caches that it has added to
         self.function_caches: dict[str, object] = {}  # the same for `functools.cache`, with their functions
+        self.results: list[Root] = []  # of functions that may have kept them, as they were when returned
+        self.called_back: dict[Function, set[str]] = {}  # by a library: the names in its functions beneath
         self.changed: list[tuple[list[object], object]] = []  # by a statement: the objects, and its operands
         self.made: set[str] = set()  # files and folders
         self.for_effect: set[Function] = set()  # those whose result the top level has dropped

@@ -9,6 +9,7 @@ import itertools
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
+from time import time  # an import may patch the module's
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -16,10 +17,10 @@ from pytest_skim.compat import importing
 from pytest_skim.compat.bytecode import Instructions, is_function
 from pytest_skim.compat.identity import address
 from pytest_skim.compat.plugins import KNOWN
-from pytest_skim.compat.tracing import tracer_for
-from pytest_skim.observe import chance, objects, sites
+from pytest_skim.compat.tracing import RESULT, tracer_for
+from pytest_skim.observe import chance, objects, sites, stamps
 from pytest_skim.observe.observation import Function, Observation, Scope
-from pytest_skim.observe.reflection import Reflection
+from pytest_skim.observe.reflection import CLOCK, Reflection, renamed_outside_calls
 from pytest_skim.observe.sites import Kind, Site
 from pytest_skim.observe.watch import Watcher
 from pytest_skim.records import inputs
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 START_UP = "pytest's start-up"
 _HOT, _HOT_IN_THE_PROJECT = 500, 50_000  # visits of one site
+_MOST_FRAMES = 4
 NOT_TRACED = "ran where skim could not trace it"
 # They take from `__code__` only what a function's fingerprint has.
 READ_HEADERS = ("inspect", "_pytest.", "pluggy.", "pytest_skim.", "unittest.mock", "asyncio.", "typing")
@@ -174,6 +176,7 @@ class Observer:
         self._is_busy = True
         self._tracer.pause()
         try:
+            self._stack[-1].times.append(time())
             self._suspend(self._stack[-1])
             yield
             if (top := self._stack[-1]).is_watching_state:
@@ -183,6 +186,7 @@ class Observer:
             self.contain(error)
         finally:
             self._is_busy = False
+            self._stack[-1].times.append(time())
             if self._stack[-1].is_traced and self._is_on and not self.fault:
                 self._tracer.restart()
 
@@ -213,6 +217,8 @@ class Observer:
             return
         if seen.is_traced:
             self._effects.finish(seen, self._stubs(seen))
+            if not seen.has_read_the_clock and stamps.has_one_of_its_own(seen, self.names):
+                self.watcher.give_up_on(seen, CLOCK)
         if seen.scope is Scope.FILE:
             return
         if not has_failed:
@@ -292,18 +298,20 @@ class Observer:
 
     # What the tracer reports.
 
-    def function(self, code: CodeType, namespace: dict[str, Any]) -> Function:
+    def _function(self, code: CodeType, frame: FrameType) -> Function:
         if (function := self._functions.get(address(code))) is None:
-            path = self.names.of_file(code.co_filename)
+            path, namespace = self.names.of_file(code.co_filename), frame.f_globals
             library = "" if path else str(namespace.get("__name__")).partition(".")[0]
             function = self._functions[address(code)] = Function(code, namespace, path, library)
+            if path or self.names.of_file(namespace.get("__file__")):  # or made for it, as by `dataclass`
+                function.sites.update(renamed_outside_calls(code, frame))
             function.sites.update(sites.sites_of(code, bool(path), library))
         return function
 
     def started(self, frame: FrameType, code: CodeType) -> Collection[int]:
         seen = self._stack[-1]
         try:
-            function = self.function(code, frame.f_globals)
+            function = self._function(code, frame)
             seen.functions[function] = None
             seen.has_run_project_code |= bool(function.path)
             if seen.is_watching_state and (function.path or not _is_called_by_pytest(frame)):
@@ -314,10 +322,26 @@ class Observer:
                     if not function.has_statement_sites:
                         function.has_statement_sites = True
                         function.sites.update(sites.statements_of(code))
-            return function.sites
+                if function.path and is_function(code):
+                    self._note_library_beneath(function, frame, seen)
+            return {*function.sites, RESULT} if function.may_give_what_it_keeps else function.sites
         except Exception as error:
             self.contain(error)
             return ()
+
+    def _note_library_beneath(self, function: Function, frame: FrameType, seen: Observation) -> None:
+        """It may keep the result, as a lazy object does."""
+        for _ in range(_MOST_FRAMES):
+            if (caller := frame.f_back) is None or self.names.of_file(caller.f_globals.get("__file__")):
+                return
+            seen.called_back.setdefault(function, set()).update((frame := caller).f_code.co_names)
+
+    def gave(self, code: CodeType, result: object) -> None:
+        try:
+            if (seen := self._stack[-1]).is_watching_state:
+                self._effects.watch_result(code.co_name, result, seen)
+        except Exception as error:
+            self.contain(error)
 
     def _runs_for_effect(self, frame: FrameType | None, seen: Observation) -> bool:
         """Whether this is the import's top level, or a function whose result the top level drops."""

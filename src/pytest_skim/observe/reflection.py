@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from types import FrameType
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import BuiltinFunctionType, CodeType, FrameType
 from typing import Any
 
-from pytest_skim.compat.bytecode import Constant, Dotted, Operand
+from pytest_skim.compat.bytecode import Constant, Dotted, Instructions, Operand, is_function
 from pytest_skim.observe import objects
 from pytest_skim.observe.objects import UNKNOWN, Namespaces
 from pytest_skim.observe.observation import Function, Observation
-from pytest_skim.observe.sites import Kind, Site, value_of, values_along
+from pytest_skim.observe.sites import OUTSIDE, Kind, Site, value_of, values_along
 from pytest_skim.observe.watch import Watcher
 from pytest_skim.records import inputs
 from pytest_skim.records.model import EVERY_IMPORT
 
-_CLOCK, _CHANCE, _LOAD = "reads the clock", "uses random numbers", "looks at the machine's state"
+CLOCK, _CHANCE, _LOAD = "reads the clock", "uses random numbers", "looks at the machine's state"
 _TODAY = inputs.MACHINE + "datetime.date.today"
 # With the number of arguments from which they are told the time instead.
 _UNREPEATABLE = {
-    **{
-        f"time.{name}": (_CLOCK, 1) for name in ("time", "time_ns", "localtime", "gmtime", "ctime", "asctime")
-    },
-    "time.strftime": (_CLOCK, 2),
+    **{f"time.{name}": (CLOCK, 1) for name in ("time", "time_ns", "localtime", "gmtime", "ctime", "asctime")},
+    "time.strftime": (CLOCK, 2),
     **{f"os.{name}": (_CHANCE, 9) for name in ("urandom", "getpid", "getppid")},
     **{f"os.{name}": (_LOAD, 9) for name in ("getloadavg", "statvfs")},
 }
@@ -81,7 +80,7 @@ class Reflection:
             case Kind.PATH:
                 _note_path(frame, seen)
             case Kind.OUTSIDE | Kind.TODAY:
-                return self._outside(site, frame, function)
+                return self._outside(site, frame, function, seen)
         return True
 
     def blindly(self, site: Site, frame: FrameType, function: Function, seen: Observation) -> None:
@@ -128,11 +127,12 @@ class Reflection:
             is_flag = type(flag) is str and flag.startswith("-")
             self._watcher.depend(askers, inputs.OPTION + (flag if is_flag else "-"))
 
-    def _outside(self, site: Site, frame: FrameType, function: Function) -> bool:
+    def _outside(self, site: Site, frame: FrameType, function: Function, seen: Observation) -> bool:
         callee, *arguments = site.operands
         assert isinstance(callee, Dotted)
         key, why = _outside_input(callee, values_along(callee, frame), len(arguments), bool(function.path))
-        if why == _CLOCK and site.kind is Kind.TODAY and not callee.names[-1].startswith(("utc", "gm")):
+        seen.has_read_the_clock |= why == CLOCK
+        if why == CLOCK and site.kind is Kind.TODAY and not callee.names[-1].startswith(("utc", "gm")):
             key, why = _TODAY, ""
         askers = self._watcher.askers(frame) if key or why else None
         if askers and why == _CHANCE and (askers.libraries or function.library not in ("", "uuid")):
@@ -145,16 +145,30 @@ class Reflection:
         return bool(key or why) or not callee.is_global
 
 
+def renamed_outside_calls(code: CodeType, frame: FrameType) -> Iterator[tuple[int, Site]]:
+    """Sites for calls such as `self.clock()`. Ask as it starts: most of a function's callees show by then."""
+    steps = Instructions(code)
+    own = code.co_varnames[code.co_argcount + code.co_kwonlyargcount :]
+    for index, callee in steps.calls_without_arguments():
+        is_bound_later = not is_function(code) or (len(callee.names) == 1 and callee.names[0] in own)
+        if is_bound_later or any(_outside_input(callee, values_along(callee, frame), 0, True)):
+            yield from ((offset, Site(Kind.OUTSIDE, [callee])) for offset in steps.offsets(index))
+
+
 def _outside_input(callee: Dotted, along: list[Any], arguments: int, is_project: bool) -> tuple[str, str]:
     """An input's key, or else why there can be none."""
-    last = callee.names[-1]
-    if last in ("now", "utcnow", "today") and len(along) >= len(callee.names) - 1 > 0:
-        owner = along[len(callee.names) - 2]
+    last, count = callee.names[-1], len(callee.names)
+    function: Any = along[-1] if len(along) == count else UNKNOWN
+    owner = along[count - 2] if len(along) >= count - 1 > 0 else UNKNOWN
+    if type(function) is functools.partial:
+        arguments, function = arguments + len(function.args), function.func
+    if type(function) is BuiltinFunctionType:  # under whichever name
+        last, owner = function.__name__, function.__self__
+    if last in ("now", "utcnow", "today"):
         bases = objects.ancestry(owner if objects.is_class(owner) else type(owner))
         if (date := objects.by_name("datetime", "date")) in bases:
-            return (_TODAY, "") if owner is date else ("", _CLOCK)
-    function = along[-1] if len(along) == len(callee.names) else UNKNOWN
-    if not callable(function):
+            return (_TODAY, "") if owner is date else ("", CLOCK)
+    if last not in OUTSIDE or not callable(function):
         return "", ""
     for home in ("os", "time", "socket", "platform", "random"):
         name = f"{home}.{last.removeprefix('_')}"
@@ -164,7 +178,7 @@ def _outside_input(callee: Dotted, along: list[Any], arguments: int, is_project:
             return inputs.MACHINE + name, ""
         if name == "os.getcwd":
             return inputs.WORKING_FOLDER, ""
-        usual = {"random": _CHANCE, "time": _CLOCK if is_project else ""}.get(home, "")
+        usual = {"random": _CHANCE, "time": CLOCK if is_project else ""}.get(home, "")
         why, told_from = _UNREPEATABLE.get(name, (usual, 9))
         return "", why if arguments < told_from else ""
     return "", ""

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterable
 
+from pytest_skim.observe.borrowing import Borrowing
 from pytest_skim.observe.caches import Caches
 from pytest_skim.observe.effects import digests
 from pytest_skim.observe.observation import Function, Observation, Scope, names_in
@@ -28,6 +29,7 @@ class Traces:
         self._inputs = validity.inputs
         self._parts = validity.parts
         self._caches = Caches(observer.names, validity, fillers)
+        self._borrowing = Borrowing()
         self._paths = Paths(validity.inputs)
         self._library_names: dict[frozenset[Function], str] = {}
 
@@ -66,7 +68,8 @@ class Traces:
             horizon=seen.horizon,
             unwatchable=seen.unwatchable,
             effects=digests(seen.effects),
-            fills=self._caches.filled_by(seen),
+            fills=self._caches.filled_by(seen, self._observer.watcher.kept),
+            borrowed=self._borrowing.of(seen),
         )
 
     def as_inherited(self, name: str, record: Import) -> str:

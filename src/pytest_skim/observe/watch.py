@@ -37,6 +37,7 @@ _OWN_AFFAIRS = frozenset({"subprocess", "tempfile", "argparse"})
 _ENVIRON_HELPERS = frozenset({"os", "collections.abc", "_collections_abc"})
 _SYSTEM_FOLDERS = ("/proc/", "/sys/")
 _STAT_FIELDS = frozenset({"st_size", "st_mode"})
+_TIME_FIELDS = frozenset({"st_mtime", "st_mtime_ns", "getmtime", "st_ctime", "st_ctime_ns", "getctime"})
 _PYTEST_VALUES = os.path.join(".pytest_cache", "v", "")  # what `config.cache.get` reads
 _WRITING = os.O_WRONLY | os.O_RDWR
 _UNWATCHABLE = {
@@ -290,11 +291,14 @@ class Watcher:
             if askers.project:
                 self._observations.current.listed.add(name)
             # An entry's own `stat` passes no interceptor.
-            own = (one.f_code for one in askers.frames if self._places.is_project(one.f_code.co_filename))
-            names = {name for code in own for inner in with_nested(code) for name in inner.co_names}
-            self.depend(
-                askers, (inputs.LISTING if names.isdisjoint(_STAT_FIELDS) else inputs.LONG_LISTING) + name
-            )
+            is_long = self._mentions(askers, _STAT_FIELDS)
+            self.depend(askers, (inputs.LONG_LISTING if is_long else inputs.LISTING) + name)
+            if self._mentions(askers, _TIME_FIELDS):
+                self.depend(askers, inputs.TIMES + name)
+
+    def _mentions(self, askers: Askers, names: frozenset[str]) -> bool:
+        own = (one.f_code for one in askers.frames if self._places.is_project(one.f_code.co_filename))
+        return any(not names.isdisjoint(inner.co_names) for code in own for inner in with_nested(code))
 
     def _probed(self, frame: FrameType, path: object) -> None:
         # To find a frame's module, `inspect` looks at the path of every module.
@@ -306,9 +310,12 @@ class Watcher:
                 return
             self._follow_writer(askers, name)
             self.depend(askers, inputs.PROBE + name)
+            has_numbers = bool(askers.project) and wants_numbers(frame)
             # A cache checks that a file is still there, and then serves what it read earlier.
-            if name in self._files_read or (askers.project and wants_numbers(frame)):
+            if name in self._files_read or has_numbers:
                 self._read_file(askers, name)
+            if has_numbers and self._mentions(askers, _TIME_FIELDS):
+                self.depend(askers, inputs.TIMES + name)
 
     def _made_scratch(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         self.scratch += (os.path.abspath(os.fsdecode(arguments[0])),)
@@ -394,6 +401,12 @@ class Watcher:
             self._keep(askers, UNWATCHABLE + why)
             lines = (one.f_lineno for one in askers.frames if one.f_code.co_filename == askers.project[0])
             self.unwatched[Unwatched(what, culprit, next(lines, 0), tuple(command), current.path)] = None
+
+    def give_up_on(self, seen: Observation, what: str) -> None:
+        """Once it has ended, and no line can be told."""
+        if not self._inputs.is_ignored(seen.path):
+            seen.unwatchable = seen.unwatchable or f"{what} during collection"
+            self.unwatched[Unwatched(what, seen.path, 0, (), seen.path)] = None
 
 
 def _is_behind_a_cache(frame: FrameType, caller: FrameType) -> bool:

@@ -27,6 +27,7 @@ FILE = "file:"
 PROBE = "probe:"  # whether a path is a file, a program, a folder or absent, and where it links to
 LISTING = "listing:"
 LONG_LISTING = "long listing:"  # with sizes and modes
+TIMES = "times:"  # when a file, or each entry of a folder, was last changed
 SOURCES = "sources:"  # a folder's entries that an import or pytest's stock walk can come upon
 GLOB = "glob:"
 CONFIGURATION = "configuration:"  # the files that pytest looks for in a folder and above it
@@ -50,6 +51,7 @@ _DESCRIPTIONS = {
     PROBE: "looks for {}, which appeared, went or is something else now",
     LISTING: "lists the folder {}, which has other entries",
     LONG_LISTING: "lists the folder {}, which changed",
+    TIMES: "looks at the age of {}, which changed",
     SOURCES: "lists the folder {}, which has other entries",
     GLOB: "looks for {}, which matches other paths",
     CONFIGURATION: "uses the configuration of {}, which changed",
@@ -161,6 +163,7 @@ class Inputs:
             PROBE: lambda name: kind_of(places.local(name)) + self._link_target(name),
             LISTING: lambda name: _listing(places.local(name)),
             LONG_LISTING: lambda name: _listing(places.local(name), _size_and_kind),
+            TIMES: lambda name: _times(local := places.local(name)) + _listing(local, _times),
             SOURCES: lambda name: _listing(places.local(name), counts=is_source),
             GLOB: self._matches,
             CONFIGURATION: self._configuration,
@@ -264,6 +267,14 @@ def kind_of(path: str) -> str:
 
 def _size_and_kind(entry: os.DirEntry[str]) -> str:
     return f"/{entry.stat().st_size if entry.is_file() else ''} {kind_of(entry.path)}"
+
+
+def _times(path: str | os.PathLike[str]) -> str:
+    try:
+        status = _stat(path)
+    except (OSError, ValueError):
+        return MISSING
+    return f" {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _listing(

@@ -162,6 +162,7 @@ class Import(NamedTuple):
     values: str = ""  # the key of a module's fingerprints
     within: Sequence[str] = ()  # those of its imports that were still loading: they form a cycle with it
     horizon: int = 0  # how many of those modules had begun to load when it ended. Later ones are no input
+    borrowed: Sequence[str] = ()  # submodules that it names, and leaves to others to import
 
 
 class Summary(NamedTuple):

@@ -49,6 +49,7 @@ def _outline(record: Record) -> Record:
         imports=own.imports,
         submodules=own.submodules,
         inherits=own.inherits,
+        borrowed=own.borrowed,
     )
     return Record(
         imported=shared,

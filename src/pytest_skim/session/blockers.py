@@ -76,7 +76,7 @@ def _blockers(skipper: Skipper) -> Iterator[Blocker]:
             why = file.verdict.detail
             groups.setdefault((why, tuple(use for use in uses if _is_behind(use, file))), []).append(file)
     for (why, behind), files in groups.items():
-        places = [f"{use.path}:{use.line}" for use in behind]
+        places = [f"{use.path}:{use.line}" if use.line else use.path for use in behind]
         places += _hooks_named_in(why, skipper) if why.startswith("a hook") else []
         names = [*dict.fromkeys(file.name for file in files)]
         yield Blocker(why, names, [*dict.fromkeys(places)], [*dict.fromkeys(map(_remedy, behind))])

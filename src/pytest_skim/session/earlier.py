@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import sys
 from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ class EarlierImports:
         self.submodules: dict[str, int] = {}  # of libraries, each with its first turn
         self._validity = validity
         self._seen = set(loaded_at_start)
+        self._names: set[str] = set()  # of `modules`
         self._changes: dict[str, set[str]] = {}
         self._history: dict[str, list[tuple[int, str]]] = {}  # for each holder, its digest after each turn
         self._by_name: dict[str, list[Holder]] = {}
@@ -51,6 +53,7 @@ class EarlierImports:
             for other in imports:
                 if other not in self._seen and (found := self._validity.module(other)):
                     self._seen.add(other)
+                    self._names.add(found.name)
                     self.modules[other] = Step(turn, other, found)
                     pending.append((self.modules[other], iter(found.imports)))
                     break
@@ -84,6 +87,8 @@ class EarlierImports:
             return Staleness(
                 f"enters a circular import at {cycle}, which was not observed", is_about_order=True
             )
+        if (is_first or record.imported.borrowed) and (missing := self._not_lent(record.imported)):
+            return Staleness(f"uses {missing}, which no file before it imports now", is_about_order=True)
         changed = [key for key, old in record.reads.items() if self._digest(key, turn) != old]
         holder = Holder.parse(changed[0]) if changed else None
         if (
@@ -106,6 +111,14 @@ class EarlierImports:
             if not all(outer in begun or outer in self._seen for outer in module.within):
                 return path
             begun.add(path)
+        return ""
+
+    def _not_lent(self, record: Import) -> str:
+        own = [record, *(one for _, one in self._validity.closure(record.imports, leaving_out=self._seen))]
+        for name in (name for one in own for name in one.borrowed):
+            is_loaded = name in sys.modules or name in self._names or name in self.submodules
+            if not is_loaded and not any(name == one.name or name in one.submodules for one in own):
+                return name
         return ""
 
     def unknown_to(self, versions: str) -> list[Holder]:
