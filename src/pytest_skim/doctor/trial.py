@@ -63,7 +63,8 @@ class Trial:
         # This one also writes the bytecode, so that the timed runs are alike.
         plain = self._plain()
         if plain.exit_code in FAILURES or not plain.tests:
-            raise CannotCollect("pytest found no test, and", plain.exit_code, plain.output)
+            label = "pytest" if plain.exit_code in FAILURES else "pytest found no test, and"
+            raise CannotCollect(label, plain.exit_code, plain.output)
         first, _ = self._skimmed()
         selection = [] if self._has_keyword else ["-k", telling_name(plain.tests)]
         selected, diagnosis = self._skimmed(*selection)

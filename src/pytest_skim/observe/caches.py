@@ -8,10 +8,13 @@ from collections.abc import Container, Iterable
 from pytest_skim.compat.bytecode import is_function
 from pytest_skim.observe.objects import CACHED, Namespaces
 from pytest_skim.observe.observation import Function, Kept, Observation, names_in
+from pytest_skim.observe.sites import Kind
 from pytest_skim.observe.watch import UNWATCHABLE
 from pytest_skim.records import inputs
 from pytest_skim.records.model import ITS_USERS, Import, Trace
 from pytest_skim.records.validity import Validity
+
+_NAMELESS = (Kind.OUTSIDE, Kind.TODAY, Kind.STATEMENT, Kind.STORE)
 
 
 class Caches:
@@ -42,7 +45,7 @@ class Caches:
                 or (name in f.names and f.may_fill_a_cache)
                 or name in seen.called_back.get(f, ())
             ]
-            keepers = (f for f in readers if f in start or (not f.path and name in f.code.co_names))
+            keepers = (f for f in readers if f in start or (not f.path and name in f.assigned))
             read = {key for function in keepers for key in kept[function.key][2]}
             if not start and name in seen.function_caches:  # around a library's function, under another name
                 read.update(key for key in seen.inputs if not key.startswith((inputs.TOP, inputs.ENTRY)))
@@ -58,7 +61,7 @@ class Caches:
         return fills
 
     def _trace(self, seen: Observation, functions: list[Function]) -> str:
-        has_sites = any(function.sites for function in functions)
+        has_sites = any(site.kind not in _NAMELESS for f in functions for site in f.sites.values())
         names = names_in(functions).union(seen.names if has_sites else ())
         ran = seen.by_module(functions, self._names)
         imported = (self._names.of_module(sys.modules.get(name)) for name in seen.imports if has_sites)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
-from pytest_skim.compat.bytecode import STORE_GLOBAL, Instructions, is_function
+from pytest_skim.compat.bytecode import STORE_ATTRIBUTE, STORE_GLOBAL, Instructions, is_function
 from pytest_skim.compat.identity import address
 from pytest_skim.observe.objects import Namespaces, is_cached_function
 
@@ -68,6 +68,15 @@ class Function:
         """Its names, and those in a dotted string, as `mock.patch` takes."""
         dotted = (text for text in self.strings if "." in text and _DOTTED.fullmatch(text))
         return frozenset(self.code.co_names).union(*(text.split(".") for text in dotted))
+
+    @functools.cached_property
+    def assigned(self) -> frozenset[str]:
+        """The attributes that it sets, unless it does so for a new object."""
+        return (
+            frozenset()
+            if self.code.co_name == "__init__"
+            else Instructions(self.code).assigned(STORE_ATTRIBUTE)
+        )
 
     @functools.cached_property
     def is_cached(self) -> bool:
@@ -153,7 +162,7 @@ class Observation:
         self.fills: set[str] = set()  # the names of the project's caches that it has added to
         self.function_caches: dict[str, object] = {}  # the same for `functools.cache`, with their functions
         self.results: list[Root] = []  # of functions that may have kept them, as they were when returned
-        self.called_back: dict[Function, set[str]] = {}  # by a library: the names in its functions beneath
+        self.called_back: dict[Function, set[str]] = {}  # by a library: the attributes that this sets
         self.changed: list[tuple[list[object], object]] = []  # by a statement: the objects, and its operands
         self.made: set[str] = set()  # files and folders
         self.for_effect: set[Function] = set()  # those whose result the top level has dropped

@@ -334,7 +334,8 @@ class Observer:
         for _ in range(_MOST_FRAMES):
             if (caller := frame.f_back) is None or self.names.of_file(caller.f_globals.get("__file__")):
                 return
-            seen.called_back.setdefault(function, set()).update((frame := caller).f_code.co_names)
+            if beneath := self._functions.get(address((frame := caller).f_code)):
+                seen.called_back.setdefault(function, set()).update(beneath.assigned)
 
     def gave(self, code: CodeType, result: object) -> None:
         try:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import bisect
 import sys
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_skim.cache.hashes import digest_text
 from pytest_skim.records.changes import describe_holder, mentions
 from pytest_skim.records.model import Holder, Import, Record
 from pytest_skim.records.validity import Staleness, Validity
+from pytest_skim.session.files import File
 
 
 class Step(NamedTuple):
@@ -22,7 +23,8 @@ class Step(NamedTuple):
 
 
 class EarlierImports:
-    def __init__(self, validity: Validity, loaded_at_start: Iterable[str]) -> None:
+    def __init__(self, validity: Validity, loaded_at_start: Iterable[str], files: Sequence[File]) -> None:
+        self._files = files
         self.modules: dict[str, Step] = {}  # in the order in which their imports begin
         self.with_effects: list[Step] = []  # those and the files themselves, in the order in which they end
         self.submodules: dict[str, int] = {}  # of libraries, each with its first turn
@@ -117,7 +119,8 @@ class EarlierImports:
         own = [record, *(one for _, one in self._validity.closure(record.imports, leaving_out=self._seen))]
         for name in (name for one in own for name in one.borrowed):
             is_loaded = name in sys.modules or name in self._names or name in self.submodules
-            if not is_loaded and not any(name == one.name or name in one.submodules for one in own):
+            is_loaded = is_loaded or any(name == one.name or name in one.submodules for one in own)
+            if not is_loaded and all(file.module_name != name for file in reversed(self._files)):
                 return name
         return ""
 

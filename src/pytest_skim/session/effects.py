@@ -31,7 +31,7 @@ class Effects:
     """
 
     def __init__(self, workspace: Workspace, files: Sequence[File]) -> None:
-        self.earlier = EarlierImports(workspace.validity, workspace.modules.loaded)
+        self.earlier = EarlierImports(workspace.validity, workspace.modules.loaded, files)
         self.problem = ""  # what has shown that this cannot be done without the skipped files
         self.imports = 0  # that it has made
         self._workspace = workspace
