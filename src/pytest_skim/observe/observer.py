@@ -18,7 +18,7 @@ from pytest_skim.compat.bytecode import Instructions, is_function
 from pytest_skim.compat.identity import address
 from pytest_skim.compat.plugins import KNOWN
 from pytest_skim.compat.tracing import RESULT, tracer_for
-from pytest_skim.observe import chance, objects, sites, stamps
+from pytest_skim.observe import chance, objects, sites
 from pytest_skim.observe.observation import Function, Observation, Scope
 from pytest_skim.observe.reflection import CLOCK, Reflection, renamed_outside_calls
 from pytest_skim.observe.sites import Kind, Site
@@ -216,6 +216,8 @@ class Observer:
         if seen.scope is Scope.LIBRARY:
             return
         if seen.is_traced:
+            from pytest_skim.observe import stamps
+
             self._effects.finish(seen, self._stubs(seen))
             if not seen.has_read_the_clock and stamps.has_one_of_its_own(seen, self.names):
                 self.watcher.give_up_on(seen, CLOCK)

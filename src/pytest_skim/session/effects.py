@@ -38,6 +38,7 @@ class Effects:
         self._validity = workspace.validity
         self._files = files
         self._waiting: dict[str, list[Step]] = {}  # by an owner, or by the name of a list of subclasses
+        self._put_off: dict[Holder, list[Step]] = {}  # the same, and those that have been made since
         self._done: set[str] = set()
         self._noted = 0
         self._runs_tests = not vars(workspace.config.option)["collectonly"]
@@ -73,6 +74,7 @@ class Effects:
                 if holder.kind != COUNTED:
                     key = holder.name if holder.kind == SUBCLASSED else holder.owner
                     self._waiting.setdefault(key, []).append(step)
+                    self._put_off.setdefault(holder, []).append(step)
 
     def before(self, file: File) -> None:
         """Call just before the file is imported."""
@@ -94,10 +96,10 @@ class Effects:
         """Call with what an import without a valid record turned out to use."""
         for record in (one for one in traced if one.trace) if self._waiting else ():
             usage = self._validity.usage(record)
-            for step in self.waiting():
-                for holder in map(Holder.parse, step.record.effects) if step.turn < file.turn else ():
-                    is_in_reach = holder.kind == SUBCLASSED or self._is_in_reach(holder)
-                    if is_in_reach and mentions(usage, holder):
+            for holder, steps in self._put_off.items():
+                if mentions(usage, holder) and (holder.kind == SUBCLASSED or self._is_in_reach(holder)):
+                    waiting = (s for s in steps if s.path not in self._done and not self.is_loaded(s.path))
+                    if (step := next(waiting, None)) and step.turn < file.turn:
                         what = describe_holder(holder, self._validity.module_name)
                         self.problem = f"{file.name} uses {what}, which {step.path} changes"
                         return
