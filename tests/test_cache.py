@@ -298,4 +298,5 @@ def test_the_default_limit_grows_with_a_very_large_project_and_a_chosen_one_does
     store.make_room_for(100_000)
     store.flush()
 
-    assert (Store(tmp_path).limit_bytes, Store(tmp_path, 300).limit_bytes) == (800_000_000, 300 * 2**20)
+    with contextlib.closing(Store(tmp_path)) as reopened:
+        assert (reopened.limit_bytes, Store(tmp_path, 300).limit_bytes) == (800_000_000, 300 * 2**20)
