@@ -29,7 +29,8 @@ def contents(store: Store) -> Contents:
             query = "SELECT count(*), total(key GLOB ?) FROM Cache"
             entries, own = connection.execute(query, (build_id() + ":*",)).fetchone()
     size = sum(path.stat().st_size for path in store.folder.glob(DATABASE + "*"))
-    return Contents(str(store.folder), size, store.limit_bytes, entries, entries - int(own))
+    with contextlib.closing(store):
+        return Contents(str(store.folder), size, store.limit_bytes, entries, entries - int(own))
 
 
 def keys(store: Store) -> list[str]:
