@@ -184,6 +184,7 @@ def listing(suite: Suite, rounds: int) -> Row:
         rounds, {"skim records": lambda: list_ids(suite, env={"CI_JOB_ID": str(next(_serial))})}
     )
     judged(expected, runs)
+    list_ids(suite)  # back in the usual environment
     name = plain_word_run(suite).ids[0].partition("::")[0]
     with checkouts.kept(suite.repo / name) as source:
 

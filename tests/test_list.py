@@ -369,3 +369,23 @@ def test_a_hook_that_compares_tests_of_different_files(fruit, statement, text):
     fruit.write(test_pear=text)
 
     fruit.lists_alike()
+
+
+SORT = "def pytest_collection_modifyitems(items): items.sort(key=lambda item: item.name)"
+
+
+def test_under_a_sorting_hook_neighbours_are_imported_in_their_turn(project):
+    project.write(conftest=SORT, **{f"test_{name}": f"def test_{name}(): pass" for name in "abcde"})
+    project.write(test_f="import os\nos.environ['COLOUR'] = 'red'\ndef test_f(): pass")
+    project.skim_list()
+    project.write(test_b="def test_b(): pass\ndef test_bb(): pass")
+
+    assert "test_e.py" not in project.lists_alike().test_files
+
+
+def test_a_file_that_reads_the_clock_does_not_cost_the_order_of_the_others(project):
+    project.write(conftest=SORT, **{f"test_{name}": f"def test_{name}(): pass" for name in "abcde"})
+    project.write(test_b="import time\nNOW = time.time()\ndef test_b(): pass")
+    project.skim_list()
+
+    assert project.lists_alike().test_files == {"test_a.py", "test_b.py", "test_c.py"}

@@ -22,6 +22,7 @@ from pytest_skim.listing.observer import Observer
 from pytest_skim.plan.selection import Deferred, Selection
 from pytest_skim.plan.verdict import ANOTHER_PROCESS
 from pytest_skim.records import inputs
+from pytest_skim.records.edits import TOP_LEVEL
 from pytest_skim.session import reasons
 from pytest_skim.session.files import File
 from pytest_skim.session.run import Collection
@@ -33,6 +34,11 @@ _UNEVENTFUL = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 # Records cannot tell what these select, or in which order. Other options only forbid storing the listing.
 _NEED_PYTEST = ("skim_name", "skim_shard", "skim_changed", "failedfirst", "newfirst")
 _ALL_NEEDED = "the list depends on all of them"
+
+
+def _for_its_order(listing: Listing) -> Listing:
+    """No input has this value, so it serves only as the next process's earlier order."""
+    return listing._replace(is_general=True, conditions=[(inputs.ROOT, "")])
 
 
 class Worker(Observer):
@@ -96,6 +102,16 @@ class Worker(Observer):
         )
         skipper.selection = Deferred(skipper.selection, takes_all=is_order_unknown)
         skipper.also_needed, skipper.is_leaving_the_rest = self._neighbours, self._is_full
+        if self._earlier is not None and hooks.before_selection is Changes.SORTS:
+            # Out of turn, they could miss or upset an effect, which costs a restart.
+            edits = skipper.workspace.validity.edits
+            edited = {
+                entry.key
+                for entry in self._earlier.entries
+                if not entry.recorded_at
+                or ((edit := edits.since(entry.name, entry.source)) and edit.touches([TOP_LEVEL]))
+            }
+            skipper.needed |= order.neighbours(self._earlier, edited, {})
 
     def _is_full(self) -> bool:
         is_in_vain = self._job.start and self._earlier is None  # the cache keeps nothing
@@ -133,8 +149,7 @@ class Worker(Observer):
         listing = assembly.unselected(printed, self._earlier) if is_by_name else None
         left = self._left_to_the_next()
         if listing is not None and left:
-            # No input has this value, so it serves only as the next process's earlier order.
-            self._to_store = listing._replace(is_general=True, conditions=[(inputs.ROOT, "")])
+            self._to_store = _for_its_order(listing)
             self._reply = {"start": left[0].turn}
             return
         if listing is None and (is_partial or left):
@@ -159,6 +174,8 @@ class Worker(Observer):
         )
         if self._may_store():
             self._to_store = assembly.storable(listing, self._walked, self._opened, is_selected)
+            if self._to_store is None and not is_selected:
+                self._to_store = _for_its_order(listing)
 
     def _left_to_the_next(self) -> list[File]:
         skipped = self._collection.skipper.skipped if self._collection else ()

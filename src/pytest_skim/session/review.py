@@ -129,10 +129,10 @@ class Review:
                     skipper.decide(file)
         for file in skipper.gate.reconsider(self._hooks) if skipper.gate else ():
             skipper.decide(file)
-        needed = {file.key for file in skipper.also_needed(skipper.files)}
+        skipper.needed.update(file.key for file in skipper.also_needed(skipper.files))
         has_objection = any(skipper.objections().values())
-        for file in skipper.skipped if (needed or has_objection) and not skipper.problem else ():
-            skipper.decide(file, needed)
+        for file in skipper.skipped if (skipper.needed or has_objection) and not skipper.problem else ():
+            skipper.decide(file)
         return [file for file in skipper.skipped if not file.verdict.skip]
 
     def _order_problem(self) -> str:

@@ -8,7 +8,7 @@ import itertools
 import os
 import sys
 import time
-from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -63,6 +63,7 @@ class Skipper:
         self.first_search_path = [entry for entry in sys.path if isinstance(entry, str)]
         self.before_first_file: Callable[[File], None] = lambda file: None
         self.before_import: Callable[[File], None] = lambda file: None
+        self.needed: set[str] = set()  # the keys of files to import, whatever their records say
         self.also_needed: Callable[[list[File]], list[File]] = lambda files: []  # asked after the walk
         self.is_leaving_the_rest: Callable[[], bool] = lambda: False  # to another process
         self.between_files: Callable[[], None] = lambda: None
@@ -201,6 +202,8 @@ class Skipper:
         is_stopping = self.fault or self.problem or self.session.shouldfail or self.session.shouldstop
         if is_stopping or not self.files or self.gate or self.is_leaving_the_rest():
             return False
+        if self.needed and self.workspace.places.portable(path) in self.needed:
+            return False
         self.between_files()
         count = len(self.files)
         try:
@@ -330,12 +333,12 @@ class Skipper:
             file.facts = file.facts._replace(exclusion=ANOTHER_PROCESS)
             self.decide(file)
 
-    def decide(self, file: File, needed: Container[str] = ()) -> None:
+    def decide(self, file: File) -> None:
         """Give the file the verdict that follows from what is known by now."""
-        file.verdict = self._verdict(file.facts, needed)
+        file.verdict = self._verdict(file.facts)
 
-    def _verdict(self, facts: Facts, needed: Container[str] = ()) -> Verdict:
-        request = Request(self.selection, self.objection, self.objections(), self.needs_own, needed)
+    def _verdict(self, facts: Facts) -> Verdict:
+        request = Request(self.selection, self.objection, self.objections(), self.needs_own, self.needed)
         return decide(request, facts, self.workspace.records.tests)
 
     def objections(self) -> Mapping[Reason, str]:
