@@ -389,3 +389,45 @@ def test_a_file_that_reads_the_clock_does_not_cost_the_order_of_the_others(proje
     project.skim_list()
 
     assert project.lists_alike().test_files == {"test_a.py", "test_b.py", "test_c.py"}
+
+
+def test_a_file_that_is_stale_in_every_run_costs_its_neighbours_once(project):
+    project.write(conftest=SORT, **{f"test_{name}": f"def test_{name}(): pass" for name in "abcdefgh"})
+    project.write(
+        stamp="import time\nNOW = time.time()",
+        test_a="import stamp\ndef test_a(): pass",
+        test_e="import stamp\nTHEN = stamp.NOW\ndef test_e(): pass",
+        test_h="import os\nos.environ['COLOUR'] = 'red'\ndef test_h(): pass",
+    )
+    project.skim_list()
+    project.lists_alike()
+
+    assert {"test_c.py", "test_g.py"}.isdisjoint(project.lists_alike().test_files)
+
+
+MARKS_LATE = """
+import pytest
+@pytest.hookimpl(trylast={})
+def pytest_collection_modifyitems(items):
+    for item in items: item.add_marker("anyio")
+"""
+
+
+@pytest.mark.parametrize(
+    ("conftest", "is_spared"),
+    [("", True), (MARKS_LATE.format(False), False), (MARKS_LATE.format(True), False)],
+    ids=["marked as usual", "by a hook", "after selection"],
+)
+def test_anyio_costs_other_files_only_where_it_remakes_tests(project, conftest, is_spared):
+    project.configure("addopts = -p anyio.pytest_plugin")
+    project.write(
+        conftest=conftest,
+        test_a="def test_a(): pass",
+        test_b="import pytest\n@pytest.mark.anyio\nasync def test_b(): pass\nasync def test_bare(): pass",
+    )
+    project.lists_alike("-k", "test_a")
+    project.lists_alike()
+    project.write(test_a="def test_a(): pass\ndef test_added(): pass")
+
+    assert ("test_b.py" not in project.lists_alike().test_files) == is_spared
+    project.lists_alike("-k", "bare")

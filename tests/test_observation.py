@@ -587,3 +587,37 @@ def test_the_clock_is_seen_under_any_name(fruit):
     imported = fruit.agree("-k", "peel").test_files
 
     assert imported == {"test_apple.py", *(f"test_reads_{n}.py" for n in range(len(RENAMED_CLOCKS)))}
+
+
+APPS = """
+class App:
+    def __init__(self, table): self.table, self.others = table, [[] for _ in range(5)]
+class Registry:
+    def __init__(self): self.tables, self.apps = {}, []
+    def install(self, name): self.apps.append(App(self.tables.setdefault(name, {})))
+    def register(self, name, model): self.tables[name][model] = None
+REGISTRY = Registry()
+"""
+
+
+def test_an_effect_is_seen_in_a_registry_that_has_grown_since_it_was_first_watched(project):
+    installers = {f"app_{n}": f"from apps import REGISTRY\nREGISTRY.install({n})" for n in range(30)}
+    project.write(
+        apps=APPS,
+        conftest="import " + ", ".join(installers),
+        test_early="import apps\ndef add(): apps.REGISTRY.register(29, 'pear')\nX = add()\ndef test_early(): pass",
+        test_late="import apps\ndef test_late(): assert 'pear' in apps.REGISTRY.tables[29]",
+        **installers,
+    )
+    project.skim()
+
+    assert project.agree("-k", "late").exit_code == 0
+
+
+def test_a_captured_stream_as_a_default_is_no_change(project):
+    source = "import sys\ndef show(out=sys.stdout): pass\n"
+    project.write(library=source, conftest="import library", **readers(a="[library.show.__name__]"))
+    project.skim()
+    project.write(library=source + "def added(): pass")
+
+    assert project.agree("-k", "absent").test_files == set()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -136,6 +137,12 @@ def parameter_scopes(item: pytest.Item) -> set[str]:
 def may_join_other_files(item: pytest.Item) -> bool:
     """pytest groups the tests that share a parameter of a wide scope."""
     return not parameter_scopes(item).isdisjoint(("session", "package"))
+
+
+def will_be_remade(item: pytest.Item, marks: Sequence[str]) -> bool:
+    """anyio gives a test its backends after selection, if the mark came too late for the usual way."""
+    is_marked = "anyio" in marks and inspect.iscoroutinefunction(getattr(item, "function", None))
+    return is_marked and "anyio_backend" not in fixture_names(item)
 
 
 def is_doctest_module(node: object) -> bool:

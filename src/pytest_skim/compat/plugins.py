@@ -25,6 +25,7 @@ class Known(NamedTuple):
     after: Changes = Changes.NONE
     option: str = ""  # without which it leaves the list alone
     needs_whole_files: bool = False
+    remakes_by_mark: bool = False  # after selection, it replaces the tests for which `will_be_remade` holds
 
 
 # They change no file's tests, so records hold with them or without.
@@ -32,7 +33,7 @@ BYSTANDERS = frozenset({"_pytest", "pytest_skim", "xdist", "pytest_cov", "__chan
 # By the name of the top-level module.
 KNOWN = {
     **dict.fromkeys([*BYSTANDERS, "_hypothesis_pytestplugin", "pytest_asyncio", "pytest_trio"], Known()),
-    "anyio": Known(after=Changes.REORDERS),
+    "anyio": Known(remakes_by_mark=True),
     "pytest_django": Known(before=Changes.SORTS),
     "pytest_html": Known("pytest_html", {3, 4}),
     "pytest_instafail": Known("pytest_instafail", {0}),

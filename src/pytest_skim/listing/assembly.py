@@ -80,6 +80,7 @@ class Assembly:
         selection = selection_of(self._config)
         return (
             self.hooks.after_selection is Changes.NONE
+            and not any(f.is_remade or (f.record and f.record.is_remade) for f in self._skipper.files)
             and selection.is_decided_by_names
             and len({file.key for file in self._skipper.files}) == len(self._skipper.files)
             and not any("::" in word for word in self._config.args)
@@ -172,7 +173,7 @@ class Assembly:
         )
 
     def _described(self, key: str, name: str, items: Sequence[pytest.Item]) -> Entry:
-        tests, interleaves = describe(items, set(items), self._place)
+        tests, interleaves, _ = describe(items, set(items), self._place)
         return Entry(key, name, "", self._workspace.records.add_tests(tests), len(items), 0, interleaves)
 
     def _place(self, path: str, line: int) -> list[object]:
@@ -290,4 +291,4 @@ def described_without_records(items: Sequence[pytest.Item], root: str) -> Tests:
         name = os.path.relpath(path, root) if path.startswith(os.path.join(root, "")) else path
         return [name.replace(os.sep, "/"), line, ""]
 
-    return describe(items, set(items), place, with_keywords=False)[0]
+    return describe(items, set(items), place, with_keywords=False).tests

@@ -36,9 +36,14 @@ _NEED_PYTEST = ("skim_name", "skim_shard", "skim_changed", "failedfirst", "newfi
 _ALL_NEEDED = "the list depends on all of them"
 
 
-def _for_its_order(listing: Listing) -> Listing:
-    """No input has this value, so it serves only as the next process's earlier order."""
-    return listing._replace(is_general=True, conditions=[(inputs.ROOT, "")])
+def _for_its_order(listing: Listing, files: Sequence[File] = ()) -> Listing:
+    """No input has this value, so it serves only as the next process's earlier order.
+
+    Those of `files` that were stale without an edit will probably be so again, and count as unrecorded.
+    """
+    stale = {f.key for f in files if f.facts.staleness and f.latest and f.latest.source == f.source_hash}
+    entries = [entry._replace(recorded_at=0) if entry.key in stale else entry for entry in listing.entries]
+    return listing._replace(entries=entries, is_general=True, conditions=[(inputs.ROOT, "")])
 
 
 class Worker(Observer):
@@ -111,7 +116,7 @@ class Worker(Observer):
                 if not entry.recorded_at
                 or ((edit := edits.since(entry.name, entry.source)) and edit.touches([TOP_LEVEL]))
             }
-            skipper.needed |= order.neighbours(self._earlier, edited, {})
+            skipper.needed |= edited | order.neighbours(self._earlier, edited, {})
 
     def _is_full(self) -> bool:
         is_in_vain = self._job.start and self._earlier is None  # the cache keeps nothing
@@ -175,7 +180,7 @@ class Worker(Observer):
         if self._may_store():
             self._to_store = assembly.storable(listing, self._walked, self._opened, is_selected)
             if self._to_store is None and not is_selected:
-                self._to_store = _for_its_order(listing)
+                self._to_store = _for_its_order(listing, skipper.files)
 
     def _left_to_the_next(self) -> list[File]:
         skipped = self._collection.skipper.skipped if self._collection else ()

@@ -74,17 +74,23 @@ class Root:
         self.value, self.owner, self.name = value, owner, name
         self.compared_at = -1
         self._is_settled = False
+        self._is_deep = not objects.is_module(value)
+        self._held: dict[int, object] = {}  # now or earlier
+        self._find_parts()
+        self._remember()
+
+    def _find_parts(self) -> None:
+        """Anew whenever there are more, so that which count, and their names, do not depend on the past."""
+        value, name = self.value, self.name
         self._iterators: list[object] = []  # and random generators: their state lies in C
         self._parts: list[_Part] = []
         self._caches: list[tuple[Any, str]] = []
-        self._seen: dict[int, object] = {}
-        self._is_deep = not objects.is_module(value)
+        self._seen: set[int] = set()
         if objects.is_class(value) or not self._is_deep:
             self._parts.append(namespace := _Part(objects.own_namespace(value), name, value))
             self._grow(list((namespace.copy or {}).items()))
         else:
             self._grow([(name, value)])
-        self._remember()
 
     def settle_owner(self, names: objects.Namespaces) -> None:
         """It was found in some module, which may only have imported it. Its owner is the first to load."""
@@ -119,7 +125,8 @@ class Root:
                 or address(value) in self._seen
             ):
                 continue
-            self._seen[address(value)] = value
+            self._seen.add(address(value))
+            self._held[address(value)] = value
             if kind is objects.CACHED:
                 self._caches.append((value, name))
                 pending += _results_in(value, name)
@@ -163,10 +170,10 @@ class Root:
     @property
     def held(self) -> Collection[int]:
         """The ids of the objects that it watches, other than a module or a class."""
-        return self._seen
+        return self._held
 
     def holds(self, value: object) -> bool:
-        return value is self.value or address(value) in self._seen
+        return value is self.value or address(value) in self._held
 
     def differences(self) -> list[Difference]:
         """Since the last call."""
@@ -176,7 +183,8 @@ class Root:
                 if not _are_same(part.referents, now):
                     changed = part.container if part.host is UNKNOWN else part.host
                     found += (one._replace(changed=changed) for one in self._differences_in(part))
-            self._grow([(difference.name, difference.new) for difference in found])
+            if self._is_deep and any(_may_have_parts(difference.new) for difference in found):
+                self._find_parts()
         elif not self._caches:
             return found
         self._remember()
@@ -213,6 +221,12 @@ class Root:
             yield from (Difference(self, part.name, UNKNOWN, UNKNOWN, (one,)) for one in added or [None])
             return
         yield Difference(self, part.name, UNKNOWN, UNKNOWN, tuple(added))
+
+
+def _may_have_parts(value: Any) -> bool:
+    if type(value) is tuple:
+        return any(map(_may_have_parts, value))
+    return is_watchable(value) and not issubclass(type(value), type | types.ModuleType)
 
 
 def _results_in(cache: Any, name: str) -> list[tuple[str, object]]:

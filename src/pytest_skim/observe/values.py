@@ -52,6 +52,7 @@ _SEQUENCES = (list, tuple, collections.deque)
 _PLAIN = frozenset(
     {"builtins", "types", "typing", "functools", "itertools", "operator", "collections", "weakref"}
 )
+_OF_THE_PROCESS = ("_pytest.config", "_pytest.main", "_pytest.capture", "_thread", "_io")
 _SLOTS_OF_C = (types.WrapperDescriptorType, types.MethodDescriptorType)
 _BY_NAME = (
     *(types.BuiltinFunctionType, types.WrapperDescriptorType, types.MethodDescriptorType),
@@ -312,7 +313,7 @@ class Fingerprint:
         if home == "logging" and type(name := objects.attribute(value, "name")) is str:
             return f"{name} {objects.attribute(value, 'level')}"
         has_content = type(value) in (io.StringIO, io.BytesIO, threading.local)
-        if home.startswith(("_pytest.config", "_pytest.main", "_thread", "_io")) and not has_content:
+        if home.startswith(_OF_THE_PROCESS) and not has_content:
             return home
         if home not in self._singletons:
             module = sys.modules.get(home)

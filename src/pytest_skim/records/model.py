@@ -200,6 +200,7 @@ class Record(NamedTuple):
     predecessors: str = ""  # the files that were imported before it
     is_divisible: bool = False  # no hook moved its tests, and its functions do not affect each other
     affects_only_by_import: bool = True  # making its tests changed nothing for other files
+    is_remade: bool = False  # a plugin replaces some of its tests once they are selected
     is_surveyed: bool = False  # its source showed that it has no test, and it was not imported
 
     @classmethod

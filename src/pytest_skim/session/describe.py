@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Container, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
-from pytest_skim.compat.collection import keywords_of, may_join_other_files
+from pytest_skim.compat.collection import keywords_of, may_join_other_files, will_be_remade
 from pytest_skim.compat.identity import address
 from pytest_skim.records.model import REMOVED, Group, Tests
 from pytest_skim.session.selecting import plain_names
+
+
+class Description(NamedTuple):
+    """The last two are as in a `Record`."""
+
+    tests: Tests
+    interleaves: bool
+    is_remade: bool
 
 
 def describe(
@@ -19,11 +27,11 @@ def describe(
     present: Container[pytest.Item],
     place: Callable[[str, int], list[Any]],
     with_keywords: bool = True,
-) -> tuple[Tests, bool]:
-    """With whether any has session- or package-wide parameters. `place` makes a `Group.definition`."""
+) -> Description:
+    """`place` makes a `Group.definition`."""
     groups: list[Group] = []
     previous: Any = None
-    interleaves = False
+    interleaves = is_remade = False
     for item in items:
         name, node_id = item.name, item.nodeid
         # All that `-k` and `-m` see, bar the name. Asking pytest for each item would cost far more.
@@ -44,11 +52,12 @@ def describe(
                 keywords.discard(name)
             marks += [] if item in present else [REMOVED]
             interleaves = interleaves or may_join_other_files(item)
+            is_remade = is_remade or will_be_remade(item, marks)
             definition = place(*definition_of(item))
             prefix, whole_id = (likeness[5], "") if isinstance(likeness[5], str) else ("", node_id)
             groups.append(Group(prefix, plain_names(item), sorted(keywords), marks, [], definition, whole_id))
         groups[-1].names.append(name)
-    return Tests.of(groups), interleaves
+    return Description(Tests.of(groups), interleaves, is_remade)
 
 
 def definition_of(item: pytest.Item) -> tuple[str, int]:

@@ -53,7 +53,7 @@ class File:
     state_after_import: object = None
     affects_only_by_import = False  # making its tests changed nothing for other files
     is_divisible = False
-    interleaves = False
+    interleaves = is_remade = False
     collected = 0
     present = 0
     deselected = 0

@@ -93,7 +93,8 @@ class ItemHooks:
         early, late = map(self._plugins.unknown, hooks_around_deselection(self._workspace.config))
         wrapping = [hook for hook in self._unknown("pytest_collection") if hook.wrapper or hook.hookwrapper]
         before = Changes.REORDERS if early and self.are_untried else Changes(found.before)
-        is_open = (late and self.are_untried) or self.finishing() or wrapping
+        may_mark_late = any(one.remakes_by_mark for one in known)  # which no record would show
+        is_open = (late and (self.are_untried or may_mark_late)) or self.finishing() or wrapping
         after = Changes.REORDERS if is_open else Changes(found.after)
         return max([before, *(one.before for one in known)]), max([after, *(one.after for one in known)])
 

@@ -206,6 +206,7 @@ class Recorder:
             predecessors=file.predecessors,
             is_divisible=file.is_divisible,
             affects_only_by_import=file.affects_only_by_import,
+            is_remade=file.is_remade,
             is_surveyed=not file.is_imported,
         )
 

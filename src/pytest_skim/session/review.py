@@ -246,7 +246,8 @@ class Review:
             if is_untouched and file.repeats_its_record(is_a_part) and not file.observed:
                 continue
             own = arranged[file] + [item for item in file.items if item not in present]
-            file.tests, file.interleaves = describe(own, present, functools.partial(self._place, file))
+            place = functools.partial(self._place, file)
+            file.tests, file.interleaves, file.is_remade = describe(own, present, place)
             file.is_divisible = (
                 file.affects_only_by_import and arranged[file] == file.items and is_divisible(file.items)
             )
