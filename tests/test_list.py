@@ -200,7 +200,7 @@ def test_order_after_an_edit(project, conftest, spares_files):
     project.lists_alike()
     project.write(test_4="def test_c(): pass\ndef test_late_too(): pass\ndef test_a(): pass")
 
-    assert ("test_7.py" not in project.lists_alike().imported) == spares_files
+    assert ("test_1.py" not in project.lists_alike().imported) == spares_files
     project.write(test_55=f"def test_late({fixture}): pass")
     project.lists_alike("-k", "late")
     project.lists_alike()
@@ -431,3 +431,13 @@ def test_anyio_costs_other_files_only_where_it_remakes_tests(project, conftest, 
 
     assert ("test_b.py" not in project.lists_alike().test_files) == is_spared
     project.lists_alike("-k", "bare")
+
+
+def test_a_new_test_that_sorts_apart_from_its_file_spares_most_others(project):
+    tests = "def test_early(): pass\ndef test_late(): pass"
+    project.write(conftest=SORTING, **{f"test_{letter}": tests for letter in "abcdefghijkl"})
+    project.write(**dict.fromkeys(["test_f", "test_g", "test_h"], "def test_early(): pass"))
+    project.lists_alike()
+    project.write(test_g=tests)
+
+    assert project.lists_alike().test_files == {f"test_{letter}.py" for letter in "aefghil"}

@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from pytest_skim.listing.model import Entry, Listing, Stretch
 
+_FEW_RUNS = 5
+
 
 def whole(entry: Entry) -> Stretch:
     return Stretch(entry.key, 0, entry.count)
@@ -18,13 +20,18 @@ def changed_keys(earlier: Listing, entries: Iterable[Entry]) -> set[str]:
     return {entry.key for entry in set(earlier.entries) ^ set(entries)}
 
 
-def neighbours(earlier: Listing, changed: Collection[str], walk: Mapping[str, int]) -> set[str]:
+def neighbours(
+    earlier: Listing, changed: Collection[str], walk: Mapping[str, int], edited: Iterable[str] = ()
+) -> set[str]:
     """The unchanged files whose tests came, or may now come, just before or after those of a changed one.
 
-    A stable sort leaves runs that follow the walk. A new file's tests go to its place in one of those.
+    A stable sort leaves runs that follow the walk. New tests go to their file's place in one of those.
     """
     keys = [stretch.key for stretch in earlier.order]
-    new = sorted(walk[key] for key in set(changed).difference(keys) if key in walk)
+    runs = 1 + sum(one > other for one, other in itertools.pairwise(walk.get(key, -1) for key in keys))
+    # Most edits leave a file's tests in their runs. Allow for the others only where that costs few files.
+    unplaced = set(changed).difference(keys).union(edited if runs <= _FEW_RUNS else ())
+    new = sorted(walk[key] for key in unplaced if key in walk)
     found = set(keys[:1] + keys[-1:]) if new else set()
     for pair in itertools.pairwise(keys):
         before, after = (walk.get(key, -1) for key in pair)

@@ -109,14 +109,15 @@ class Worker(Observer):
         skipper.also_needed, skipper.is_leaving_the_rest = self._neighbours, self._is_full
         if self._earlier is not None and hooks.before_selection is Changes.SORTS:
             # Out of turn, they could miss or upset an effect, which costs a restart.
-            edits = skipper.workspace.validity.edits
+            edits, entries = skipper.workspace.validity.edits, self._earlier.entries
             edited = {
                 entry.key
-                for entry in self._earlier.entries
-                if not entry.recorded_at
-                or ((edit := edits.since(entry.name, entry.source)) and edit.touches([TOP_LEVEL]))
+                for entry in entries
+                if (edit := edits.since(entry.name, entry.source)) and edit.touches([TOP_LEVEL])
             }
-            skipper.needed |= edited | order.neighbours(self._earlier, edited, {})
+            changed = edited | {entry.key for entry in entries if not entry.recorded_at}
+            walk = {entry.key: turn for turn, entry in enumerate(entries)}
+            skipper.needed |= changed | order.neighbours(self._earlier, changed, walk, edited)
 
     def _is_full(self) -> bool:
         is_in_vain = self._job.start and self._earlier is None  # the cache keeps nothing
