@@ -222,6 +222,18 @@ def test_eight_runs_at_once(fruit):
     assert fruit.skim("-k", "peel").imported == {"test_apple.py"}
 
 
+def test_runs_that_add_to_one_entry_keep_each_others_part(tmp_path):
+    first, second = Store(tmp_path), Store(tmp_path)
+    first.update("shared", lambda entry: (entry or b"") + b"a")
+    second.update("shared", lambda entry: (entry or b"") + b"b")
+    second.update("shared", lambda entry: entry + b"c")
+    first.flush()
+    second.flush()
+
+    assert (first.get("shared"), second.problem) == (b"abc", None)
+    first.close()
+
+
 @pytest.mark.parametrize("place", [[], ["-o", "skim_cache_dir=elsewhere"]])
 def test_cache_clear(fruit, place):
     fruit.skim(*place)

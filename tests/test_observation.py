@@ -621,3 +621,24 @@ def test_a_captured_stream_as_a_default_is_no_change(project):
     project.write(library=source + "def added(): pass")
 
     assert project.agree("-k", "absent").test_files == set()
+
+
+@pytest.mark.parametrize(
+    ("kind", "adding"), [("WeakSet", ".add(Pear)"), ("WeakValueDictionary", "[1] = Pear")]
+)
+def test_a_weak_registry_goes_by_its_own_name(project, kind, adding):
+    project.write(
+        shelf=f"import weakref\nclass Shelf: kinds = weakref.{kind}()\ndef count(): return len(Shelf.kinds)",
+        conftest="import shelf",
+        test_a="def test_a(): pass",
+        test_count="import shelf, pytest\n@pytest.mark.parametrize('n', [shelf.count()])\ndef test_count(n): pass",
+        test_data="import shelf\ndata = [1]\ndef test_data(): pass",
+    )
+    project.skim()
+    project.write(
+        test_a=f"from shelf import Shelf\nclass Pear: pass\nShelf.kinds{adding}\ndef test_a(): pass"
+    )
+
+    result = project.agree("-k", "[1]")
+
+    assert (len(result.ran), result.test_files) == (1, {"test_a.py", "test_count.py"})

@@ -8,8 +8,9 @@ import json
 import os
 import sqlite3
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_skim.cache.hashes import digest
 
@@ -49,6 +50,20 @@ def build_id() -> str:
     return digest(b"".join(sources))[:8]
 
 
+class _Update(NamedTuple):
+    base: bytes | None
+    changes: list[Callable[[bytes | None], bytes]]
+
+    def again(self, key: str, sealed: object) -> bytes | None:
+        """The row to write in place of the pending one, if today's is not the base."""
+        value = _unseal(key, sealed)
+        if value is None or value == self.base:
+            return None
+        for change in self.changes:
+            value = change(value)
+        return _seal(key, value)
+
+
 class Store:
     """A diskcache folder. Writes are held back until `flush`, which makes them one transaction.
 
@@ -63,6 +78,7 @@ class Store:
         self.problem: str | None = None
         self._prefix = build_id() + ":"
         self._pending: dict[str, bytes] = {}
+        self._updates: dict[str, _Update] = {}
         self._to_drop: set[str] = set()
         self._reader: sqlite3.Connection | None = None
         self._tried_to_open = False
@@ -115,6 +131,12 @@ class Store:
     def put(self, key: str, value: bytes) -> None:
         self._pending[key] = value
 
+    def update(self, key: str, change: Callable[[bytes | None], bytes]) -> None:
+        """For an entry that runs share. The change is made again if another has written it by `flush`."""
+        old = self.get(key)
+        self._updates.setdefault(key, _Update(old, [])).changes.append(change)
+        self._pending[key] = change(old)
+
     def put_json(self, key: str, value: object) -> None:
         self.put(key, to_json(value))
 
@@ -125,22 +147,24 @@ class Store:
         self.close()
         pending, self._pending = self._pending, {}
         to_drop, self._to_drop = self._to_drop, set()
+        updates, self._updates = self._updates, {}
         if not pending and not to_drop:
             return
         from pytest_skim.cache import writer
 
         rows = {self._prefix + key: _seal(key, value) for key, value in pending.items()}
+        again = {self._prefix + key: functools.partial(one.again, key) for key, one in updates.items()}
         try:
             if self._damaged:
                 self.clear()
             try:
-                writer.write(self.folder, rows, limit, to_drop)
+                writer.write(self.folder, rows, limit, to_drop, again)
             except Exception as error:
                 if not _is_damage(error):
                     raise
                 self._note(f"it was damaged and is rebuilt: {error}")
                 self.clear()
-                writer.write(self.folder, rows, limit)
+                writer.write(self.folder, rows, limit, (), {})
         except Exception as error:
             self._note(f"cannot write to it: {error or 'it is locked'}")
 

@@ -7,7 +7,7 @@ import importlib
 import sqlite3
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -119,14 +119,23 @@ def _opened(folder: Path, limit_bytes: int) -> Iterator[Any]:
         cache.close()
 
 
-def write(folder: Path, rows: Mapping[str, bytes], limit_bytes: int, to_drop: Iterable[str] = ()) -> None:
-    """Store all rows or none, then drop the oldest entries that exceed the limit."""
+def write(
+    folder: Path,
+    rows: Mapping[str, bytes],
+    limit_bytes: int,
+    to_drop: Iterable[str],
+    merging: Mapping[str, Callable[[object], bytes | None]],
+) -> None:
+    """Store all rows or none, then drop the oldest entries that exceed the limit.
+
+    `merging` gets a row as it is under the lock, and may give another value for it.
+    """
     with _opened(folder, limit_bytes) as cache:
         with cache.transact():
             for key in to_drop:
                 cache.delete(key)
             for key, value in rows.items():
-                cache.set(key, value)
+                cache.set(key, (key in merging and merging[key](cache.get(key))) or value)
         cache.cull()
 
 

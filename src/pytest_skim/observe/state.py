@@ -27,6 +27,7 @@ from pytest_skim.records.locate import attributes
 
 _MOST_PARTS = 120  # behind one name, nearest first
 _CONTAINERS = (dict, list, set, collections.deque, types.CellType)
+_WEAK_CONTAINERS = ("weakref", "_weakrefset")
 _OF_THE_RUN = ("_pytest.", "pluggy.", "pytest_skim.", "_frozen_importlib", "importlib.")
 # These are watched in other ways, or change with every import.
 _WATCHED_ELSEWHERE = frozenset(
@@ -143,7 +144,8 @@ class Root:
             self._iterators.append(value)
         if namespace is not None:
             self._parts.append(_Part(namespace, name, value))
-            inner += list(dict.items(namespace))
+            is_weak = objects.home_of(kind) in _WEAK_CONTAINERS  # nobody knows it by its inner `data`
+            inner += [(name if is_weak else key, one) for key, one in list(dict.items(namespace))]
         has_slots = objects.class_attribute(kind, "__slots__") not in (UNKNOWN, ())
         if has_slots and objects.keeps_all_in_attributes(kind):
             self._parts.append(part := _Part(value, name, value))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 from collections.abc import Callable, Mapping
@@ -63,12 +64,15 @@ class ModuleRecords:
         self._modules = self._store.get_json(self._key) or {}
 
     def save(self, new: Mapping[str, Import]) -> None:
-        if new:
-            self.reload()  # another run may have added to it
+        def add(entry: bytes | None) -> bytes:
+            self._modules = json.loads(entry or b"{}")
             for path, record in new.items():
                 others = (other for other in self.records(path) if other.source != record.source)
                 self._modules[path] = [record, *others][:_RECORDS_PER_MODULE]
-            self._store.put_json(self._key, self._modules)
+            return to_json(self._modules)
+
+        if new:
+            self._store.update(self._key, add)
 
 
 class RecordStore:
@@ -129,10 +133,13 @@ class RecordStore:
 
     def save(self) -> None:
         for folder, names in self._changed.items():
-            files = _files_in(self._store.get(self._key(folder)))  # another run may have added to it
-            files.update({name: self._folders[folder][name] for name in names})
-            self._store.put(self._key(folder), _entry_of(files))
+            files = {name: self._folders[folder][name] for name in names}
+            self._store.update(self._key(folder), functools.partial(_with_files, files))
         self._changed.clear()
+
+
+def _with_files(files: dict[str, list[Any]], entry: bytes | None) -> bytes:
+    return _entry_of(_files_in(entry) | files)
 
 
 def _entry_of(files: dict[str, list[Any]]) -> bytes:
