@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import os
 from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
@@ -181,8 +182,9 @@ class Portion:
         from pytest_skim.compat.xdist import tell_controller
 
         run: Any = self._config.pluginmanager.get_plugin("skim-run")
-        files, ids = self.share.names_of(items), [item.nodeid for item in items]
-        tell_controller(self._config, files=files, ids=ids, starts_again=run.is_abandoned)
+        # As one string: execnet takes seconds over a long list, and every worker waits for that.
+        tests = json.dumps([self.share.names_of(items), [item.nodeid for item in items]])
+        tell_controller(self._config, tests=tests, starts_again=run.is_abandoned)
 
     def _divide(self, items: list[pytest.Item]) -> None:
         if self.share.shard and (self._gate is None or self._gate.collects_everything):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
@@ -72,7 +73,7 @@ class Controller:
             return
         scheduler.is_abandoned |= details["starts_again"]
         with Pause().holding():  # every worker waits for this
-            is_complete = scheduler.collected(node, details["files"], details["ids"])
+            is_complete = scheduler.collected(node, *json.loads(details["tests"]))
         if is_complete and not scheduler.is_abandoned:
             self._announce(node)
         scheduler.schedule()
