@@ -261,6 +261,32 @@ def test_garbage_of_the_start_up_is_collected_and_finalised(project, warm):
     assert logged == (project.root / "log.txt").read_text()
 
 
+FINALISED = {
+    "a name is dropped": ("class X:\n    def __del__(self): del self.own", "{}", True),
+    "a method is called": ("class X:\n    def __del__(self): self.own.clear()", "Loud()", False),
+    "a bare stream": ("class X(io.IOBase): pass", "0", True),
+    "a stream that flushes": ("class X(io.IOBase):\n    def flush(self): Loud().clear()", "0", False),
+}
+
+
+@pytest.mark.parametrize("case", FINALISED)
+@pytest.mark.sampled
+def test_the_start_ups_objects_stay_frozen_unless_a_finaliser_has_work(project, warm, case):
+    source, own, is_idle = FINALISED[case]
+    project.write(
+        conftest=f"import gc, io\nclass Loud:\n    def clear(self): print('FINALISED')\n{source}\n"
+        f"RINGS = [X()]\nRINGS[0].me, RINGS[0].own = RINGS[0], {own}\n"
+        "def pytest_configure(config): config.add_cleanup(lambda: print('FROZEN', gc.get_freeze_count() > 1000))",
+        test_it="import conftest\ndef test_it():\n    conftest.RINGS.clear()\n    assert [[] for _ in range(10**6)]",
+    )
+    warm.run()
+
+    result = warm.run()
+
+    assert (result.why, result.exit_code) == ("", 0)
+    assert ("FINALISED" in result.output, f"FROZEN {is_idle}" in result.output) == (not is_idle, True)
+
+
 def test_workers_and_coverage(project, shop):
     project.use("pytest-xdist", "pytest-cov")
     shop.run()

@@ -16,6 +16,7 @@ import stat
 import sys
 import weakref
 from collections.abc import Callable, Iterator
+from gc import get_threshold  # a collection replaces the module's
 from types import AsyncGeneratorType, CoroutineType, FrameType, FunctionType, GeneratorType
 from typing import Any
 
@@ -26,6 +27,7 @@ from pytest_skim.observe.objects import class_attribute
 _OF_THE_RUN = ("_pytest.", "pluggy.", "pytest_skim.")
 _FRAMES = {GeneratorType: "gi_frame", CoroutineType: "cr_frame", AsyncGeneratorType: "ag_frame"}
 _OLDEST = 2
+_CLOSING = ("__del__", "close", "closed", "flush")  # all that the finaliser of a stream uses
 _HANDLERS = operations("PUSH_EXC_INFO")
 _DEEDS = operations(
     *(name for name in opcode.opmap if name.startswith(("CALL", "STORE", "RAISE", "DELETE_SUB")))
@@ -52,6 +54,8 @@ def _has_work(value: Any) -> bool:
         return not is_idle and not kind.__module__.startswith(_OF_THE_RUN)
     if kind.__module__.startswith(_OF_THE_RUN) or kind in (io.StringIO, io.BytesIO):
         return False
+    if all(class_attribute(kind, name) is class_attribute(io.IOBase, name) for name in _CLOSING):
+        return False
     if kind not in (io.FileIO, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.TextIOWrapper):
         return True
     try:
@@ -61,6 +65,12 @@ def _has_work(value: Any) -> bool:
         return False
     # Python flushes the standard streams itself, and capture's files have no name.
     return number > 2 and status.st_nlink > 0 and stat.S_ISREG(status.st_mode)
+
+
+def _is_asked_for(caller: FrameType | None) -> bool:
+    """Nothing can count on a pass that Python starts on its own."""
+    is_due = gc.isenabled() and 0 < get_threshold()[0] < gc.get_count()[0]
+    return not is_due or caller is None or "collect" in caller.f_code.co_names
 
 
 class Heap:
@@ -89,9 +99,9 @@ class Heap:
         if phase == "start" and details["generation"] == _OLDEST:
             caller = sys._getframe().f_back
             name = str(caller and caller.f_globals.get("__name__"))
-            if name.startswith(("_pytest.unraisableexception", "pytest_skim.speedups")):
+            if name == "_pytest.unraisableexception":
                 self._thaw_for_finalisers()
-            else:
+            elif not name.startswith("pytest_skim.speedups") and _is_asked_for(caller):
                 self._thaw()
 
     def _before_exit(self) -> None:
