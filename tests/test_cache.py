@@ -236,9 +236,12 @@ def test_runs_that_add_to_one_entry_keep_each_others_part(tmp_path):
 
 @pytest.mark.parametrize("place", [[], ["-o", "skim_cache_dir=elsewhere"]])
 def test_cache_clear(fruit, place):
+    fruit.write(conftest="import library", library="KINDS = []")
     fruit.skim(*place)
 
-    assert "test_pear.py" in fruit.skim("-k", "peel", "--cache-clear", *place).imported
+    cleared = fruit.skim("-k", "peel", "--cache-clear", *place)
+
+    assert "test_pear.py" in cleared.imported and not warnings_of(cleared)
     assert "test_pear.py" not in fruit.skim("-k", "peel", *place).imported
 
 

@@ -441,3 +441,13 @@ def test_a_new_test_that_sorts_apart_from_its_file_spares_most_others(project):
     project.write(test_g=tests)
 
     assert project.lists_alike().test_files == {f"test_{letter}.py" for letter in "aefghil"}
+
+
+def test_a_run_prepares_no_list_where_a_hook_sets_the_exit_code(fruit):
+    hook = (
+        "def pytest_sessionfinish(session):\n    if session.config.option.collectonly: session.exitstatus = 1"
+    )
+    fruit.write(conftest=hook)
+    fruit.skim()
+
+    assert fruit.lists_alike().exit_code == 1

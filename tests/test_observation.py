@@ -477,6 +477,12 @@ READ_ONCE = {
         f"import functools\n{LOAD}class Store: rows = staticmethod(functools.cache(load))",
         "library.Store.rows()",
     ),
+    "a private method": (
+        "import functools\nclass Store:\n    @classmethod\n    @functools.cache\n"
+        "    def __load(cls): return open('data.txt').read().split()\n"
+        "    @classmethod\n    def rows(cls): return cls.__load()",
+        "library.Store.rows()",
+    ),
     "in an instance": (
         "import functools\nclass Store:\n    def __init__(self): self.rows = functools.lru_cache(self._load)\n"
         "    def _load(self): return open('data.txt').read().split()\nstore = Store()",
@@ -642,3 +648,45 @@ def test_a_weak_registry_goes_by_its_own_name(project, kind, adding):
     result = project.agree("-k", "[1]")
 
     assert (len(result.ran), result.test_files) == (1, {"test_a.py", "test_count.py"})
+
+
+OPTIONAL = {
+    "statement": "import shop.extra as extra",
+    "member": "from shop import extra",
+    "by name": "import importlib; extra = importlib.import_module('shop.extra')",
+}
+
+
+@pytest.mark.parametrize("way", OPTIONAL)
+@pytest.mark.parametrize("new", ["shop/extra.py", "shop/extra/__init__.py"])
+@pytest.mark.sampled
+def test_a_submodule_that_was_missing_is_an_input(project, way, new):
+    source = f"try:\n    {OPTIONAL[way]}\n    KINDS = extra.KINDS\nexcept ImportError:\n    KINDS = ['old']"
+    project.write({"shop/__init__.py": ""}, library=source, **readers(a="library.KINDS"))
+    project.skim()
+    project.write({new: "KINDS = ['new']"})
+
+    assert len(project.agree("-k", "new").ran) == 1
+
+
+def test_what_django_discovers_and_registers_is_observed(project):
+    project.use("pytest-django")
+    project.configure("DJANGO_SETTINGS_MODULE = settings", "pythonpath = .")
+    apps = ["django.contrib.admin", "django.contrib.contenttypes", "django.contrib.auth", "shop"]
+    columns = "[name for one in admin.site._registry.values() for name in one.list_display]"
+    project.write(
+        {
+            "shop/__init__.py": "",
+            "shop/models.py": "from django.db.models import *\nclass Order(Model): pass",
+        },
+        settings=f"INSTALLED_APPS = {apps}",
+        library="",
+        **readers(columns=("from django.contrib import admin", columns)),
+    )
+    project.skim()
+    admin = "from django.contrib import admin\nfrom shop.models import Order\n"
+    admin += "@admin.register(Order)\nclass Orders(admin.ModelAdmin):\n    list_display = [{!r}]"
+
+    for column in ("weight", "colour"):
+        project.write({"shop/admin.py": admin.format(column)})
+        assert len(project.agree("-k", column).ran) == 1

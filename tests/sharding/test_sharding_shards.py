@@ -340,3 +340,45 @@ def test_a_shard_without_records_finds_what_fills_its_registry_by_a_detour(proje
     )
 
     assert together(run_shards(project, 2)) == in_any_order(project.plain())
+
+
+@pytest.mark.parametrize("arguments", [[], ["-k", "test"]], ids=["plain", "recording"])
+def test_a_shard_without_records_finds_a_model_of_another_shards_file(project, arguments):
+    project.use("pytest-django")
+    project.configure("DJANGO_SETTINGS_MODULE = settings", "pythonpath = .")
+    model = "from django.db import models\nclass {}(models.Model):\n    class Meta: app_label = 'shop'\n"
+    project.write(
+        {"shop/__init__.py": "", "shop/models.py": model.format("Order")},
+        settings="INSTALLED_APPS = ['shop']",
+        test_a=model.format("Line") + "def test_a(): pass",
+        test_b="import pytest\nfrom django.apps import apps\n"
+        "@pytest.mark.parametrize('model', apps.get_models())\ndef test_b(model): pass",
+    )
+
+    shards = [
+        project.skim(f"--skim-shard={n}/2", *arguments, env={"SKIM_CACHE_DIR": f"../cache{n}"}) for n in "12"
+    ]
+
+    assert together(shards) == in_any_order(project.plain())
+
+
+@pytest.mark.parametrize("edited", ["test_a", "own"])
+@pytest.mark.parametrize("addition", ["class Own(kinds.Base): pass", "kinds.add('own')"])
+@pytest.mark.parametrize("cache", ["whole", "its own"])
+@pytest.mark.sampled
+def test_a_shard_with_records_finds_what_an_edit_elsewhere_adds(project, edited, addition, cache):
+    sources = {"own": "import kinds\n", "test_a": "import kinds, own\ndef test_a(): pass\n"}
+    project.write(
+        kinds="ALL = [int]\nclass Base: pass\ndef add(kind): ALL.append(kind)",
+        test_b="import kinds, pytest\n"
+        "@pytest.mark.parametrize('kind', kinds.ALL + kinds.Base.__subclasses__())\ndef test_b(kind): pass",
+        **sources,
+    )
+    caches = {n: {"SKIM_CACHE_DIR": f"../cache{n}"} for n in "12"}
+    for n, env in caches.items():
+        project.skim("-k", "test", *([] if cache == "whole" else [f"--skim-shard={n}/2"]), env=env)
+    project.write(**{edited: sources[edited] + addition})
+
+    shards = [project.skim(f"--skim-shard={n}/2", env=env) for n, env in caches.items()]
+
+    assert together(shards) == in_any_order(project.plain())

@@ -502,3 +502,16 @@ def test_a_hook_that_is_registered_with_its_order_is_no_cache(project):
     edit(project, "menu.py", "@hooks.register('menu')", "")
 
     assert names(changed(project).ran) == {"b"}
+
+
+def test_an_edited_snapshot_reaches_every_test_of_its_file(project):
+    """syrupy reads it once, behind the cache of a private method."""
+    project.use("syrupy")
+    project.write(
+        test_it="".join(f"def test_{name}(snapshot): assert '{name}' == snapshot\n" for name in "abc")
+    )
+    project.plain("--snapshot-update")
+    start(project, {})
+    edit(project, "__snapshots__/test_it.ambr", "'c'", "'z'")
+
+    assert "test_it.py::test_c failed" in project.skim("--skim-changed").ran

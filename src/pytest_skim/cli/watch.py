@@ -58,7 +58,8 @@ def _run_after_each(saves: Iterator[set[str]], command: list[str], note: Path) -
             since_a_pass = set()
         saved = _next_save(saves)
         since_a_pass = None if since_a_pass is None else since_a_pass | saved
-        print(printable(f"\nskim: {os.path.relpath(min(saved))} changed"), flush=True)
+        name = min(filter(os.path.isfile, saved), default=min(saved))  # an editor's temporary file is gone
+        print(f"\nskim: {printable(os.path.relpath(name))} changed", flush=True)
 
 
 def _run(command: list[str], environment: dict[str, str]) -> int:

@@ -103,7 +103,8 @@ class Observer:
         assembly = Assembly(collection, arguments)
         listing = assembly.unselected(printed, None) if assembly.selects_by_names_alone else None
         listing = listing and assembly.storable(listing, self._walked, self._opened, is_selected=False)
-        if listing and listing.is_general:
+        # Only a run with --collect-only shows which exit code a hook then gives.
+        if listing and listing.is_general and not listing.has_own_exit_code:
             listings.put(key, listing)
 
     def _may_store(self) -> bool:

@@ -32,7 +32,7 @@ class Caches:
         for name, value in list((seen.namespace or {}).items()):
             if type(value) is CACHED and value.__module__ == seen.name and value.cache_info().misses:
                 seen.function_caches[name] = value.__wrapped__
-        names = {*seen.fills, *seen.function_caches, *(f.code.co_name for f in functions if f.is_cached)}
+        names = {*seen.fills, *seen.function_caches, *(f.name for f in functions if f.is_cached)}
         readers = [function for function in seen.functions if function.key in kept] if names else []
         fills = {}
         for name in sorted(names):
@@ -41,7 +41,7 @@ class Caches:
                 f
                 for f in functions
                 if f.code is inner
-                or f.code.co_name == name
+                or f.name == name
                 or (name in f.names and f.may_fill_a_cache)
                 or name in seen.called_back.get(f, ())
             ]

@@ -77,9 +77,12 @@ class Effects:
         """Call before the function runs."""
         roots = [] if function.library in _BOOKKEEPERS else function.roots
         if roots is None:
-            is_own = function.namespace is seen.namespace
-            roots = [root for root in self._roots_of(function, is_own) if root]
-            if not is_own and not is_being_imported(function.namespace):
+            is_own, names = function.namespace is seen.namespace, function.code.co_names
+            # The project's own import statements are followed as they run.
+            imported = [] if function.path else list(map(sys.modules.get, function.imports))
+            behind = (root for module in imported for root in self._within(module, names, set(), False))
+            roots = [root for root in (*self._roots_of(function, is_own), *behind) if root]
+            if not is_own and not is_being_imported(function.namespace) and None not in imported:
                 function.roots = roots
         for root in roots:
             self._state.watch(root)
@@ -260,7 +263,7 @@ class Effects:
             code = function.code
             if function.path and not bytecode.is_function(code) and "<locals>" in code.co_qualname:
                 self._add(seen, Holder(SUBCLASSED, "", ANY_SUBCLASSES), code.co_qualname)
-        seen.looked_at = [root for root in seen.roots if root.owner and root.name]
+        seen.looked_at = [root for root in seen.roots if root.name]
         seen.differences, seen.changed, seen.results, seen.roots = [], [], [], {}
 
     def _judge(self, difference: Difference, seen: Observation) -> None:

@@ -146,11 +146,19 @@ def by_name(module: str, qualified: str) -> Any:
     return found
 
 
+def attribute_name(qualified: str) -> str:
+    """By which code calls a function: a private method's name is mangled."""
+    owner, _, name = qualified.rpartition(".")
+    cls = owner.rpartition(".")[2].lstrip("_")
+    is_private = name.startswith("__") and not name.endswith("__")
+    return f"_{cls}{name}" if is_private and cls.isidentifier() else name
+
+
 def is_cached_function(module: str, qualified: str) -> bool:
     """Whether `functools.cache` or `lru_cache` stands before it."""
-    owner, _, name = qualified.rpartition(".")
+    owner = qualified.rpartition(".")[0]
     cls = by_name(module, owner) if owner else UNKNOWN
-    found = class_attribute(cls, name) if is_class(cls) else by_name(module, qualified)
+    found = class_attribute(cls, attribute_name(qualified)) if is_class(cls) else by_name(module, qualified)
     for _ in range(5):
         if type(found) is CACHED:
             return True
@@ -173,7 +181,7 @@ class Namespaces:
 
     def of_file(self, file: object) -> str:
         """Empty unless it is the project's."""
-        if type(file) is not str or file.startswith("<"):
+        if type(file) is not str or file[:1] in ("", "<"):
             return ""
         if file not in self._paths:
             places = self._places

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
+import importlib.util
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -12,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_skim.compat.bytecode import STORE_ATTRIBUTE, STORE_GLOBAL, Instructions, is_function
 from pytest_skim.compat.identity import address
-from pytest_skim.observe.objects import Namespaces, is_cached_function
+from pytest_skim.observe.objects import Namespaces, attribute_name, is_cached_function
 
 if TYPE_CHECKING:
     from pytest_skim.observe.sites import Site
@@ -38,6 +40,7 @@ class Function:
     def __init__(self, code: CodeType, namespace: dict[str, Any], path: str, library: str) -> None:
         self.code = code
         self.key = address(code)
+        self.name = attribute_name(code.co_qualname)
         self.namespace = namespace
         self.path = path  # empty unless it is the project's
         self.library = library
@@ -68,6 +71,15 @@ class Function:
         """Its names, and those in a dotted string, as `mock.patch` takes."""
         dotted = (text for text in self.strings if "." in text and _DOTTED.fullmatch(text))
         return frozenset(self.code.co_names).union(*(text.split(".") for text in dotted))
+
+    @functools.cached_property
+    def imports(self) -> list[str]:
+        """The modules that its import statements name."""
+        package, found = self.namespace.get("__package__"), []
+        for _, module, _ in Instructions(self.code).imports():
+            with contextlib.suppress(ImportError):
+                found.append(importlib.util.resolve_name(module, package))
+        return found
 
     @functools.cached_property
     def assigned(self) -> frozenset[str]:
@@ -152,7 +164,7 @@ class Observation:
         self.listed: set[str] = set()  # folders
 
         self.roots: dict[Root, None] = {}
-        self.looked_at: list[Root] = []  # the project's among those, once it has ended
+        self.looked_at: list[Root] = []  # those with a name, once it has ended
         self.awaited: list[str] = []  # modules to watch once they are loaded
         self.importers: dict[Function, None] = {}  # its top level, and the last function to import
         self.followed: set[tuple[str, Function]] = set()  # modules that are watched for these

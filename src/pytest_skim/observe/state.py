@@ -174,6 +174,11 @@ class Root:
         """The ids of the objects that it watches, other than a module or a class."""
         return self._held
 
+    @property
+    def classes(self) -> list[type]:
+        """Those in its containers."""
+        return list(filter(objects.is_class, self._referents))
+
     def holds(self, value: object) -> bool:
         return value is self.value or address(value) in self._held
 

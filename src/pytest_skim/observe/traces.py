@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterable
 
+from pytest_skim.observe import objects
 from pytest_skim.observe.borrowing import Borrowing
 from pytest_skim.observe.caches import Caches
 from pytest_skim.observe.effects import digests
@@ -54,6 +55,7 @@ class Traces:
         starred = (self._names.of_module(sys.modules.get(name)) for name in seen.stars)
         enumerated = sorted({*seen.enumerated, *starred} - {""})
         trace = Trace(ran, sorted(names), library_key, enumerated, sorted(modules - {""}), seen.reflects)
+        trace = trace._replace(state=self.state_of(seen, names)) if seen.scope is Scope.FILE else trace
         key = self._parts.put(trace)
         return Import(
             source=seen.source,
@@ -71,6 +73,15 @@ class Traces:
             fills=self._caches.filled_by(seen, self._observer.watcher.kept),
             borrowed=self._borrowing.of(seen),
         )
+
+    def state_of(self, seen: Observation, names: set[str]) -> list[list[str]]:
+        found: set[tuple[str, ...]] = {(root.owner, root.name) for root in seen.looked_at if root.owner}
+        for root in seen.looked_at:
+            is_named = not root.owner and root.name in names and not objects.is_class(root.value)
+            if own := is_named and list(filter(self._names.of_class, root.classes)):
+                bases = {base.__name__ for cls in own for base in objects.ancestry(cls)[:-1]}
+                found.add(("", root.name, *sorted(bases)))
+        return sorted(map(list, found))
 
     def as_inherited(self, name: str, record: Import) -> str:
         """What it used, without what it gave. It is checked against the versions of whoever inherits it."""
@@ -96,8 +107,9 @@ class Traces:
             if (entry := kept.get(function.key)) and function.may_serve_from_memory:
                 keys |= entry[2]
         for code, is_behind_a_cache, read in list(kept.values()):
-            if is_behind_a_cache and (code.co_name in names or code.co_name in library_names):
-                keys |= set() if code.co_name.startswith("__") else read
+            name = objects.attribute_name(code.co_qualname) if is_behind_a_cache else "__"
+            if not name.startswith("__") and (name in names or name in library_names):
+                keys |= read
         for key in sorted(keys - seen.inputs.keys()):
             if key.startswith(UNWATCHABLE):
                 seen.unwatchable = seen.unwatchable or key.removeprefix(UNWATCHABLE)
@@ -127,7 +139,7 @@ class Traces:
             else:
                 folders = filter(places.is_project, location_of(sys.modules.get(parent)).folders)
                 keys += [self._inputs.entry_key(folder, last) for folder in folders]
-                if failed := self._names.of_file(locator.file_of(name) or None):
+                if failed := self._names.of_file(locator.file_of(name)):
                     keys.append(inputs.FILE + failed)
         if seen.scope is Scope.MODULE:
             folder, file = os.path.split(places.local(seen.path).removesuffix(f"{os.sep}__init__.py"))

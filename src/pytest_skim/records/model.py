@@ -140,6 +140,9 @@ class Trace(NamedTuple):
     enumerated: list[str]  # namespaces
     modules: list[str]  # those that it had in hand
     reflects: bool  # it looked up an unknown name in an unknown object
+    # A test file's. For each object that it looked at: its module's path and its name. For a library's: an
+    # empty path, its name, and the bases of the project's classes in it.
+    state: Sequence[Sequence[str]] = ()
 
 
 ITS_USERS = sys.maxsize  # the horizon of what filled a cache

@@ -25,14 +25,16 @@ class Evicted(Exception):
 class Parts:
     """What records refer to, stored under the hash of its content and so shared among them."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, is_empty: bool = False) -> None:
+        """`is_empty`: the store is about to be cleared."""
         self._store = store
+        self._is_empty = is_empty
         self._loaded: dict[str, Any] = {}
 
     def put(self, value: object) -> str:
         encoded = to_json(value)
         key = digest(encoded)[:20]
-        if not self._store.has("part:" + key):  # most runs then have nothing to write
+        if self._is_empty or not self._store.has("part:" + key):  # most runs then have nothing to write
             self._store.put("part:" + key, encoded)
         return key
 

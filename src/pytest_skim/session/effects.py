@@ -176,7 +176,7 @@ class Effects:
         if step.path == file.name:
             return self.quietly(lambda: file.node.obj)
         workspace.locator.follow_sys_path()
-        if workspace.observer.names.of_file(workspace.locator.file_of(step.record.name) or None) != step.path:
+        if workspace.observer.names.of_file(workspace.locator.file_of(step.record.name)) != step.path:
             return False
         return self.quietly(lambda: importlib.import_module(step.record.name))
 
@@ -217,4 +217,4 @@ class Effects:
             name = absolute(module, package)
             for one in (name, f"{name}.{member}"):
                 found = location_of(sys.modules.get(one)).file or self._workspace.locator.file_of(one)
-                yield from filter(None, [names.of_file(found or None)])
+                yield from filter(None, [names.of_file(found)])

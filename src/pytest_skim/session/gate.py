@@ -25,7 +25,7 @@ class Gate(Protocol):
         """Called after the walk. Returns the files that it no longer turns away."""
 
     def guessed_effect(self, file: File) -> str:
-        """For a file that it turns away, and that has no record."""
+        """For a file that it turns away, where records do not show what it would do."""
 
     @property
     def has_unobserved(self) -> bool:

@@ -287,7 +287,7 @@ class Skipper:
         else:
             self.judge.examine(file, self.selection)
         self.decide(file)
-        if self.gate and file.verdict.reason in DIVIDING and file.latest is None and not file.facts.effect:
+        if self.gate and file.verdict.reason in DIVIDING and not file.facts.effect:
             file.facts = file.facts._replace(effect=self.gate.guessed_effect(file))
             self.decide(file)
         if is_left_to_others and not file.verdict.skip:
@@ -399,11 +399,11 @@ class Skipper:
             len(workspace.plugins.relevant),
         )
         is_traced = file.record is None or file.verdict.reason is Reason.STALE
-        may_miss = is_traced and self.gate is not None and self.gate.has_unobserved
+        may_miss = self.gate is not None and self.gate.has_unobserved
         is_recorded = is_traced and not modules.records_nothing
         snapshot = self._snapshot(file) if is_recorded or (is_traced and self.gate) else None
         self._kept_before = snapshot
-        is_traced = is_recorded or may_miss or snapshot is not None
+        is_traced = is_recorded or (is_traced and may_miss) or snapshot is not None
         modules.distrusts_records = bool(file.facts.staleness and file.facts.staleness.is_about_order)
         self._current, file.state_after_import, self._classes = file, None, []
         with workspace.observer.collecting(file.name, file.module_name, is_traced) as seen:
@@ -479,7 +479,7 @@ class Skipper:
             if path in workspace.modules.loaded or path in workspace.modules.loaded_before
         ]
         file.observed = record._replace(imports=[*dict.fromkeys([*known, *record.imports])])
-        seen.functions = {}
+        seen.functions, seen.looked_at = {}, []
         file.late_effects = seen.effects
         workspace.modules.note_fills(file.observed)
         if self._has_skipped:

@@ -49,7 +49,7 @@ class _Surveys:
                 if isinstance(found, Module) and found not in pending:
                     pending[found] = None
                     queue.append(found)
-                    if not found.installed and (path := names.of_file(found.location.file or None)):
+                    if not found.installed and (path := names.of_file(found.location.file)):
                         ran[path] = self._read_in(found.location.file)
         modules = sorted(loaded & workspace.modules.loaded.keys())
         parts = workspace.validity.parts

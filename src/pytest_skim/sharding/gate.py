@@ -9,6 +9,8 @@ import pytest
 
 from pytest_skim.observe.observation import Observation
 from pytest_skim.plan.verdict import Exclusion, Reason
+from pytest_skim.records import inputs
+from pytest_skim.records.model import Import
 from pytest_skim.session.files import File
 from pytest_skim.session.skipper import Skipper
 from pytest_skim.sharding.effects import Effects
@@ -40,6 +42,7 @@ class Gate:
         self.skipper = skipper
         self._share = share
         self._left_out: dict[File, int] = {}
+        self._compared: set[str] = set()
         self._registries = Registries(skipper)
         self._effects = Effects(skipper.workspace, skipper.static, self._registries.note)
 
@@ -89,7 +92,16 @@ class Gate:
         return found if skipper.fault is None else []
 
     def guessed_effect(self, file: File) -> str:
-        return self._effects.of(file)
+        is_unobserved = file.latest is None or self._loads_an_edit(file.latest.imported)
+        return self._effects.of(file) if is_unobserved else ""
+
+    def _loads_an_edit(self, record: Import) -> bool:
+        """As the first of the files that are turned away."""
+        workspace = self.skipper.workspace
+        modules = dict(workspace.validity.closure(record.imports, leaving_out=self._compared))
+        self._compared.update(modules)
+        unloaded = (pair for pair in modules.items() if pair[0] not in workspace.modules.loaded)
+        return any(workspace.inputs.value(inputs.MODULE + path) != one.source for path, one in unloaded)
 
     @property
     def has_unobserved(self) -> bool:

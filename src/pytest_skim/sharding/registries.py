@@ -11,7 +11,7 @@ from pytest_skim.compat.identity import address
 from pytest_skim.observe import objects
 from pytest_skim.observe.observation import Observation, names_in
 from pytest_skim.records.changes import describe_holder
-from pytest_skim.records.model import COUNTED, GROWN, SUBCLASSED, Holder
+from pytest_skim.records.model import COUNTED, GROWN, SUBCLASSED, Holder, Trace
 from pytest_skim.session.files import File
 from pytest_skim.session.skipper import Skipper
 from pytest_skim.sharding.writers import Writers
@@ -51,9 +51,11 @@ class Registries:
 
     def missed_by(self, file: File, seen: Observation) -> str:
         """Call just after its collection."""
-        names = {*seen.names, *names_in(function for function in seen.functions if function.path)}
-        changed: dict[Holder, str] = {}
-        state, bases = set(self._state_used(seen, names)), set(self._bases(names))
+        trace, changed = self._trace_of(file, seen), dict[Holder, str]()
+        names = set(trace.names)
+        state, bases = set(self._state_used(file, trace, names)), set(self._bases(names))
+        of_libraries = {name: kinds for path, name, *kinds in trace.state if not path}
+        bases.update(of_libraries, *of_libraries.values())
         while suspects := self._suspects(state, bases):  # each may have another way to fill it
             for suspect in suspects:
                 self._unimported.remove(suspect)
@@ -61,20 +63,28 @@ class Registries:
                     holders = self._skipper.effects.of_importing(suspect.file, suspect.module)
                     changed.update(dict.fromkeys(holders, suspect.file.name))
         for holder, culprit in changed.items():
-            is_used = (holder.owner, holder.name) in state or (holder.kind == GROWN and holder.owner)
+            is_filled = holder.kind == GROWN and (holder.owner or holder.name in of_libraries)
+            is_used = is_filled or (holder.owner, holder.name) in state
             if holder.name in names and holder.kind != COUNTED and (is_used or holder.kind == SUBCLASSED):
                 what = describe_holder(holder, lambda path: self._workspace.modules.loaded.get(path, path))
                 return f"{file.name} uses {what}, which {culprit} changes"
         return ""
 
-    def _state_used(self, seen: Observation, names: set[str]) -> Iterator[tuple[str, str]]:
+    def _trace_of(self, file: File, seen: Observation) -> Trace:
+        """Its record's, if it has one by now."""
+        workspace = self._workspace
+        if known := file.observed or (not seen.is_traced and file.record and file.record.imported):
+            return workspace.validity.usage(known).trace
+        names = {*seen.names, *names_in(function for function in seen.functions if function.path)}
+        modules = {workspace.observer.names.of_module(sys.modules.get(name)) for name in seen.imports}
+        modules.update(function.path for function in seen.functions)
+        state = workspace.modules.traces.state_of(seen, names)
+        return Trace({}, list(names), "", [], list(modules), False, state)
+
+    def _state_used(self, file: File, trace: Trace, names: set[str]) -> Iterator[tuple[str, str]]:
         """The project's objects that it looked at, and the variables that it named and a function sets."""
-        observer = self._workspace.observer
-        for root in seen.looked_at:
-            root.settle_owner(observer.names)
-            yield root.owner, root.name
-        in_hand = {observer.names.of_module(sys.modules.get(name)) for name in seen.imports}
-        for path in in_hand.union(function.path for function in seen.functions) - {"", seen.path}:
+        yield from ((self._writers.first_holder(path, name), name) for path, name, *_ in trace.state if path)
+        for path in set(trace.modules) - {"", file.name}:
             yield from ((path, name) for name in self._writers.rebound(path) & names)
 
     def _suspects(self, state: set[tuple[str, str]], bases: set[str]) -> list[_Unimported]:

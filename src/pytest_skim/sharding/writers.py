@@ -18,7 +18,17 @@ class Writers:
         """Both are by the paths of the project's modules. `loaded` has their names."""
         self._code, self._loaded = code, loaded
         self._users: dict[str, dict[str, list[CodeType]]] = {}
+        self._first: dict[tuple[str, str], str] = {}
         self._rebound: dict[str, frozenset[str]] = {}
+
+    def first_holder(self, path: str, name: str) -> str:
+        """Of the value that this module has, and may only have imported."""
+        if (path, name) not in self._first:
+            value = self._namespace(path).get(name)
+            is_shared = value is not None and not objects.is_class(value)
+            holders = (other for other in self._loaded if self._namespace(other).get(name) is value)
+            self._first[path, name] = next(holders, path) if is_shared else path
+        return self._first[path, name]
 
     def users(self, path: str, name: str) -> list[CodeType]:
         """The module's functions and classes that mention it."""

@@ -48,7 +48,7 @@ class _Call:
 
     def state(self) -> dict[_Place, tuple[object, int]]:
         """For each attribute and each global variable that it names."""
-        names, receiver, found = (*self.code.co_names, self.code.co_name), self.receiver(), {}
+        names, receiver, found = (*self.code.co_names, _name_of(self.code)), self.receiver(), {}
         for name in names if receiver is not None else ():
             if (value := objects.attribute(receiver, name)) is not objects.UNKNOWN:
                 found[True, name] = size_of(value, name in self._tables)
@@ -112,7 +112,7 @@ class Keepers:
         self.code[address(code)] = entry = code, module
         for scope in {_ANYWHERE, module, code.co_qualname.rpartition(".")[0]}:
             self._in_scope[scope].append(entry)
-        for name in self._wanted.keys() & (*code.co_names, code.co_name):
+        for name in self._wanted.keys() & (*code.co_names, _name_of(code)):
             self._watch(code, module, name)
 
     def note(self, frame: FrameType | None, used: Traced | int) -> None:
@@ -154,7 +154,7 @@ class Keepers:
                 self._of_receiver(receiver, name) if own else self._of(module, name) for own, name in changed
             ]
             if self._may_keep[address(code)][2]:
-                caches.append(self._of(_ANYWHERE, code.co_name))
+                caches.append(self._of(_ANYWHERE, _name_of(code)))
             for cache in caches:
                 own = {cache.number, *cache.lookups.values()}
                 for key, used in (pair for pair in call.used if pair[1] not in own):
@@ -163,7 +163,7 @@ class Keepers:
     def filled_earlier(self, code: CodeType, is_behind_a_cache: bool, used: Iterable[int]) -> None:
         """Before the tests, where nobody compared the function's state."""
         if is_behind_a_cache:
-            self._of(_ANYWHERE, code.co_name).used.update(used)
+            self._of(_ANYWHERE, _name_of(code)).used.update(used)
         elif bytecode.is_function(code) and bytecode.Instructions(code).has(_STORES):
             number = self._uses.shared(f"what {code.co_qualname} may have kept", used)
             self._on_start(code, lambda frame: bool(self._note(number)))
@@ -196,7 +196,7 @@ class Keepers:
         if new := set(scopes) - self._wanted[name]:
             self._wanted[name] |= new
             for code, module in [entry for scope in new for entry in self._in_scope.get(scope, ())]:
-                if name in code.co_names or name == code.co_name:
+                if name in code.co_names or name == _name_of(code):
                     self._watch(code, module, name)
 
     def _watch(self, code: CodeType, module: str, name: str) -> None:
@@ -253,6 +253,10 @@ class Keepers:
                 # With an argument that it was never filled under, it may have served any of them.
                 keys = cache.by_key.keys() & texts or cache.by_key
                 inherits[number].update([cache.number], *(cache.by_key[key] for key in keys))
+
+
+def _name_of(code: CodeType) -> str:
+    return objects.attribute_name(code.co_qualname)
 
 
 def _given_items(code: CodeType) -> set[str]:

@@ -113,7 +113,7 @@ class ResultWriter:
             name = key.removeprefix(IMPORTED).removeprefix(LISTED)
             parent, _, last = name.rpartition(".")
             file = location_of(sys.modules.get(name)).file or workspace.locator.file_of(name)
-            path = "" if tracer.reads.is_temporary(file) else self._names.of_file(file or None)
+            path = "" if tracer.reads.is_temporary(file) else self._names.of_file(file)
             keys = [LISTED + path] if path and key.startswith(IMPORTED + LISTED) else []
             if not file and name not in sys.modules:
                 folders = filter(workspace.places.in_tree, location_of(sys.modules.get(parent)).folders)
