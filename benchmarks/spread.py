@@ -97,6 +97,8 @@ def xdist(suite: Suite, rounds: int) -> Row:
     def to_the_last(name: str, *arguments: str) -> Run:
         if name == "skim":
             cache.update(_empty_cache_in(scratch))
+        if name == "skim cached":  # this one checks each worker's records against the other's effects
+            _dry_run(suite, cache, *arguments)
         first, last = _dry_run(suite, cache, *arguments)
         starts[name].append(first)
         return last

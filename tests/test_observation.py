@@ -87,6 +87,13 @@ VALUES = {
     "database": ("import sqlite3\nX = sqlite3.connect(':memory:')\nX.execute('create table t(old)')", "m.X.execute('select * from t').description[0][0]"),
     "context": ("import contextvars\nX = contextvars.ContextVar('x')\nX.set('old')", "m.X.get()"),
     "unnamed_cache": ("import functools\ndef word(): return 'old'\nX = functools.cache(lambda: word())\nX()", "m.X()"),
+    "constraints": ("import typing\nclass Old: pass\nclass New: pass\nX = typing.TypeVar('X', int, globals()['old'.title()])", "m.X.__constraints__[1].__name__"),
+    "limit": ("import collections\nX = collections.deque(maxlen=ord('old'[0]))", "chr(m.X.maxlen) + 'ew'"),
+    "count": ("import itertools\nX = itertools.count(ord('old'[0]))", "chr(next(m.X)) + 'ew'"),
+    "slice": ("import itertools\nX = itertools.islice(range(200), ord('old'[0]), None)", "chr(next(m.X)) + 'ew'"),
+    "sentinel": ("A, B = object(), object()\nX = [A if 'old'[0] == 'n' else B]", "'new' if m.X[0] is m.A else 'x'"),
+    "alias": ("A = {}\nX = A if 'old'[0] == 'n' else {}", "'new' if m.X is m.A else 'x'"),
+    "unpickled": ("class Order: kind = 'old'", "__import__('pickle').loads(b'chas_unpickled\\nOrder\\n)\\x81.').kind"),
     "formatted": ("WORD = 'old'", "'{0.WORD}'.format(m)"),
 }  # fmt: skip
 
@@ -690,3 +697,26 @@ def test_what_django_discovers_and_registers_is_observed(project):
     for column in ("weight", "colour"):
         project.write({"shop/admin.py": admin.format(column)})
         assert len(project.agree("-k", column).ran) == 1
+
+
+LAZY = {
+    "alias": ("type X = Literal['old']", "library.X.__value__"),
+    "alias of a name": ("type X = Kind\nKind = Literal['old']", "library.X.__value__"),
+    "bound": ("def f[T: Literal['old']](): pass", "library.f.__type_params__[0].__bound__"),
+    "quoted": ("def f(x: List['Kind']): pass\nKind = Literal['old']", "get_args(get_type_hints(library.f)['x'])[0]"),
+}  # fmt: skip
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="the syntax of type parameters")
+@pytest.mark.parametrize("way", LAZY)
+@pytest.mark.sampled
+def test_a_type_that_only_its_first_reader_evaluates(project, way):
+    source, use = (
+        f"from typing import *\n{LAZY[way][0]}",
+        ("from typing import *", f"get_args({LAZY[way][1]})"),
+    )
+    project.write(library=source, **readers(first=use, second=use))
+    project.skim()
+    project.write(library=source.replace("old", "new"))
+
+    assert len(project.agree("-k", "new").ran) == 2

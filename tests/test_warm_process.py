@@ -174,6 +174,7 @@ def test_watch_with_traces_runs_what_each_save_touches(project, warm):
         watcher.send_signal(signal.SIGINT)
 
     assert [re.findall(r"test_(.) PASSED", output) for output in (first, second)] == [["a"], ["b"]]
+    assert second.startswith("\nskim: shop.py changed\n")
 
 
 def test_watch_runs_after_each_save_with_failures_first(project, warm):

@@ -515,3 +515,15 @@ def test_an_edited_snapshot_reaches_every_test_of_its_file(project):
     edit(project, "__snapshots__/test_it.ambr", "'c'", "'z'")
 
     assert "test_it.py::test_c failed" in project.skim("--skim-changed").ran
+
+
+def test_source_that_an_import_has_read_before_is_a_tests_input(project):
+    files = {
+        "shop.py": "def f():\n    return 1  # fine",
+        "test_a.py": "import inspect, shop\nTEXT = inspect.getsource(shop.f)\ndef test_a(): pass",
+        "test_b.py": "import inspect, shop\ndef test_b(): assert 'fine' in inspect.getsource(shop.f)",
+    }
+    start(project, files)
+    edit(project, "shop.py", "fine", "wrong")
+
+    assert "test_b.py::test_b failed" in project.skim("--skim-changed").ran

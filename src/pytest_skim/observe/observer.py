@@ -74,6 +74,7 @@ class Observer:
         events: dict[str, Callable[..., None]] = {
             "exec": self._executed,
             "object.__getattr__": self._inspected,
+            "pickle.find_class": self._unpickled,
         }
         self.watcher.start(self._interceptors, events)
         self._interceptors.enter_context(importing.import_ends(self._import_ended))
@@ -399,6 +400,12 @@ class Observer:
                 seen.reflects |= is_for_the_project
                 return False
         return self._reflection.at(site, frame, function, seen)
+
+    def _unpickled(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
+        module, qualified = arguments
+        if not self._is_busy and self.current.is_traced:
+            self.current.names.update(qualified.split("."))
+            self.imported(module)
 
     def _inspected(self, frame: FrameType, arguments: tuple[Any, ...]) -> None:
         """Whoever takes a function's code may look at its body."""

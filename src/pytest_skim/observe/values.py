@@ -10,6 +10,7 @@ import copyreg
 import functools
 import gc
 import io
+import itertools
 import os
 import re
 import sys
@@ -48,10 +49,10 @@ _NO_VALUES = frozenset(
 _USED_BY_NAME = frozenset({DOCSTRING, "__all__", "__annotations__", "__annotate__", "__annotate_func__"})
 _SPECIAL_IN_MODULES = frozenset({"__getattr__", "__dir__", "__path__", "__name__"})
 _NO_INSTANCES = (*ATOMS, tuple, type, types.FunctionType, types.ModuleType)
+_VARIANCE = ("__covariant__", "__contravariant__", "__infer_variance__")
+_NAME = re.compile(r"\w+")
 _SEQUENCES = (list, tuple, collections.deque)
-_PLAIN = frozenset(
-    {"builtins", "types", "typing", "functools", "itertools", "operator", "collections", "weakref"}
-)
+_PLAIN = frozenset({"builtins", "types", "typing", "functools", "operator", "collections", "weakref"})
 _OF_THE_PROCESS = ("_pytest.config", "_pytest.main", "_pytest.capture", "_thread", "_io")
 _SLOTS_OF_C = (types.WrapperDescriptorType, types.MethodDescriptorType)
 _BY_NAME = (
@@ -113,6 +114,8 @@ class Fingerprint:
         self._seen: dict[int, tuple[int, object]] = {}
         self._shared: dict[int, _Large] = {}
         self._class_words: dict[int, tuple[type, str, list[str], bool]] = {}
+        self._globals: Mapping[str, object] = {}
+        self._first_names: dict[int, str] = {}
         self.namespaces: set[str] = set()  # those that the last value leads to
         self.classes: list[type] = []  # the named ones that it came upon
         self.cost = 0  # in objects, with those of the classes that libraries have made
@@ -120,6 +123,16 @@ class Fingerprint:
     def forget(self) -> None:
         """Call whenever code has run."""
         self._shared.clear()
+        self._globals, self._first_names = {}, {}
+
+    def within(self, namespace: Mapping[str, object]) -> None:
+        """Until `forget`. Equal objects are then told apart by the module's names for them."""
+        self._globals = namespace
+        members = list(namespace.items())
+        for name, module in list(members):
+            theirs = list(attributes(module).items())
+            members += [(f"{name}.{key}", one) for key, one in theirs if type(one) is object]
+        self._first_names = {address(one): name for name, one in reversed(members) if _has_identity(one)}
 
     def of_change(self, value: object) -> str:
         """Of what an import has added to another's state: often an object that leads to all of that state."""
@@ -150,6 +163,8 @@ class Fingerprint:
 
     def _add(self, value: Any) -> None:
         kind = type(value)
+        if kind is not str and (name := self._first_names.get(address(value))):
+            self._words.append(name)
         if kind is str or value is None or kind is bool:
             self._words.append(repr(value))
         elif kind is int:
@@ -236,7 +251,7 @@ class Fingerprint:
         if address(cls) not in self._library_classes:
             self._library_classes[address(cls)] = _Large("", set(), cls)
             inner = copy.copy(self)
-            inner._shared = {}
+            inner._shared, inner._globals, inner._first_names = {}, {}, {}
             digest = inner.of(cls, functools.partial(inner._add_members, is_brief=True)).partition(" ")[0]
             self._library_classes[address(cls)] = _Large(digest, inner.namespaces, cls)
             self.cost += inner.cost
@@ -261,6 +276,7 @@ class Fingerprint:
         annotate = getattr(function, "__annotate__", None)
         self._add(outline.body(annotate.__code__) if annotate else function.__annotations__ or None)
         self._add_all("defaults", (function.__defaults__, function.__kwdefaults__, function.__dict__ or None))
+        self._add(getattr(function, "__type_params__", None) or None)
         self._add_all("closure", gc.get_referents(*function.__closure__ or ()))
 
     def _is_ambiguous(self, path: str, code: types.CodeType) -> bool:
@@ -279,6 +295,8 @@ class Fingerprint:
             return
         if kind is object or is_seeded_by_chance(value) or not self._is_new(value):
             return
+        if objects.qualified_name(kind) == "ForwardRef":  # it keeps what it is first resolved to
+            self._add_globals(_NAME.findall(str(objects.attribute(value, "__forward_arg__"))), self._globals)
         self._add_content(value, namespace)
         cached = self._cached_attributes(kind) if namespace else ()
         for key, member in list(dict.items(namespace)) if namespace else ():
@@ -289,6 +307,9 @@ class Fingerprint:
             ):
                 self._add(key)
                 self._add(member)
+
+    def _add_globals(self, names: Iterable[str], namespace: Mapping[str, object]) -> None:
+        self._add_all("globals", [namespace.get(name) for name in names])
 
     def _is_counter(self, kind: type, name: str) -> bool:
         """Whether the class numbers its instances by it. One more instance anywhere shifts all later ones."""
@@ -328,6 +349,8 @@ class Fingerprint:
         _, slots, base = self._layouts[address(kind)]
         if issubclass(kind, collections.defaultdict):
             slots = [*slots, "default_factory"]
+        if base is collections.deque:
+            self._add(base.maxlen.__get__(value))
         if slots:
             self._add_all("slots", [objects.attribute(value, name) for name in slots])
         if base in (set, frozenset):
@@ -346,8 +369,12 @@ class Fingerprint:
             return self._words.append(repr(outline.body(value, True)))
         if base is weakref.ref or base is weakref.KeyedRef:
             return self._add(weakref.ref.__call__(value))
+        if base is itertools.count:
+            return self._words.append(base.__repr__(value))
         if base in (types.GeneratorType, types.FrameType, types.TracebackType):
             raise _Unreadable
+        if base is type(value) and objects.home_of(base) == "typing":
+            return self._add_lazy_type(value, base, namespace)
         if base in _BY_NAME or "cython_function" in base.__name__:
             bound = getattr(value, "__self__", None)
             return self._add_all(getattr(value, "__qualname__", value.__name__), [bound])
@@ -362,13 +389,30 @@ class Fingerprint:
         if base in (io.StringIO, io.BytesIO):
             return self._add(base.getvalue(value))
         # Only these types are known to keep all their state in objects that the collector is shown.
-        is_plain = objects.home_of(base) in _PLAIN
+        is_plain = objects.home_of(base) in _PLAIN or base in (itertools.chain, itertools.cycle)
         parts = [part for part in gc.get_referents(value) if part is not namespace] if is_plain else []
         text = base.__repr__(value) if is_plain and not parts and "__repr__" in vars(base) else ""
         if not (parts or text) and self._deepest < 0 and self._enough == sys.maxsize:
             raise _Unreadable
         self._docstrings += [part for part in parts if base is property and type(part) is str]
         return self._add_all(text, (part for part in parts if base is not property or type(part) is not str))
+
+    def _add_lazy_type(self, value: Any, base: type, namespace: object) -> None:
+        """A type variable or alias. Only the first to ask for its value runs the function that gives it."""
+        parts = [part for part in gc.get_referents(value) if part is not namespace]
+        self._add_all(str(getattr(value, "__name__", "")), parts)
+        self._add_all("variance", [getattr(value, name) for name in _VARIANCE if name in vars(base)])
+        for function in (part for part in parts if type(part) is types.FunctionType):
+            self._words.append(repr(outline.body(function.__code__)))
+            names = (name for code in with_nested(function.__code__) for name in code.co_names)
+            self._add_globals(names, function.__globals__)
+
+
+def _has_identity(value: object) -> bool:
+    """Whether it matters that it is this one, and not an equal one."""
+    return (
+        not issubclass(type(value), (*_NO_INSTANCES, frozenset)) and objects.home_of(type(value)) != "typing"
+    )
 
 
 def _is_flat(value: Any) -> bool:
@@ -432,6 +476,7 @@ def module_values(
     """
     values = Values({}, collections.defaultdict(list))
     namespace = attributes(module)
+    fingerprint.within(namespace)
     known = dict(_re_exported(namespace, imported))
     for theirs in libraries:
         shared = (name for name in namespace.keys() & theirs.keys() if theirs[name] is namespace[name])

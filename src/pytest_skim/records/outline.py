@@ -7,9 +7,12 @@ from collections.abc import Iterator
 from types import CodeType
 
 from pytest_skim.compat.bytecode import Instructions, is_function, operations, with_nested
+from pytest_skim.compat.identity import address
 
 _HAS_DOCSTRING = 0x4000000  # from Python 3.14 on
 _STORE_NAME = operations("STORE_NAME")
+_INTRINSIC = operations("CALL_INTRINSIC_1", "CALL_INTRINSIC_2")
+_MAKING = operations("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE", "BUILD_TUPLE")
 # From Python 3.13 on, a class's own code holds these, which follow from its line and its methods' bodies.
 DERIVED_NAMES = ("__firstlineno__", "__static_attributes__")
 
@@ -31,7 +34,8 @@ def body(code: CodeType, is_deep: bool = False) -> tuple[object, ...]:
     """What it does, at whichever lines. Unless `is_deep`, its nested functions count by their headers."""
     if not is_function(code) and DERIVED_NAMES[0] in code.co_names:
         return _class_body(code, is_deep)
-    constants = [_constant(value, is_deep) for value in code.co_consts]
+    lazy = _lazy_types(code)
+    constants = [_constant(value, is_deep or address(value) in lazy) for value in code.co_consts]
     if is_function(code) and not Instructions(code).uses_first_constant():
         constants[:1] = []  # its docstring, which counts for the code around it
     return (
@@ -42,6 +46,17 @@ def body(code: CodeType, is_deep: bool = False) -> tuple[object, ...]:
         code.co_varnames,
         code.co_exceptiontable,
     )
+
+
+def _lazy_types(code: CodeType) -> set[int]:
+    """The code of type aliases and bounds. It runs once for all who ask, so it counts for the code around."""
+    steps, found = Instructions(code), set()
+    for index in steps.find(_INTRINSIC):
+        while steps.operations[index := steps.before(index)] in _MAKING:
+            pass
+        if type(value := steps.constant(index)) is CodeType:
+            found.add(address(value))
+    return found
 
 
 def _constant(value: object, is_deep: bool) -> object:
@@ -58,13 +73,15 @@ def _constant(value: object, is_deep: bool) -> object:
 def _class_body(code: CodeType, is_deep: bool) -> tuple[object, ...]:
     import dis
 
-    steps = Instructions(code)
+    steps, lazy = Instructions(code), _lazy_types(code)
     derived = {2 * steps.before(i) for i in steps.find(_STORE_NAME) if steps.name(i) in DERIVED_NAMES}
     listed = (step for step in dis.get_instructions(code) if step.offset not in derived)
     return tuple(
         (
             step.opname,
-            _constant(step.argval, is_deep) if step.opcode in dis.hasconst else step.argrepr or step.arg,
+            _constant(step.argval, is_deep or address(step.argval) in lazy)
+            if step.opcode in dis.hasconst
+            else step.argrepr or step.arg,
         )
         for step in listed
     )

@@ -114,7 +114,9 @@ class Reads:
 
     def _probed(self, frame: FrameType, path: object) -> None:
         if self._name(path):
-            is_read = wants_numbers(frame) and "shutil" not in str(frame.f_globals.get("__name__"))
+            asker = str(frame.f_globals.get("__name__"))
+            # linecache checks the file, and then serves what it read earlier.
+            is_read = asker == "linecache" or (wants_numbers(frame) and "shutil" not in asker)
             self._access(frame, inputs.FILE if is_read else inputs.PROBE, path)
 
     def _variable(self, frame: FrameType, name: str | None) -> None:
