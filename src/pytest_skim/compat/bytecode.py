@@ -106,6 +106,8 @@ class Instructions:
         self.operations, self._arguments = code.co_code[::2], code.co_code[1::2]
 
     def find(self, wanted: frozenset[int]) -> list[int]:
+        if not wanted:  # this interpreter has none of them
+            return []
         if wanted not in _PATTERNS:
             _PATTERNS[wanted] = _pattern(wanted)
         return [match.start() for match in _PATTERNS[wanted].finditer(self.operations)]

@@ -40,13 +40,16 @@ class Function:
     def __init__(self, code: CodeType, namespace: dict[str, Any], path: str, library: str) -> None:
         self.code = code
         self.key = address(code)
-        self.name = attribute_name(code.co_qualname)
         self.namespace = namespace
         self.path = path  # empty unless it is the project's
         self.library = library
         self.sites: dict[int, Site] = {}
         self.has_statement_sites = False
         self.roots: list[Root] | None = None
+
+    @functools.cached_property
+    def name(self) -> str:
+        return attribute_name(self.code.co_qualname)
 
     @functools.cached_property
     def strings(self) -> list[str]:

@@ -107,7 +107,9 @@ class Traces:
             if (entry := kept.get(function.key)) and function.may_serve_from_memory:
                 keys |= entry[2]
         for code, is_behind_a_cache, read in list(kept.values()):
-            name = objects.attribute_name(code.co_qualname) if is_behind_a_cache else "__"
+            if not is_behind_a_cache:
+                continue
+            name = objects.attribute_name(code.co_qualname)
             if not name.startswith("__") and (name in names or name in library_names):
                 keys |= read
         for key in sorted(keys - seen.inputs.keys()):

@@ -51,7 +51,7 @@ def body(code: CodeType, is_deep: bool = False) -> tuple[object, ...]:
 def _lazy_types(code: CodeType) -> set[int]:
     """The code of type aliases and bounds. It runs once for all who ask, so it counts for the code around."""
     steps, found = Instructions(code), set()
-    for index in steps.find(_INTRINSIC) if steps.has(_INTRINSIC) else ():
+    for index in steps.find(_INTRINSIC):
         while steps.operations[index := steps.before(index)] in _MAKING:
             pass
         if type(value := steps.constant(index)) is CodeType:
